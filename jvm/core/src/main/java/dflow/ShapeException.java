@@ -1,0 +1,11 @@
+package dflow;
+
+/** Data does not fit the network: a wrong width, length, id or batch size. */
+public final class ShapeException extends DflowException {
+  private static final long serialVersionUID = 1L;
+
+  /** An error whose message is made by {@link String#format}. */
+  public ShapeException(String format, Object... arguments) {
+    super(String.format(java.util.Locale.ROOT, format, arguments));
+  }
+}

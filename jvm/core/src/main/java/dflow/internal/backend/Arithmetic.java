@@ -1,0 +1,8 @@
+package dflow.internal.backend;
+
+/** The elementwise operations on two tensors. */
+public enum Arithmetic {
+  ADD,
+  SUBTRACT,
+  MULTIPLY
+}

@@ -1,0 +1,106 @@
+package dflow.internal.backend;
+
+import java.nio.FloatBuffer;
+import java.util.List;
+
+/**
+ * The primitive operations that every layer lowers to. Results go in the last tensor argument,
+ * which is overwritten unless the method says that it adds. Any tensor may have no rows. One thread
+ * uses an instance at a time, between {@link #begin} and {@link #end}.
+ */
+public interface Kernels extends AutoCloseable {
+  /** Readies the calling thread. */
+  void begin();
+
+  /** Leaves the calling thread as {@link #begin} found it. */
+  void end();
+
+  /** Copies host values, from index 0, to the device. */
+  void upload(FloatBuffer source, Tensor result);
+
+  /** Copies a tensor to the host, from index 0. */
+  void download(Tensor source, FloatBuffer result);
+
+  /** Sets every value to zero. */
+  void clear(Tensor result);
+
+  /** Copies {@code count} columns of every row. */
+  void copyColumns(Tensor source, int sourceStart, int count, int resultStart, Tensor result);
+
+  /** Copies every value. */
+  default void copy(Tensor source, Tensor result) {
+    copyColumns(source, 0, source.width(), 0, result);
+  }
+
+  /** Row {@code i} of the result is row {@code index[i]} of the source, or zeros for -1. */
+  void gather(Tensor source, int[] index, Tensor result);
+
+  /** Adds row {@code i} of the source to row {@code index[i]} of the result, skipping -1. */
+  void scatter(Tensor source, int[] index, Tensor result);
+
+  /** Row {@code j} of the result is the maximum of the rows whose index is j, or zeros if none. */
+  void maximum(Tensor source, int[] index, Tensor result);
+
+  /** Sends each gradient of {@link #maximum} to the first row that reached the maximum. */
+  void maximumBackward(Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result);
+
+  /** The matrix product, of transposed factors where asked, plus a row of biases unless null. */
+  void matmul(
+      Tensor left,
+      boolean transposeLeft,
+      Tensor right,
+      boolean transposeRight,
+      Tensor bias,
+      Tensor result);
+
+  /** Elementwise arithmetic. An operand with one row or one column is repeated. */
+  void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result);
+
+  /** Adds the source to the result, summing along any axis where the result has size one. */
+  void accumulate(Tensor source, Tensor result);
+
+  /** Applies an activation. */
+  void activate(Activation activation, Tensor source, Tensor result);
+
+  /** The gradient of {@link #activate}. */
+  void activateBackward(
+      Activation activation, Tensor source, Tensor output, Tensor gradient, Tensor result);
+
+  /** Gives each row zero mean and unit variance. */
+  void normalize(Tensor source, float epsilon, Tensor result);
+
+  /** The gradient of {@link #normalize}. */
+  void normalizeBackward(Tensor source, float epsilon, Tensor gradient, Tensor result);
+
+  /** Zeroes the dropped units and scales up the rest. It is its own gradient. */
+  void dropout(Tensor source, Mask mask, Tensor result);
+
+  /**
+   * Fills {@code sweep.out()}.
+   *
+   * @param arena outlives the trace
+   */
+  Sweep.Trace recur(Sweep sweep, Arena arena);
+
+  /** The gradients of {@link #recur}, for what entered it and for each of the cell's parameters. */
+  void recurBackward(
+      Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters);
+
+  /**
+   * The sum of weight times loss over all targets.
+   *
+   * @param weights shaped like the targets, or null for ones
+   * @param gradient receives {@code scale} times that sum's gradient
+   */
+  double loss(
+      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient);
+
+  /** The sum of the squares of all values. */
+  double sumOfSquares(Tensor source);
+
+  /** Updates a parameter and its running averages in place. */
+  void update(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter);
+
+  @Override
+  void close();
+}

@@ -1,0 +1,242 @@
+package dflow.internal.bridge;
+
+import dflow.internal.backend.NativeMemory;
+import dflow.internal.backend.Optimizer;
+import dflow.internal.engine.Device;
+import dflow.internal.engine.Executable;
+import dflow.internal.engine.Pullback;
+import dflow.internal.engine.Results;
+import dflow.internal.engine.Resource;
+import dflow.internal.backend.Loss;
+import dflow.internal.engine.Target;
+import dflow.internal.engine.Trainer;
+import dflow.internal.graph.Feed;
+import dflow.internal.graph.Noise;
+import dflow.internal.graph.Program;
+import dflow.internal.graph.Tracking;
+import java.nio.ByteBuffer;
+import java.nio.DoubleBuffer;
+import java.nio.FloatBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.ObjIntConsumer;
+
+/**
+ * What Python calls. Each method takes a {@link Frame}, and says what it holds.
+ *
+ * <p>A <i>feed</i> is each input's values and, for a sequence, its lengths; then each state entry.
+ * <i>Targets</i> are each output's values and weights. <i>Results</i> are room for each output and
+ * each entry of the last state, absent if not wanted. <i>Scores</i> are two doubles for each
+ * output. A negative seed switches dropout off.
+ */
+public final class Bridge {
+  private Bridge() {}
+
+  /** The native bytes that all scopes hold. */
+  public static long liveBytes() {
+    return NativeMemory.liveBytes();
+  }
+
+  /** Opens a scope. */
+  public static Device open(String device, int threads) {
+    return Device.open(device, threads);
+  }
+
+  /** A scope's library and hardware. */
+  public static String describe(Device device) {
+    return device.describe();
+  }
+
+  /** Closes a scope, or something in one. */
+  public static void close(Resource resource) {
+    resource.close();
+  }
+
+  /** An objective with no outputs yet. */
+  public static Objective objective() {
+    return new Objective();
+  }
+
+  /** Gives an objective its next output's loss. */
+  public static void addLoss(Objective objective, String kind, float[] levels, double share) {
+    objective.add(new Loss(Loss.Kind.valueOf(kind.toUpperCase(Locale.ROOT)), levels), share);
+  }
+
+  /** Lowers a blueprint. */
+  public static Program parse(String blueprint) {
+    return Program.parse(blueprint);
+  }
+
+  /** The names of the parameters, in the order that frames use. */
+  public static String[] parameterNames(Program program) {
+    return program.parameters().stream().map(Program.Parameter::name).toArray(String[]::new);
+  }
+
+  /** The names of the state entries, in the order that frames use. */
+  public static String[] stateNames(Program program) {
+    return program.states().stream().map(Program.StateEntry::name).toArray(String[]::new);
+  }
+
+  /** Frame: the parameters. */
+  public static Executable compile(long address, int count, Device device, Program program) {
+    return device.compile(program, new Frame(address, count).floats(count));
+  }
+
+  /** Frame: feed, results. */
+  public static void run(long address, int count, Executable executable, int rows) {
+    Frame frame = new Frame(address, count);
+    Program program = executable.program();
+    executable.run(feed(frame, program, rows, -1, 0), results -> read(frame, program, results));
+  }
+
+  /** Frame: feed, targets, scores, results. */
+  public static void evaluate(
+      long address, int count, Executable executable, int rows, Objective objective) {
+    Frame frame = new Frame(address, count);
+    Program program = executable.program();
+    executable.score(
+        feed(frame, program, rows, -1, 0),
+        objective.targets(frame),
+        Tracking.NOTHING,
+        results -> {
+          readScores(frame, results);
+          read(frame, program, results);
+        });
+  }
+
+  /** Frame: feed, targets, scores, room for each parameter's gradient. */
+  public static void gradient(
+      long address, int count, Executable executable, int rows, Objective objective, long seed) {
+    Frame frame = new Frame(address, count);
+    Program program = executable.program();
+    executable.score(
+        feed(frame, program, rows, seed, 0),
+        objective.targets(frame),
+        Tracking.PARAMETERS,
+        results -> {
+          readScores(frame, results);
+          readEach(
+              frame, program.parameters(), (into, at) -> results.readParameterGradient(at, into));
+        });
+  }
+
+  /** Frame: feed, results. */
+  public static Pullback linearize(
+      long address, int count, Executable executable, int rows, long seed) {
+    Frame frame = new Frame(address, count);
+    Program program = executable.program();
+    return executable.linearize(
+        feed(frame, program, rows, seed, 0), results -> read(frame, program, results));
+  }
+
+  /**
+   * Frame: the gradient of each output and last state entry; room for that of each input, parameter
+   * and first state entry.
+   */
+  public static void pullBack(long address, int count, Pullback pullback) {
+    Frame frame = new Frame(address, count);
+    Program program = pullback.executable().program();
+    pullback.apply(
+        frame.floats(program.outputs().size()),
+        frame.floats(program.states().size()),
+        results -> {
+          readEach(frame, program.inputs(), (into, at) -> results.readInputGradient(at, into));
+          readEach(
+              frame, program.parameters(), (into, at) -> results.readParameterGradient(at, into));
+          readEach(frame, program.states(), (into, at) -> results.readStateGradient(at, into));
+        });
+  }
+
+  /** An optimizer; {@code settings} are the numbers of {@link Optimizer}, in order. */
+  public static Optimizer optimizer(String kind, double[] settings) {
+    return new Optimizer(
+        Optimizer.Kind.valueOf(kind.toUpperCase(Locale.ROOT)),
+        settings[0],
+        settings[1],
+        settings[2],
+        settings[3],
+        settings[4]);
+  }
+
+  /** Frame: for each parameter, 1 if it trains; each running average, absent for zeros. */
+  public static Trainer train(long address, int count, Executable executable, Optimizer optimizer) {
+    Frame frame = new Frame(address, count);
+    int[] trainable = frame.ints();
+    return executable.train(
+        optimizer, at -> trainable[at] == 1, frame.floats(optimizer.slots(), trainable.length));
+  }
+
+  /**
+   * Frame: feed, targets, scores, results.
+   *
+   * @param update how many updates came before
+   * @return the position of the step's {@link Trainer.Outcome}
+   */
+  public static int step(
+      long address,
+      int count,
+      Trainer trainer,
+      int rows,
+      Objective objective,
+      long seed,
+      long update,
+      double rate) {
+    Frame frame = new Frame(address, count);
+    Program program = trainer.executable().program();
+    Feed feed = feed(frame, program, rows, seed, update);
+    List<Target> targets = objective.targets(frame);
+    return trainer
+        .step(
+            feed,
+            targets,
+            update + 1,
+            rate,
+            results -> {
+              readScores(frame, results);
+              read(frame, program, results);
+            })
+        .ordinal();
+  }
+
+  /** Frame: room for the parameters, then for each running average. */
+  public static void snapshot(long address, int count, Trainer trainer, int slots) {
+    int parameters = trainer.executable().program().parameters().size();
+    trainer.read(new Frame(address, count).floats(1 + slots, parameters));
+  }
+
+  private static Feed feed(Frame frame, Program program, int rows, long seed, long update) {
+    List<Feed.Input> inputs = new ArrayList<>();
+    for (Program.Input input : program.inputs()) {
+      ByteBuffer values = frame.next();
+      int[] lengths = input.shape().sequence() ? frame.ints() : null;
+      inputs.add(
+          input.shape().ids()
+              ? new Feed.Input(null, values.asIntBuffer(), lengths)
+              : new Feed.Input(values.asFloatBuffer(), null, lengths));
+    }
+    Noise noise = seed < 0 ? null : new Noise(seed, update);
+    return new Feed(rows, inputs, frame.floats(program.states().size()), noise);
+  }
+
+  private static void read(Frame frame, Program program, Results results) {
+    readEach(frame, program.outputs(), (into, at) -> results.readOutput(at, into));
+    readEach(frame, program.states(), (into, at) -> results.readState(at, into));
+  }
+
+  private static void readEach(Frame frame, List<?> items, ObjIntConsumer<FloatBuffer> reader) {
+    for (int position = 0; position < items.size(); position++) {
+      FloatBuffer into = frame.floats();
+      if (into != null) {
+        reader.accept(into, position);
+      }
+    }
+  }
+
+  private static void readScores(Frame frame, Results results) {
+    DoubleBuffer into = frame.next().asDoubleBuffer();
+    for (Results.Score score : results.scores()) {
+      into.put(score.weightedLoss()).put(score.weight());
+    }
+  }
+}

@@ -1,0 +1,140 @@
+package dflow.internal.graph;
+
+import dflow.internal.backend.Mask;
+import dflow.internal.backend.Tensor;
+import dflow.internal.tape.Calculation;
+import dflow.internal.tape.Movement;
+import dflow.internal.tape.Packing;
+import dflow.internal.tape.Recurrence;
+import dflow.internal.tape.Tape;
+import dflow.internal.tape.Value;
+import java.nio.FloatBuffer;
+import java.util.ArrayList;
+import java.util.List;
+
+/** One run of a program over one batch, and the values that it left on the tape. */
+public final class Pass {
+  private final Program program;
+  private final Weights weights;
+  private final Feed feed;
+  private final Tape tape;
+  private final boolean trackData;
+  private final Value[] parameters;
+  private final Value[] inputs;
+  private final Value[] firstStates;
+  private final Value[] lastStates;
+  private final List<Signal> signals = new ArrayList<>();
+
+  /** Runs the program. */
+  public Pass(Program program, Weights weights, Feed feed, Tracking tracking, Tape tape) {
+    this.program = program;
+    this.weights = weights;
+    this.feed = feed;
+    this.tape = tape;
+    trackData = tracking.data();
+    parameters = new Value[program.parameters().size()];
+    for (int position = 0; position < parameters.length; position++) {
+      parameters[position] =
+          tape.leaf(weights.parameters().get(position), tracking.parameter().test(position));
+    }
+    inputs = new Value[program.inputs().size()];
+    firstStates = new Value[program.states().size()];
+    lastStates = new Value[firstStates.length];
+    for (Program.Instruction instruction : program.instructions) {
+      List<Signal> arguments = new ArrayList<>();
+      for (int position : instruction.arguments()) {
+        arguments.add(signals.get(position));
+      }
+      signals.add(instruction.layer().body().apply(this, arguments));
+    }
+  }
+
+  /** The program that ran. */
+  public Program program() {
+    return program;
+  }
+
+  /** The tape that it ran on. */
+  public Tape tape() {
+    return tape;
+  }
+
+  /** A parameter. */
+  public Value parameter(int position) {
+    return parameters[position];
+  }
+
+  /** An input in the feed's order, or null if it holds ids. */
+  public Value input(int position) {
+    return inputs[position];
+  }
+
+  /** An output, still packed. */
+  public Signal output(int position) {
+    return signals.get(program.outputs().get(position).node());
+  }
+
+  /** A state entry before the first step, as {@code [depth × batch, width]}. */
+  public Value firstState(int position) {
+    return firstStates[position];
+  }
+
+  /** Makes a first state: the feed's if it gives one, else {@code initial} if any, else zeros. */
+  Value firstState(int position, Value initial) {
+    Program.StateEntry entry = program.states().get(position);
+    long rows = (long) entry.depth() * rows();
+    FloatBuffer given = feed.state().get(position);
+    if (given != null) {
+      firstStates[position] = Movement.upload(tape, given, rows, entry.width(), trackData);
+    } else if (initial != null) {
+      firstStates[position] = Movement.distinct(tape, initial);
+    } else {
+      Tensor zeros = tape.lane().zeros(rows, entry.width());
+      firstStates[position] = tape.leaf(zeros, trackData);
+    }
+    return firstStates[position];
+  }
+
+  /** A state entry after each row's last step. */
+  public Value lastState(int position) {
+    return lastStates[position];
+  }
+
+  void setLastState(int position, Value value) {
+    lastStates[position] = value;
+  }
+
+  Feed feed() {
+    return feed;
+  }
+
+  int rows() {
+    return feed.rows();
+  }
+
+  Value uploadInput(int position, int rows, int width) {
+    FloatBuffer numbers = feed.inputs().get(position).numbers();
+    inputs[position] = Movement.upload(tape, numbers, rows, width, trackData);
+    return inputs[position];
+  }
+
+  /** A node's dropout mask, or null if nothing is dropped. */
+  Mask mask(String node, float rate, Packing packing) {
+    return feed.noise() == null || rate == 0
+        ? null
+        : feed.noise().mask(node, rate, rows(), packing);
+  }
+
+  Signal dropout(String node, float rate, Signal x) {
+    Mask mask = mask(node, rate, x.packing());
+    return mask == null ? x : x.with(Calculation.dropout(tape, x.value(), mask));
+  }
+
+  Recurrence.Flow sweep(int cell, Packing packing, Recurrence.Flow in) {
+    List<Value> cellParameters = new ArrayList<>();
+    for (int position : program.cells().get(cell).parameters()) {
+      cellParameters.add(parameters[position]);
+    }
+    return Recurrence.sweep(tape, weights.cells().get(cell), cellParameters, packing, in);
+  }
+}

@@ -1,0 +1,132 @@
+package dflow.internal.tape;
+
+import dflow.internal.backend.Activation;
+import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Mask;
+import dflow.internal.backend.Tensor;
+
+/** The operations that compute new numbers, each with its gradient rule. */
+public final class Calculation {
+  private Calculation() {}
+
+  /** {@code source · weightᵀ + bias}. */
+  public static Value linear(Tape tape, Value source, Value weight, Value bias) {
+    Tensor result = tape.arena().allocate(source.rows(), weight.rows());
+    tape.kernels().matmul(source.tensor, false, weight.tensor, true, bias.tensor, result);
+    return tape.record(
+        result,
+        source.tracked || weight.tracked || bias.tracked,
+        gradient -> {
+          tape.derive(
+              source,
+              into -> tape.kernels().matmul(gradient, false, weight.tensor, false, null, into));
+          tape.derive(
+              weight,
+              into -> tape.kernels().matmul(gradient, true, source.tensor, false, null, into));
+          if (bias.tracked) {
+            tape.kernels().accumulate(gradient, tape.gradientOf(bias));
+          }
+        });
+  }
+
+  /** Elementwise arithmetic. Either side may have one column, and the right side one row. */
+  public static Value combine(Tape tape, Arithmetic operation, Value left, Value right) {
+    Tensor result = tape.arena().allocate(left.rows(), Math.max(left.width(), right.width()));
+    tape.kernels().combine(operation, left.tensor, right.tensor, result);
+    return tape.record(
+        result,
+        left.tracked || right.tracked,
+        gradient -> {
+          boolean product = operation == Arithmetic.MULTIPLY;
+          Value rightFactor =
+              switch (operation) {
+                case ADD -> null;
+                case SUBTRACT -> Movement.constant(tape, 1, -1f);
+                case MULTIPLY -> left;
+              };
+          distribute(tape, gradient, product ? right : null, left);
+          distribute(tape, gradient, rightFactor, right);
+        });
+  }
+
+  /** Gives an operand the gradient times a factor, summed over the axes it was repeated along. */
+  private static void distribute(Tape tape, Tensor gradient, Value factor, Value operand) {
+    if (!operand.tracked) {
+      return;
+    }
+    Tensor share = gradient;
+    if (factor != null) {
+      share = tape.arena().like(gradient);
+      tape.kernels().combine(Arithmetic.MULTIPLY, gradient, factor.tensor, share);
+    }
+    if (operand.gradient == null
+        && share.rows() == operand.rows()
+        && share.width() == operand.width()) {
+      operand.gradient = share == gradient ? tape.lane().copy(share) : share;
+    } else {
+      tape.kernels().accumulate(share, tape.gradientOf(operand));
+    }
+  }
+
+  /** An activation of each value or row. */
+  public static Value activate(Tape tape, Activation activation, Value source) {
+    Tensor result = tape.arena().like(source.tensor);
+    tape.kernels().activate(activation, source.tensor, result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient ->
+            tape.derive(
+                source,
+                into ->
+                    tape.kernels()
+                        .activateBackward(activation, source.tensor, result, gradient, into)));
+  }
+
+  /** Each row with zero mean and unit variance. */
+  public static Value normalize(Tape tape, Value source, float epsilon) {
+    Tensor result = tape.arena().like(source.tensor);
+    tape.kernels().normalize(source.tensor, epsilon, result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient ->
+            tape.derive(
+                source,
+                into -> tape.kernels().normalizeBackward(source.tensor, epsilon, gradient, into)));
+  }
+
+  /** The source with the mask's units dropped. */
+  public static Value dropout(Tape tape, Value source, Mask mask) {
+    Tensor result = tape.arena().like(source.tensor);
+    tape.kernels().dropout(source.tensor, mask, result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient -> tape.derive(source, into -> tape.kernels().dropout(gradient, mask, into)));
+  }
+
+  /** For each of {@code groups}, the sum of the rows that the index puts in it. */
+  public static Value sum(Tape tape, Value source, int[] index, int groups) {
+    Tensor result = tape.lane().zeros(groups, source.width());
+    tape.kernels().scatter(source.tensor, index, result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient -> tape.derive(source, into -> tape.kernels().gather(gradient, index, into)));
+  }
+
+  /** For each of {@code groups}, the maximum of the rows that the index puts in it. */
+  public static Value maximum(Tape tape, Value source, int[] index, int groups) {
+    Tensor result = tape.arena().allocate(groups, source.width());
+    tape.kernels().maximum(source.tensor, index, result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient ->
+            tape.derive(
+                source,
+                into ->
+                    tape.kernels().maximumBackward(source.tensor, index, result, gradient, into)));
+  }
+}

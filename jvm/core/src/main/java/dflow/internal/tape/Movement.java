@@ -1,0 +1,161 @@
+package dflow.internal.tape;
+
+import dflow.ShapeException;
+import dflow.internal.backend.Tensor;
+import java.nio.FloatBuffer;
+import java.util.List;
+
+/** The operations that move numbers without changing them, each with its gradient rule. */
+public final class Movement {
+  private Movement() {}
+
+  /** Host values, on the device. */
+  public static Value upload(Tape tape, FloatBuffer values, long rows, int width, boolean track) {
+    if (values.limit() != rows * width) {
+      throw new ShapeException(
+          "Expected %d rows of width %d, got %d values.", rows, width, values.limit());
+    }
+    Tensor tensor = tape.arena().allocate(rows, width);
+    tape.kernels().upload(values, tensor);
+    return tape.leaf(tensor, track);
+  }
+
+  /** Constants in rows of the given width. */
+  public static Value constant(Tape tape, int width, float... values) {
+    return upload(tape, FloatBuffer.wrap(values), values.length / width, width, false);
+  }
+
+  /** The same numbers in rows of another width. */
+  public static Value reshape(Tape tape, Value source, int width) {
+    return tape.record(
+        source.tensor.reshape(width),
+        source.tracked,
+        gradient -> tape.contribute(source, gradient.reshape(source.width())));
+  }
+
+  /** The same numbers, with a gradient that is kept apart from the source's other uses. */
+  public static Value distinct(Tape tape, Value source) {
+    return tape.record(
+        source.tensor,
+        source.tracked,
+        gradient -> tape.contribute(source, tape.lane().copy(gradient)));
+  }
+
+  /** The rows in another order. */
+  public static Value permute(Tape tape, Value source, Permutation permutation) {
+    if (permutation.identity()) {
+      return source;
+    }
+    Tensor result = tape.arena().like(source.tensor);
+    tape.kernels().gather(source.tensor, permutation.index(), result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient ->
+            tape.derive(
+                source, into -> tape.kernels().gather(gradient, permutation.inverseIndex(), into)));
+  }
+
+  /** The rows that the index names, with zeros for -1. */
+  public static Value gather(Tape tape, Value source, int[] index) {
+    Tensor result = tape.arena().allocate(index.length, source.width());
+    tape.kernels().gather(source.tensor, index, result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient -> tape.kernels().scatter(gradient, index, tape.gradientOf(source)));
+  }
+
+  /** A range of rows. */
+  public static Value rows(Tape tape, Value source, int start, int count) {
+    if (count == source.rows()) {
+      return source;
+    }
+    return tape.record(
+        source.tensor.slice(start, count),
+        source.tracked,
+        gradient ->
+            tape.kernels().accumulate(gradient, tape.gradientOf(source).slice(start, count)));
+  }
+
+  /** A range of columns. */
+  public static Value columns(Tape tape, Value source, int start, int count) {
+    Tensor result = tape.arena().allocate(source.rows(), count);
+    tape.kernels().copyColumns(source.tensor, start, count, 0, result);
+    return tape.record(
+        result,
+        source.tracked,
+        gradient ->
+            tape.derive(
+                source,
+                into -> {
+                  tape.kernels().clear(into);
+                  tape.kernels().copyColumns(gradient, 0, count, start, into);
+                }));
+  }
+
+  /** The parts one below another. */
+  public static Value stack(Tape tape, List<Value> parts) {
+    if (parts.size() == 1) {
+      return parts.get(0);
+    }
+    long rows = 0;
+    for (Value part : parts) {
+      rows += part.rows();
+    }
+    Tensor result = tape.arena().allocate(rows, parts.get(0).width());
+    int row = 0;
+    for (Value part : parts) {
+      tape.kernels().copy(part.tensor, result.slice(row, part.rows()));
+      row += part.rows();
+    }
+    return tape.record(
+        result,
+        anyTracked(parts),
+        gradient -> {
+          int start = 0;
+          for (Value part : parts) {
+            tape.contribute(part, gradient.slice(start, part.rows()));
+            start += part.rows();
+          }
+        });
+  }
+
+  /** The parts side by side. */
+  public static Value concat(Tape tape, List<Value> parts) {
+    if (parts.size() == 1) {
+      return parts.get(0);
+    }
+    int width = 0;
+    for (Value part : parts) {
+      width += part.width();
+    }
+    Tensor result = tape.arena().allocate(parts.get(0).rows(), width);
+    int column = 0;
+    for (Value part : parts) {
+      tape.kernels().copyColumns(part.tensor, 0, part.width(), column, result);
+      column += part.width();
+    }
+    return tape.record(
+        result,
+        anyTracked(parts),
+        gradient -> {
+          int next = 0;
+          for (Value part : parts) {
+            int start = next;
+            tape.derive(
+                part, into -> tape.kernels().copyColumns(gradient, start, part.width(), 0, into));
+            next += part.width();
+          }
+        });
+  }
+
+  static boolean anyTracked(List<Value> values) {
+    for (Value value : values) {
+      if (value.tracked) {
+        return true;
+      }
+    }
+    return false;
+  }
+}

@@ -1,0 +1,116 @@
+package dflow.internal.tape;
+
+import dflow.internal.backend.Sweep.Run;
+import dflow.internal.backend.Tensor;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.IntBinaryOperator;
+
+/**
+ * Where each step of each sequence lies in a packed tensor: time-major, longest sequence first,
+ * with no padding. Equal lengths give equal packings. "Row" always means the caller's row.
+ */
+public final class Packing {
+  private final int[] lengths;
+  private final Permutation sorting;
+  private final int[] stepStarts;
+  private final List<Run> runs = new ArrayList<>();
+  private Permutation fromRows;
+  private Permutation reversal;
+
+  /** The packing of sequences with these lengths. */
+  public Packing(int[] lengths) {
+    this.lengths = lengths;
+    long[] keys = new long[lengths.length];
+    long tokens = 0;
+    for (int row = 0; row < lengths.length; row++) {
+      keys[row] = (long) -lengths[row] << 32 | row;
+      tokens += lengths[row];
+    }
+    Tensor.checkSize(tokens);
+    Arrays.sort(keys);
+    int[] order = new int[lengths.length];
+    Arrays.setAll(order, rank -> (int) keys[rank]);
+    sorting = Permutation.of(order);
+
+    stepStarts = new int[order.length == 0 ? 1 : lengths[order[0]] + 1];
+    int step = 0;
+    for (int live = order.length; live > 0; live--) {
+      int end = lengths[order[live - 1]];
+      if (end > step) {
+        runs.add(new Run(stepStarts[step], end - step, live));
+      }
+      for (; step < end; step++) {
+        stepStarts[step + 1] = stepStarts[step] + live;
+      }
+    }
+  }
+
+  /** The length of each row. Do not change it. */
+  public int[] lengths() {
+    return lengths;
+  }
+
+  /** The number of sequences. */
+  public int rows() {
+    return lengths.length;
+  }
+
+  /** The number of real steps in all sequences. */
+  public int tokens() {
+    return stepStarts[stepStarts.length - 1];
+  }
+
+  /** The dense blocks, in time order. */
+  public List<Run> runs() {
+    return runs;
+  }
+
+  /** The packed position of a step, or -1 if the row has no such step. */
+  public int position(int row, int step) {
+    return step < 0 || step >= lengths[row] ? -1 : stepStarts[step] + sorting.inverseIndex()[row];
+  }
+
+  /** A function of row and step, at each packed position. */
+  public int[] map(IntBinaryOperator function) {
+    int[] order = sorting.index();
+    int[] result = new int[tokens()];
+    for (int step = 0; step + 1 < stepStarts.length; step++) {
+      for (int token = stepStarts[step]; token < stepStarts[step + 1]; token++) {
+        result[token] = function.applyAsInt(order[token - stepStarts[step]], step);
+      }
+    }
+    return result;
+  }
+
+  /** The row of each packed position. */
+  public int[] rowOfToken() {
+    return map((row, step) -> row);
+  }
+
+  /** Puts one vector for each row in the order of the packing, longest sequence first. */
+  public Permutation sorting() {
+    return sorting;
+  }
+
+  /** Packs sequences that are stored one after another. */
+  public Permutation fromRows() {
+    if (fromRows == null) {
+      int[] starts = new int[lengths.length];
+      for (int row = 1; row < lengths.length; row++) {
+        starts[row] = starts[row - 1] + lengths[row - 1];
+      }
+      fromRows = Permutation.of(map((row, step) -> starts[row] + step));
+    }
+    return fromRows;
+  }
+
+  /** Reverses each sequence within its own length. */
+  public Permutation reversal() {
+    if (reversal == null) {
+      reversal = Permutation.of(map((row, step) -> position(row, lengths[row] - 1 - step)));
+    }
+    return reversal;
+  }
+}

@@ -1,0 +1,114 @@
+package dflow.internal.tape;
+
+import dflow.internal.backend.Arena;
+import dflow.internal.backend.Kernels;
+import dflow.internal.backend.Lane;
+import dflow.internal.backend.Tensor;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Consumer;
+
+/** Records a gradient rule for each operation as it runs, and plays the rules backward. */
+public final class Tape {
+  private final List<Runnable> rules = new ArrayList<>();
+  private final List<Value> tracked = new ArrayList<>();
+  private final boolean repeatable;
+  private Lane lane;
+
+  /**
+   * An empty tape.
+   *
+   * @param repeatable whether it may be played more than once
+   */
+  public Tape(Lane lane, boolean repeatable) {
+    this.lane = lane;
+    this.repeatable = repeatable;
+  }
+
+  /** Where operations run now. */
+  public Lane lane() {
+    return lane;
+  }
+
+  /** A value with no history, whose gradient is found if it is tracked. */
+  public Value leaf(Tensor tensor, boolean track) {
+    Value value = new Value(tensor, track);
+    if (track) {
+      tracked.add(value);
+    }
+    return value;
+  }
+
+  /** Forgets all gradients, and moves to the lane of a new call. */
+  public void rewind(Lane next) {
+    lane = next;
+    tracked.forEach(value -> value.gradient = null);
+  }
+
+  /** Adds to a value's gradient. The tape takes the tensor over. */
+  public void contribute(Value value, Tensor gradient) {
+    if (!value.tracked) {
+      return;
+    }
+    if (value.gradient == null) {
+      value.gradient = gradient;
+    } else {
+      kernels().accumulate(gradient, value.gradient);
+    }
+  }
+
+  /** Carries the contributed gradients back to the leaves. */
+  public void backward() {
+    for (int index = rules.size() - 1; index >= 0; index--) {
+      rules.get(index).run();
+    }
+  }
+
+  /** A value's gradient so far, made as zeros if there is none. */
+  public Tensor gradientOf(Value value) {
+    if (value.gradient == null) {
+      value.gradient = lane.zeros(value.rows(), value.width());
+    }
+    return value.gradient;
+  }
+
+  /** An operation's result. Its rule gets the result's gradient, and may hand that on once. */
+  Value record(Tensor tensor, boolean track, Consumer<Tensor> rule) {
+    Value result = leaf(tensor, track);
+    if (track) {
+      rules.add(
+          () -> {
+            if (result.gradient != null) {
+              rule.accept(result.gradient);
+            }
+          });
+    }
+    return result;
+  }
+
+  /** The rule of an operation with several results. */
+  void record(Runnable rule) {
+    rules.add(rule);
+  }
+
+  /** If the value is tracked, has {@code writer} fill a new tensor and contributes that. */
+  void derive(Value value, Consumer<Tensor> writer) {
+    if (value.tracked) {
+      Tensor gradient = arena().like(value.tensor);
+      writer.accept(gradient);
+      contribute(value, gradient);
+    }
+  }
+
+  boolean repeatable() {
+    return repeatable;
+  }
+
+  Kernels kernels() {
+    return lane.kernels();
+  }
+
+  Arena arena() {
+    return lane.arena();
+  }
+}

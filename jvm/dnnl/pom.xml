@@ -1,0 +1,75 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0"
+         xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 http://maven.apache.org/xsd/maven-4.0.0.xsd">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>dflow</groupId>
+    <artifactId>dflow-parent</artifactId>
+    <version>0.1.0</version>
+  </parent>
+  <artifactId>dflow-dnnl</artifactId>
+  <description>The CPU backend, on oneDNN.</description>
+
+  <dependencies>
+    <dependency>
+      <groupId>dflow</groupId>
+      <artifactId>dflow-core</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>dnnl</artifactId>
+      <version>3.11-${javacpp.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>dnnl</artifactId>
+      <version>3.11-${javacpp.version}</version>
+      <classifier>${native.platform}</classifier>
+    </dependency>
+    <!-- The oneDNN preset does not load without OpenCL, even for CPU work. -->
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>opencl</artifactId>
+      <version>3.0-${javacpp.version}</version>
+      <classifier>${native.platform}</classifier>
+    </dependency>
+    <!-- The preset has no way to set the thread count, so JNA calls OpenMP. -->
+    <dependency>
+      <groupId>net.java.dev.jna</groupId>
+      <artifactId>jna</artifactId>
+      <version>5.19.1</version>
+    </dependency>
+  </dependencies>
+
+  <profiles>
+    <!-- The Python build sets wheel.jars to the folder that receives every dependency. -->
+    <profile>
+      <id>wheel</id>
+      <activation><property><name>wheel.jars</name></property></activation>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-jar-plugin</artifactId>
+            <configuration><outputDirectory>${wheel.jars}</outputDirectory></configuration>
+          </plugin>
+          <plugin>
+            <artifactId>maven-dependency-plugin</artifactId>
+            <executions>
+              <execution>
+                <phase>package</phase>
+                <goals><goal>copy-dependencies</goal></goals>
+                <configuration>
+                  <includeScope>runtime</includeScope>
+                  <outputDirectory>${wheel.jars}</outputDirectory>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
+</project>

@@ -1,0 +1,91 @@
+package dflow.internal.dnnl;
+
+import static org.bytedeco.dnnl.global.dnnl.dnnl_fpmath_mode_strict;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_create;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_destroy;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_set_fpmath_mode;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_set_scratchpad_mode;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_scratchpad_mode_user;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_stream_create;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_stream_default_flags;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_stream_destroy;
+
+import dflow.internal.backend.Arena;
+import dflow.internal.backend.Backend;
+import dflow.internal.backend.Tensor;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import org.bytedeco.dnnl.dnnl_engine;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.dnnl_stream;
+
+/** One lane's stream, scratchpad and most recently used primitives. */
+final class Primitives implements AutoCloseable {
+  /** Enough for every block shape of a ragged two-layer stack, forward and backward. */
+  private static final int CAPACITY = 1024;
+
+  private final Map<Recipe, Primitive> cache = new LinkedHashMap<>(16, 0.75f, true);
+  private final Handles handles = new Handles();
+  private final dnnl_stream stream = new dnnl_stream();
+  private final dnnl_primitive_attr attributes = new dnnl_primitive_attr();
+  private final dnnl_engine engine;
+  private final Arena arena;
+  private Tensor scratchpad;
+
+  Primitives(Backend backend, dnnl_engine engine) {
+    this.engine = engine;
+    arena = new Arena(backend);
+    handles.own(
+        dnnl_stream_create(stream, engine, dnnl_stream_default_flags),
+        "a stream",
+        () -> dnnl_stream_destroy(stream));
+    handles.own(
+        dnnl_primitive_attr_create(attributes),
+        "attributes",
+        () -> dnnl_primitive_attr_destroy(attributes));
+    // oneDNN's own scratchpad is not safe across threads, and its math mode follows the
+    // environment.
+    Handles.check(
+        dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user),
+        "a scratchpad");
+    Handles.check(
+        dnnl_primitive_attr_set_fpmath_mode(attributes, dnnl_fpmath_mode_strict), "strict float32");
+  }
+
+  /** The primitive for a recipe. It stays valid over the next few requests, not for ever. */
+  Primitive get(Recipe recipe) {
+    Primitive primitive = cache.get(recipe);
+    if (primitive == null) {
+      if (cache.size() == CAPACITY) {
+        Iterator<Primitive> oldest = cache.values().iterator();
+        oldest.next().close();
+        oldest.remove();
+      }
+      primitive = new Primitive(recipe, engine, attributes);
+      cache.put(recipe, primitive);
+    }
+    return primitive;
+  }
+
+  void run(Recipe recipe, Tensor... tensors) {
+    run(get(recipe), tensors);
+  }
+
+  void run(Primitive primitive, Tensor... tensors) {
+    if (scratchpad == null || scratchpad.size() < primitive.scratchpadSize()) {
+      scratchpad = null;
+      arena.close();
+      scratchpad = arena.allocate(primitive.scratchpadSize(), 1);
+    }
+    primitive.execute(stream, scratchpad, tensors);
+  }
+
+  @Override
+  public void close() {
+    cache.values().forEach(Primitive::close);
+    cache.clear();
+    arena.close();
+    handles.close();
+  }
+}
