@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+MAVEN := mvn --batch-mode --no-transfer-progress --file jvm/pom.xml
+JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
+
+.PHONY: setup demo test test-heavy lint format bench clean
+
+setup: .venv/.dflow
+
+demo: .venv/.dflow
+	$(BIN)/python examples/vowels.py
+
+test: .venv/.dflow
+	$(MAVEN) test
+	$(BIN)/python -m pytest
+
+test-heavy: .venv/.dflow .venv/.peers
+	$(BIN)/python -m pytest -m heavy
+
+lint: .venv/.dflow .venv/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(MAVEN) --quiet spotless:check
+
+format: .venv/.lint
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	$(MAVEN) --quiet spotless:apply
+
+bench: .venv/.dflow .venv/.peers
+	$(BIN)/python benchmarks/training.py
+
+clean:
+	rm -rf .venv dflow/_jvm/jars jvm/*/target jvm/target
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The build backend runs Maven, so a change to the Java sources installs again.
+.venv/.dflow: pyproject.toml $(JVM_SOURCES) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+.venv/.lint .venv/.peers: .venv/.%: pyproject.toml | .venv/.dflow
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

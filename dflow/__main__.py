@@ -1,0 +1,51 @@
+"""The command line: python -m dflow doctor | show FILE | classpath."""
+
+import argparse
+import os
+import platform
+import sys
+from importlib.metadata import version
+
+import numpy as np
+
+import dflow as d
+from dflow._jvm import start
+
+
+def doctor() -> None:
+    """Reports the set-up, and runs a small network."""
+    print(f"dflow    {version('dflow')}")
+    print(f"Python   {platform.python_version()} on {platform.platform()}")
+    print(f"Java     {start.describe_java()}")
+    with d.scope() as scope:
+        print(f"CPU      {scope._describe()}")
+        network = scope.compile(d.init(d.lstm(4)(d.sequence(3))))
+        network.grad(np.ones((2, 5, 3)), np.ones((2, 5, 4)), loss="mse")
+    print("An LSTM ran forward and backward.")
+
+
+def show(file: str) -> None:
+    """Describes a model or checkpoint file."""
+    print(d.load(file))
+
+
+def classpath() -> None:
+    """Prints the -cp value that a Java program needs."""
+    print(os.pathsep.join(start.jars()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m dflow")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (doctor, show, classpath):
+        commands.add_parser(command.__name__, help=command.__doc__).set_defaults(run=command)
+    commands.choices["show"].add_argument("file", metavar="FILE")
+    arguments = vars(parser.parse_args())
+    try:
+        arguments.pop("run")(**arguments)
+    except d.Error as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""The public face of a graph."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from dflow import _checks as checks
+from dflow._blueprint.graph import Graph
+from dflow._blueprint.node import Node
+from dflow._blueprint.table import tabulate
+from dflow._errors import OptionError, ShapeError
+
+
+class Blueprint:
+    """A network without its numbers. Start from an input and apply layers to make one.
+
+    Blueprints are immutable, hashable and picklable, and equal when their JSON is.
+
+    >>> net = pipe(d.sequence(3), d.gru(8), d.abbreviate())
+    >>> net.width
+    8
+    >>> d.Blueprint.from_json(net.to_json()) == net
+    True
+    """
+
+    _node: Node
+
+    def __init__(self, node: Node) -> None:
+        checks.instance("Blueprint's argument", node, Node, "Start from an input: sequence(width).")
+        self.__dict__["_node"] = node
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self._node)
+
+    @property
+    def width(self) -> int:
+        """The number of columns in the result; for an input of ids, the number of ids."""
+        return single(self, "width").shape.width
+
+    def to_json(self) -> str:
+        """The canonical JSON, as the model file holds it."""
+        return self._graph.json
+
+    @staticmethod
+    def from_json(text: str) -> Blueprint:
+        """The blueprint that `to_json` wrote."""
+        from dflow._layers.reader import read_blueprint  # The layers import this module.
+
+        return read_blueprint(text)
+
+    def _pinned(self) -> Blueprint:
+        """An equal blueprint whose names stay as they are when it is extended."""
+        if all(node.name for node in self._graph.nodes):
+            return self
+        return Blueprint(self._graph.pinned()[self._graph.names[self._node]])
+
+    def __eq__(self, other: object) -> bool:
+        return self.to_json() == other.to_json() if isinstance(other, Blueprint) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.to_json())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Blueprint.from_json, (self.to_json(),)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A blueprint cannot be changed. Apply a layer to make a new one.")
+
+    def __repr__(self) -> str:
+        return tabulate(self._graph)
+
+
+def single(blueprint: object, subject: str) -> Node:
+    """The node of a blueprint that has one output."""
+    if not isinstance(blueprint, Blueprint):
+        fix = "Start from an input, such as sequence(width)."
+        if blueprint is None:
+            fix = "thread_first gives None after a step that is neither callable nor a tuple."
+        elif hasattr(blueprint, "blueprint"):
+            fix = "To extend a model, use its .blueprint."
+        elif callable(blueprint):
+            fix = "Apply the layer to a blueprint first, or combine layers with chain()."
+        raise OptionError(f"{subject} takes a blueprint, got {checks.describe(blueprint)}. {fix}")
+    if blueprint._node.kind == "outputs":
+        raise ShapeError(f"{subject} needs one output, got outputs(...). Apply outputs() last.")
+    return blueprint._node

@@ -1,0 +1,118 @@
+"""Layers: functions from a blueprint to a longer one."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from dflow import _checks as checks
+from dflow._blueprint.blueprint import Blueprint, single
+from dflow._blueprint.graph import explicit_names
+from dflow._blueprint.node import Node, Outline, Shape, Tie, post_order
+from dflow._blueprint.table import describe_call
+from dflow._errors import ShapeError
+
+# A rule gets the layer's title for messages, the input's shape, and the options by keyword.
+Rule = Callable[..., Outline]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layer:
+    """A function from a blueprint to a longer one. Each application has its own parameters.
+
+    >>> d.dense(4)(d.vector(3)).width
+    4
+    """
+
+    _description: str
+    _apply: Callable[[Blueprint, str | None], Blueprint]
+    _name: str | None
+
+    def __post_init__(self) -> None:
+        if self._name is not None:
+            checks.name(f"{self._description}: name", self._name)
+
+    @checks.public
+    def __call__(self, blueprint: Blueprint) -> Blueprint:
+        return self._apply(blueprint, self._name)
+
+    def __repr__(self) -> str:
+        return self._description + (f" named {self._name!r}" if self._name else "")
+
+
+@dataclass
+class Sharing:
+    """One application of a shared layer: its nth new node gets the layer's nth tie."""
+
+    ties: dict[int, Tie]
+    position: int = field(default=0)
+
+    def next_tie(self, offered: Tie) -> Tie:
+        self.position += 1
+        return self.ties.setdefault(self.position, offered)
+
+
+# The shared layers being applied now, innermost first.
+SHARING: ContextVar[tuple[Sharing, ...]] = ContextVar("sharing", default=())
+
+
+def title(kind: str, name: str | None) -> str:
+    return f"{kind} {name!r}" if name else kind
+
+
+def attach(
+    kind: str,
+    options: Mapping[str, Any],
+    inputs: Sequence[Node],
+    outline: Outline,
+    name: str | None,
+) -> Blueprint:
+    """A blueprint that ends in a new node."""
+    for suffix, parameter in outline.parameters.items():
+        if math.prod(parameter.shape) > checks.MAX_SIZE:
+            raise ShapeError(
+                f"{title(kind, name)} would have a {suffix} of shape {list(parameter.shape)}, and "
+                f"the limit is {checks.MAX_SIZE:,} values. Make it narrower."
+            )
+    tie = None
+    for sharing in SHARING.get():
+        tie = sharing.next_tie(tie or Tie(name, outline.parameters))
+    if tie and tie.parameters != outline.parameters:
+        raise ShapeError(
+            f"The shared {title(kind, name)} was first applied to another width, and now got "
+            f"{inputs[0].shape}. Every application must have parameters of the same shapes."
+        )
+    node = Node(kind, options, tuple(inputs), outline, None if tie else name, tie)
+    if name or len(inputs) > 1:
+        explicit_names(post_order(node))
+    return Blueprint(node)
+
+
+def define(kind: str, name: str | None, rule: Rule, /, **options: Any) -> Layer:
+    """The layer of a kind that reads one blueprint."""
+    return Layer(describe_call(kind, options), partial(_apply, kind, rule, options), name)
+
+
+def _apply(
+    kind: str, rule: Rule, options: Mapping[str, Any], blueprint: Blueprint, name: str | None
+) -> Blueprint:
+    subject = title(kind, name)
+    node = single(blueprint, subject)
+    if kind != "embedding":
+        need_numbers(subject, node.shape)
+    return attach(kind, options, [node], rule(subject, node.shape, **options), name)
+
+
+def need_numbers(subject: str, shape: Shape) -> None:
+    if shape.ids:
+        raise ShapeError(f"{subject} expects numbers, got {shape}. Put embedding(width) before it.")
+
+
+def need_sequence(subject: str, shape: Shape) -> None:
+    if not shape.sequence:
+        raise ShapeError(
+            f"{subject} expects a sequence [batch, time, width], got a vector {shape}. "
+            "Put it before abbreviate() or pool(), or after repeat(steps)."
+        )

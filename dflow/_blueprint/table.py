@@ -1,0 +1,59 @@
+"""A graph as text."""
+
+import math
+
+from dflow._blueprint.graph import Graph
+from dflow._blueprint.node import Node
+
+# Options at these values say nothing that a reader would not assume.
+_USUAL = {
+    "alpha": 0.0,
+    "dilation": 1,
+    "direction": "forward",
+    "dropout": 0.0,
+    "epsilon": 1e-5,
+    "layers": 1,
+    "peephole": False,
+    "reset": "after",
+    "stride": 1,
+    "word_dropout": 0.0,
+}
+
+
+def describe_call(kind: str, options: dict[str, object]) -> str:
+    """A layer as it might have been written, with long lists cut short."""
+
+    def show(key: str, value: object) -> str:
+        if isinstance(value, tuple):
+            return f"{key}=<{len(value)}>" if len(value) > 3 else f"{key}={list(value)}"
+        return repr(value) if key in ("width", "kind") else f"{key}={value!r}"
+
+    shown = [
+        show(key, value) for key, value in options.items() if value not in (None, _USUAL.get(key))
+    ]
+    return f"{kind}({', '.join(shown)})"
+
+
+def tabulate(graph: Graph) -> str:
+    """One line for each node, then the number of parameters."""
+    rows = [("name", "layer", "from", "output", "parameters")]
+    rows += [_row(graph, node) for node in graph.nodes]
+    widths = [max(len(row[column]) for row in rows) for column in range(5)]
+    lines = [
+        "  ".join([*map(str.ljust, row[:4], widths), row[4].rjust(widths[4])]).rstrip()
+        for row in rows
+    ]
+    total = sum(math.prod(parameter.shape) for parameter in graph.parameters.values())
+    return "\n".join([*lines, f"{total:,} parameters"])
+
+
+def _row(graph: Graph, node: Node) -> tuple[str, str, str, str, str]:
+    name, owner = graph.names[node], graph.owners[node]
+    size = sum(math.prod(parameter.shape) for parameter in node.outline.parameters.values())
+    return (
+        name,
+        describe_call(node.kind, dict(node.options)),
+        ", ".join(graph.names[each] for each in node.inputs),
+        "" if node.kind == "outputs" else str(node.shape),
+        f"shares {owner}" if owner != name else f"{size:,}" if size else "",
+    )

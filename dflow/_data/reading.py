@@ -1,0 +1,170 @@
+"""Reads one batch as callers give it: a list of sequences, a padded array, or one item a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dflow import _checks as checks
+from dflow._arrays import Integers, as_array, as_floats
+from dflow._data.rows import Form, Rows
+from dflow._errors import ShapeError
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a batch should hold.
+
+    `width` is None for one id a step. With `lenient`, an axis of width 1 may be left out.
+    """
+
+    subject: str
+    sequence: bool
+    width: int | None
+    lenient: bool = False
+    dtype: type | None = None
+
+    def shape(self, *leading: str) -> str:
+        axes = [*leading, *["time"] * self.sequence, *[str(self.width)] * (self.width is not None)]
+        return f"[{', '.join(axes)}]"
+
+
+def read_rows(expected: Expected, data: object, lengths: Integers | None) -> Rows:
+    """The real values, still of the caller's type. Padding is never looked at."""
+    if data is None or isinstance(data, Mapping) or np.isscalar(data):
+        raise ShapeError(
+            f"{expected.subject} expects an array {expected.shape('batch')} or a list, "
+            f"got {checks.describe(data)}."
+        )
+    if expected.sequence and _is_list(data):
+        return _read_list(expected, list(data), lengths)  # type: ignore[call-overload]
+    array = as_array(expected.subject, data, expected.dtype)
+    array = _with_items(expected, array, 1 + expected.sequence, None)
+    if not expected.sequence:
+        return Rows(array, Form(len(array)))
+    rows, steps = array.shape[:2]
+    if lengths is None:
+        form = Form(rows, np.full(rows, steps, np.int32), steps)
+    else:
+        form = Form(rows, _fitting(expected.subject, lengths, rows, steps), steps)
+    if form.count == rows * steps:
+        return Rows(array.reshape(rows * steps, *array.shape[2:]), form)
+    return Rows(array[form.real_steps()], form)
+
+
+def _is_list(data: Any) -> bool:
+    """Whether the data is a list, or an array or column whose items are sequences."""
+    boxed = getattr(data, "dtype", None) == object and data.ndim == 1  # noqa: E721
+    return boxed or isinstance(data, list | tuple)
+
+
+def _read_list(expected: Expected, sequences: list[Any], given: Integers | None) -> Rows:
+    subject = expected.subject
+    arrays = [
+        _with_items(expected, as_array(subject, sequence, expected.dtype), 1, row)
+        for row, sequence in enumerate(sequences)
+    ]
+    lengths = np.array([len(array) for array in arrays], np.int32)
+    if given is not None and not np.array_equal(given, lengths):
+        _fitting(subject, given, len(arrays), checks.MAX_SIZE)
+        row = int(np.argmax(given != lengths))
+        raise ShapeError(
+            f"{subject} expects {given[row]} steps in row {row}, got {lengths[row]}. "
+            "In a list, each sequence has its real length and no padding."
+        )
+    filled = [array for array in arrays if len(array)]
+    if len({array.dtype.kind in "US" for array in filled}) > 1:
+        filled = [array.astype(object) for array in filled]  # NumPy would turn numbers into text.
+    empty = np.empty((0,) if expected.width is None else (0, expected.width), np.float32)
+    try:
+        return Rows(np.concatenate(filled or [empty]), Form(len(arrays), lengths))
+    except TypeError as error:
+        raise ShapeError(f"{subject} mixes types that do not go together: {error}") from None
+
+
+def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int | None) -> Any:
+    """The array, if it has `leading` axes and then the expected items."""
+    items = () if expected.width is None else (expected.width,)
+    if array.ndim >= leading and array.shape[leading:] == items:
+        return array
+    if array.shape == (0,):
+        return array.reshape((0,) * leading + items)
+    if expected.lenient and expected.width == 1 and array.ndim == leading:
+        return array[..., None]
+    if array.ndim == leading + len(items):
+        fix = f"Its width is {array.shape[-1]}, and the blueprint says {expected.width}."
+    elif expected.width == 1 and array.ndim == leading:
+        fix = "Add the last axis, with [..., None]."
+    elif array.ndim < leading + len(items):
+        fix = "Batch comes first: wrap a single example in a list."
+    else:
+        fix = "It has too many axes."
+    wanted = expected.shape("batch") if row is None else f"{expected.shape()} in row {row}"
+    raise ShapeError(f"{expected.subject} expects {wanted}, got {list(array.shape)}. {fix}")
+
+
+def read_lengths(subject: str, given: object) -> Integers:
+    array = as_array(subject, given)
+    real = array.dtype.kind in "iuf" and array.ndim == 1
+    if not real or not ((array == np.floor(array)) & (abs(array) <= checks.MAX_SIZE)).all():
+        raise ShapeError(
+            f"{subject} must be one whole number for each row, up to {checks.MAX_SIZE:,}, "
+            f"got {checks.describe(array.tolist())}."
+        )
+    return array.astype(np.int32)
+
+
+def _fitting(subject: str, lengths: Integers, rows: int, steps: int) -> Integers:
+    if len(lengths) != rows:
+        raise ShapeError(f"{subject} has {rows} rows, but there are {len(lengths)} lengths.")
+    wrong = (lengths < 0) | (lengths > steps)
+    if wrong.any():
+        row = int(np.argmax(wrong))
+        raise ShapeError(
+            f"{subject} has {steps} steps, so lengths run from 0 to {steps}, "
+            f"but row {row} has length {lengths[row]}."
+        )
+    return lengths
+
+
+def numbers(subject: str, rows: Rows) -> Rows:
+    """The rows as finite float32."""
+    values = as_floats(subject, rows.values)
+    good = np.isfinite(values)
+    if not good.all():
+        position, column = np.argwhere(~good.reshape(len(values), -1))[0]
+        raise ShapeError(
+            f"{subject} expects finite float32 numbers, got the non-finite "
+            f"{rows.values.reshape(len(values), -1)[position, column]} at "
+            f"{rows.form.locate(position)}, column {column}. "
+            "Fill missing values first, or pass lengths= if this is padding."
+        )
+    return Rows(values, rows.form)
+
+
+def ids(subject: str, rows: Rows, count: int, fix: str = "") -> Rows:
+    """The rows as int32, from 0 up to `count`."""
+    values = as_floats(subject, rows.values)
+    good = (values >= 0) & (values < count) & (values == np.floor(values))
+    if not good.all():
+        position = int(np.argmin(good))
+        raise ShapeError(
+            f"{subject} expects whole ids in the range 0 to {count - 1}, got "
+            f"{rows.values.flat[position]} at {rows.form.locate(position)}. {fix}".strip()
+        )
+    return Rows(values.astype(np.int32), rows.form)
+
+
+def look_up(subject: str, rows: Rows, index: Mapping[str, int], unknown: int) -> Rows:
+    """The rows' strings as int32 ids."""
+    strings = rows.values.ravel().tolist()
+    for position, string in enumerate(strings):
+        if not isinstance(string, str):
+            raise ShapeError(
+                f"{subject} expects strings, got {checks.describe(string)} at "
+                f"{rows.form.locate(position)}."
+            )
+    found = np.array([index.get(string, unknown) for string in strings], np.int32)
+    return Rows(found.reshape(rows.values.shape), rows.form)

@@ -1,0 +1,218 @@
+"""What each output should have been, and how much each target counts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dflow import _checks as checks
+from dflow._arrays import Floats, finite
+from dflow._blueprint.node import Node
+from dflow._data import reading
+from dflow._data.feed import Feed, about_output, by_output, need_dict, read_like_output
+from dflow._data.rows import Form, Rows, Selection
+from dflow._errors import OptionError, ShapeError
+from dflow._model import labels_of
+from dflow._training.losses import Loss
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Compact values, class ids among them, with a weight for each value or None for ones."""
+
+    form: Form
+    values: Floats
+    weights: Floats | None
+
+    def take(self, selection: Selection) -> Target:
+        form, positions = selection.of(self.form)
+        weights = None if self.weights is None else self.weights.take(positions, axis=0)
+        return Target(form, self.values.take(positions, axis=0), weights)
+
+    def weighted(self, factors: NDArray[Any]) -> Target:
+        ones = np.ones_like(self.values) if self.weights is None else self.weights
+        with np.errstate(over="ignore"):
+            return Target(self.form, self.values, (ones * factors).astype(np.float32, copy=False))
+
+
+def read_targets(
+    feed: Feed,
+    losses: list[Loss],
+    y: Any,
+    sample_weights: Any = None,
+    class_weights: Any = None,
+    ignore: Any = None,
+) -> list[Target]:
+    graph = feed.graph
+    need_dict(graph, "y", y)
+    options = zip(
+        graph.outputs.items(),
+        feed.outputs,
+        losses,
+        by_output(graph, "y", y, complete=True),
+        by_output(graph, "sample_weights", sample_weights),
+        _for_classes(feed, losses, "class_weights", class_weights),
+        _for_classes(feed, losses, "ignore", ignore),
+        strict=True,
+    )
+    targets = []
+    for (name, node), form, loss, values, samples, classes, ignored in options:
+        subject = about_output(graph, "y", name)
+        width = loss._target_width(node.shape.width)
+        target = _read(subject, node, loss, _rows(subject, values, form, width, loss), ignored)
+        if classes is not None:
+            target = target.weighted(_class_factors(node, loss, classes, target.values))
+        if samples is not None:
+            subject = about_output(graph, "sample_weights", name)
+            target = target.weighted(_sample_factors(subject, samples, form))
+        targets.append(target)
+    return targets
+
+
+def found_labels(feed: Feed, losses: list[Loss], y: Any, ignore: Any) -> dict[str, list[str]]:
+    """The sorted names in `y`, for each output that is given names and has no labels yet."""
+    graph = feed.graph
+    need_dict(graph, "y", y)
+    options = zip(
+        graph.outputs.items(),
+        feed.outputs,
+        losses,
+        by_output(graph, "y", y, complete=True),
+        _for_classes(feed, losses, "ignore", ignore),
+        strict=True,
+    )
+    found = {}
+    for (name, node), form, loss, values, ignored in options:
+        if loss.kind != "cross_entropy" or labels_of(node):
+            continue
+        subject = about_output(graph, "y", name)
+        given = _rows(subject, values, form, 1, loss).values
+        if _are_names(given):
+            names = {each for each in given.ravel().tolist() if isinstance(each, str)}
+            found[name] = sorted(names - {ignored})
+            if len(found[name]) != node.shape.width:
+                raise ShapeError(
+                    f"{subject} holds {len(found[name])} different labels, but the output has "
+                    f"width {node.shape.width}. Match the width, or name every class by ending "
+                    "the blueprint with labels([...])."
+                )
+    return found
+
+
+def _for_classes(feed: Feed, losses: list[Loss], subject: str, given: Any) -> list[Any]:
+    """An option that only the entropies take. One value for all outputs passes over the others."""
+    values = by_output(feed.graph, subject, given)
+    each_named = feed.graph.named_outputs and isinstance(given, Mapping)
+    for loss, value in zip(losses, values, strict=True):
+        meant = each_named or not any(each._classifies for each in losses)
+        if value is not None and not loss._classifies and meant:
+            raise OptionError(f"{subject} belongs to the entropy losses, not to {loss.kind!r}.")
+    return [value if loss._classifies else None for loss, value in zip(losses, values, strict=True)]
+
+
+def _rows(subject: str, values: object, form: Form, width: int, loss: Loss) -> Rows:
+    if loss.kind == "cross_entropy":
+        subject += ", one class id or label name for each output,"
+    return read_like_output(subject, values, form, width, lenient=True)
+
+
+def _are_names(values: NDArray[Any]) -> bool:
+    boxed = values.dtype == object and any(isinstance(each, str) for each in values.flat)
+    return boxed or values.dtype.kind in "UT"
+
+
+def _read(subject: str, node: Node, loss: Loss, rows: Rows, ignored: object) -> Target:
+    if not loss._classifies:
+        return Target(rows.form, reading.numbers(subject, rows).values, None)
+    named = loss.kind == "cross_entropy" and _are_names(rows.values)
+    labels = labels_of(node)
+    if named and labels is None:
+        raise ShapeError(
+            f"{subject} holds label names, but the output has none. "
+            "End the blueprint with labels([...]), or pass class ids."
+        )
+    kept = None
+    if ignored is not None:
+        kept = rows.values != _ignored_value(ignored, labels, named)
+        stand_in = labels[0] if named and labels else 0
+        rows = Rows(np.where(kept, rows.values, stand_in), rows.form)
+    if named and labels:
+        rows = _label_ids(subject, rows, labels)
+    elif loss.kind == "cross_entropy":
+        fix = "Ids count from 0, and ignore= can pass over one label."
+        rows = reading.ids(subject, rows, node.shape.width, fix)
+    else:
+        rows = _probabilities(subject, rows)
+    target = Target(rows.form, rows.values.astype(np.float32), None)
+    return target if kept is None else target.weighted(kept)
+
+
+def _ignored_value(ignored: object, labels: tuple[str, ...] | None, named: bool) -> object:
+    """The ignored label as the targets spell it."""
+    if isinstance(ignored, str) and not named and labels and ignored in labels:
+        return labels.index(ignored)
+    if named:
+        return checks.instance("ignore, like the targets,", ignored, str)
+    return checks.number("ignore, like the targets,", ignored)
+
+
+def _label_ids(subject: str, rows: Rows, labels: tuple[str, ...]) -> Rows:
+    found = reading.look_up(subject, rows, {name: at for at, name in enumerate(labels)}, -1)
+    if (found.values < 0).any():
+        position = int(np.argmin(found.values))
+        name = str(rows.values.flat[position])
+        raise ShapeError(
+            f"{subject} has the unknown label {name!r} at {rows.form.locate(position)}. "
+            + checks.hint(name, labels)
+        )
+    return found
+
+
+def _probabilities(subject: str, given: Rows) -> Rows:
+    rows = reading.numbers(subject, given)
+    outside = (rows.values < 0) | (rows.values > 1)
+    if outside.any():
+        position, column = np.argwhere(outside)[0]
+        raise ShapeError(
+            f"{subject} expects values from 0 to 1 for binary_cross_entropy, got "
+            f"{rows.values[position, column]} at {rows.form.locate(position)}."
+        )
+    return rows
+
+
+def _class_factors(node: Node, loss: Loss, given: Any, values: Floats) -> NDArray[Any]:
+    binary = loss.kind == "binary_cross_entropy"
+    count = 2 if binary else node.shape.width
+    labels = () if binary else labels_of(node) or ()
+    if isinstance(given, Mapping):
+        table = [1.0] * count
+        for key, weight in given.items():
+            if isinstance(key, str) and key not in labels:
+                hint = checks.hint(key, labels)
+                raise ShapeError(f"class_weights: there is no label {key!r}. {hint}")
+            position = labels.index(key) if isinstance(key, str) else key
+            table[checks.count("class_weights: each id", position, 0, count - 1)] = weight
+        given = table
+    weights = finite("class_weights", given, (count,), ", one for each class")
+    _need_nonnegative("class_weights", weights)
+    if binary:
+        return weights[0] * (1 - values) + weights[1] * values  # type: ignore[no-any-return]
+    return weights[values.astype(np.intp)]
+
+
+def _sample_factors(subject: str, given: Any, form: Form) -> NDArray[Any]:
+    each_step = np.iterable(given) and np.iterable(next(iter(given), None))
+    layout = form if each_step else Form(form.rows)
+    rows = read_like_output(subject, given, layout, 1, lenient=True)
+    weights = reading.numbers(subject, rows).values
+    _need_nonnegative(subject, weights)
+    return weights if each_step or form.lengths is None else weights.repeat(form.lengths, axis=0)
+
+
+def _need_nonnegative(subject: str, weights: NDArray[Any]) -> None:
+    if (weights < 0).any():
+        raise ShapeError(f"{subject} cannot be negative, got {weights.min()}.")

@@ -1,0 +1,1 @@
+"""The way into Java. Nothing outside this package imports jpype."""

@@ -1,0 +1,64 @@
+"""Calls into Java. Arrays cross as raw addresses; Bridge.java says what each call expects."""
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from dflow._errors import ClosedError, Error, FormatError, SetupError, ShapeError
+from dflow._jvm import start
+
+Frame = Sequence[NDArray[Any] | None]
+
+_ERRORS: dict[str, type[Error]] = {
+    "dflow.DflowException": Error,
+    "dflow.ShapeException": ShapeError,
+    "dflow.FormatException": FormatError,
+    "dflow.ClosedException": ClosedError,
+    "dflow.SetupException": SetupError,
+}
+
+
+@functools.cache
+def _method(name: str) -> Any:
+    return getattr(start.connect().JClass("dflow.internal.bridge.Bridge"), name)
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Calls a method of the bridge. No Java exception gets past here."""
+    jpype = start.connect()
+    try:
+        return _method(name)(*arguments)
+    except jpype.JException as error:
+        kind, message = str(error.getClass().getName()), str(error.getMessage())
+        if kind == "java.lang.OutOfMemoryError":
+            failure = Error(f"Out of memory in the JVM ({message}). Use a smaller batch.")
+        elif kind in _ERRORS:
+            failure = _ERRORS[kind](message)
+        else:
+            failure = Error(f"A fault in dflow itself; please report it.\n{error.stacktrace()}")
+    raise failure  # Out here it has no Java exception as its context, and so it can be pickled.
+
+
+def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
+    """Calls a method whose first arguments are a table of contiguous arrays."""
+    table = (ctypes.c_int64 * (2 * len(frame)))()
+    for position, array in enumerate(frame):
+        entry = (0, -1) if array is None else (array.ctypes.data, array.nbytes)
+        table[2 * position : 2 * position + 2] = entry
+    return call(name, ctypes.addressof(table), len(frame), *arguments)
+
+
+def closer(owner: object, resource: Any) -> Callable[[], object]:
+    """A function that closes a Java resource, and that runs by itself when the owner is dropped."""
+    finalizer = weakref.finalize(owner, _close, resource)
+    finalizer.atexit = False
+    return finalizer
+
+
+def _close(resource: Any) -> None:
+    if start.running():
+        call("close", resource)

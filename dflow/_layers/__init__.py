@@ -1,0 +1,1 @@
+"""The inputs, layers and joins. Each keeps its options, shape rule and parameters together."""

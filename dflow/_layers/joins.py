@@ -1,0 +1,93 @@
+"""The functions that merge blueprints."""
+
+from collections.abc import Sequence
+
+from dflow import _checks as checks
+from dflow._blueprint.blueprint import Blueprint, single
+from dflow._blueprint.layer import attach, need_numbers, title
+from dflow._blueprint.node import Node, Outline, Shape
+from dflow._errors import OptionError, ShapeError
+
+
+@checks.public
+def concat(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
+    """The blueprints side by side.
+
+    In every join, sequences must have equal lengths, and a vector is repeated over time.
+
+    >>> d.concat(d.sequence(3), d.vector(2, name="site")).width
+    5
+    """
+    return _join("concat", blueprints, name)
+
+
+@checks.public
+def add(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
+    """The sum of blueprints of one width. A width of 1 is repeated to match.
+
+    >>> x = d.sequence(3)
+    >>> d.add(x, d.gru(3)(x)).width
+    3
+    """
+    return _join("add", blueprints, name)
+
+
+@checks.public
+def subtract(left: Blueprint, right: Blueprint, *, name: str | None = None) -> Blueprint:
+    """The difference of two blueprints of one width. A width of 1 is repeated to match.
+
+    >>> x = d.sequence(3)
+    >>> d.subtract(x, d.pool("last")(x)).width
+    3
+    """
+    return _join("subtract", (left, right), name)
+
+
+@checks.public
+def multiply(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
+    """The elementwise product of blueprints of one width. A width of 1 is repeated to match.
+
+    >>> x = d.sequence(3)
+    >>> d.multiply(x, d.dense(1, activation="sigmoid")(x)).width
+    3
+    """
+    return _join("multiply", blueprints, name)
+
+
+@checks.public
+def outputs(**blueprints: Blueprint) -> Blueprint:
+    """A network with several results. It gives a dict with these keys, and nothing can follow it.
+
+    >>> body = pipe(d.sequence(3), d.gru(8))
+    >>> net = d.outputs(tags=d.dense(5)(body), topic=pipe(body, d.abbreviate(), d.dense(2)))
+    """
+    if not blueprints:
+        raise OptionError("outputs needs at least one blueprint, by keyword.")
+    names = tuple(checks.name("outputs: each key", key) for key in blueprints)
+    nodes = _nodes("outputs", list(blueprints.values()))
+    return attach("outputs", {"names": names}, nodes, Outline(Shape(False, 0)), None)
+
+
+def _nodes(subject: str, blueprints: Sequence[Blueprint]) -> list[Node]:
+    nodes = [single(blueprint, subject) for blueprint in blueprints]
+    for node in nodes:
+        need_numbers(subject, node.shape)
+    return nodes
+
+
+def _join(kind: str, blueprints: Sequence[Blueprint], name: str | None) -> Blueprint:
+    if name is not None:
+        checks.name(f"{kind}: name", name)
+    subject = title(kind, name)
+    if not blueprints or isinstance(blueprints[0], list | tuple):
+        raise OptionError(f"{subject} takes blueprints as separate arguments: {kind}(*blueprints).")
+    nodes = _nodes(subject, blueprints)
+    widths = [node.shape.width for node in nodes]
+    width = sum(widths) if kind == "concat" else max(widths)
+    if kind != "concat" and not set(widths) <= {1, width}:
+        raise ShapeError(
+            f"{subject} expects equal widths, or a width of 1, got {widths}. "
+            f"Bring them to one width with dense({width})."
+        )
+    shape = Shape(any(node.shape.sequence for node in nodes), width)
+    return attach(kind, {}, nodes, Outline(shape), name)

@@ -1,0 +1,81 @@
+"""Rebuilds a blueprint from JSON through the public constructors, so that their checks apply."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any
+
+from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.graph import MAX_NODES
+from dflow._blueprint.node import Tie
+from dflow._errors import FormatError
+from dflow._layers import convolution, inputs, joins, recurrent, stepwise, time
+
+
+def _by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    return {function.__name__: function for function in functions}
+
+
+_INPUTS = _by_name(inputs.sequence, inputs.vector, inputs.tokens, inputs.category)
+_JOINS = _by_name(joins.concat, joins.add, joins.subtract, joins.multiply)
+_LAYERS = _by_name(
+    recurrent.lstm,
+    recurrent.gru,
+    recurrent.rnn,
+    convolution.conv1d,
+    stepwise.dense,
+    stepwise.embedding,
+    stepwise.dropout,
+    stepwise.layer_norm,
+    stepwise.activation,
+    stepwise.affine,
+    stepwise.columns,
+    stepwise.labels,
+    time.abbreviate,
+    time.pool,
+    time.repeat,
+    time.reverse,
+)
+
+
+def read_blueprint(text: str) -> Blueprint:
+    try:
+        entries = json.loads(text)["nodes"]
+        if not 0 < len(entries) <= MAX_NODES:
+            raise ValueError(f"it has {len(entries)} layers, and the limit is {MAX_NODES}")
+        built: dict[str, Blueprint] = {}
+        ties: dict[str, Tie] = {}
+        for entry in entries:
+            node = _build(entry, [built[name] for name in entry["inputs"]])._node
+            owner, parameters = entry.get("shares", entry["name"]), node.outline.parameters
+            tie = ties.setdefault(owner, Tie(owner, parameters))
+            if tie.parameters != parameters or entry["name"] in built:
+                raise ValueError(f"layer {entry['name']!r} clashes with an earlier one")
+            last = Blueprint(dataclasses.replace(node, name=entry["name"], tie=tie))
+            built[entry["name"]] = last
+        if len(last._graph.nodes) != len(entries):
+            raise ValueError("some layers lead to no output")
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise FormatError(f"The blueprint's JSON is not valid: {reason}.") from None
+    return last
+
+
+def _build(entry: dict[str, Any], arguments: list[Blueprint]) -> Blueprint:
+    kind, options = entry["kind"], entry["options"]
+    if not all(isinstance(name, str) for name in (entry["name"], entry.get("shares", ""))):
+        raise ValueError("a name is not a string")
+    result: Blueprint
+    if kind == "outputs":
+        result = joins.outputs(**dict(zip(options["names"], arguments, strict=True)))
+    elif kind in _JOINS:
+        result = _JOINS[kind](*arguments, **options)
+    elif kind in _INPUTS:
+        result = _INPUTS[kind](*arguments, **options, name=entry["name"])
+    elif kind in recurrent.GATES and len(arguments) == 2:
+        result = _LAYERS[kind](**options, initial=recurrent.final_state(arguments[1]))(arguments[0])
+    elif kind in _LAYERS:
+        result = _LAYERS[kind](**options)(*arguments)
+    else:
+        raise ValueError(f"layer {entry['name']!r} is of the unknown kind {kind!r}. Upgrade dflow")
+    return result

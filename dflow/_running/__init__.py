@@ -1,0 +1,1 @@
+"""Scopes, and the networks that run in them."""

@@ -1,0 +1,152 @@
+"""A model compiled in a scope."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dflow import _checks as checks
+from dflow._arrays import Floats
+from dflow._data.feed import Feed, FeedReader
+from dflow._data.targets import read_targets
+from dflow._errors import OptionError
+from dflow._jvm import bridge
+from dflow._model import Model
+from dflow._running.pullback import Pullback
+from dflow._running.state import State, as_state, blank_state, read_state
+from dflow._training.objective import Objective
+
+NO_DROPOUT = -1
+
+
+class Network:
+    """A model's weights in a scope. Make one with `Scope.compile`. Threads may share it.
+
+    In every method, `x` is a list of sequences or one padded array with optional `lengths`, or for
+    several inputs a dict of those. Results take the form of `x`.
+    """
+
+    def __init__(self, scope: object, device: Any, model: Model) -> None:
+        self._scope = scope  # A scope closes itself when nothing refers to it.
+        self._model = model
+        self._graph = graph = model.blueprint._graph
+        self._reader = FeedReader(graph)
+        program = bridge.call("parse", graph.json)
+        self._parameters = [str(name) for name in bridge.call("parameterNames", program)]
+        self._state = {
+            str(key): graph.state[str(key)] for key in bridge.call("stateNames", program)
+        }
+        self._no_state = [None] * len(self._state)
+        values = [model.params[name] for name in self._parameters]
+        self._handle = bridge.call_with("compile", values, device, program)
+        self._close = bridge.closer(self, self._handle)
+
+    @checks.public
+    def __call__(self, x: Any, lengths: Any = None) -> Any:
+        """The output for a batch, starting from a state of zeros."""
+        feed = self._reader.read(x, lengths)
+        return feed.restore(self._predict(feed))
+
+    @checks.public
+    def run(
+        self, x: Any, lengths: Any = None, state: Mapping[str, Any] | None = None
+    ) -> tuple[Any, State]:
+        """The output, and each row's state after its last step. A missing entry starts as zeros.
+
+        >>> with d.scope() as scope:
+        ...     net = scope.compile(d.init(pipe(d.sequence(3), d.lstm(8))))
+        ...     y, state = net.run(np.ones((2, 5, 3)))
+        ...     y, state = net.run(np.ones((2, 4, 3)), state=state)
+        >>> state
+        State({'lstm.h': [1, 2, 8], 'lstm.c': [1, 2, 8]})
+        """
+        _, y, last, _ = self._forward("run", x, lengths, state)
+        return y, last
+
+    @checks.public
+    def grad(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        loss: Any,
+        lengths: Any = None,
+        loss_weights: Mapping[str, float] | None = None,
+        sample_weights: Any = None,
+        class_weights: Any = None,
+        ignore: Any = None,
+        seed: int | None = None,
+    ) -> tuple[float, dict[str, Floats]]:
+        """The loss on one batch, and its gradient by parameter name.
+
+        The options are those of `epochs`. Dropout acts only if there is a `seed`.
+
+        >>> with d.scope() as scope:
+        ...     net = scope.compile(d.init(pipe(d.vector(3), d.dense(2))))
+        ...     loss, grads = net.grad(np.ones((4, 3)), [0, 1, 1, 0], loss="cross_entropy")
+        >>> grads["dense.weight"].shape
+        (2, 3)
+        """
+        objective = Objective(self._graph, loss, loss_weights)
+        feed = self._reader.read(x, lengths)
+        targets = read_targets(feed, objective.losses, y, sample_weights, class_weights, ignore)
+        sums, gradients = objective.blank_sums(), self._blank_parameters()
+        frame = [*feed.frame(), *self._no_state, *objective.frame(targets), sums]
+        frame += gradients.values()
+        bridge.call_with("gradient", frame, self._handle, feed.rows, objective.handle, _seed(seed))
+        return objective.total(sums), gradients
+
+    @checks.public
+    def vjp(
+        self,
+        x: Any,
+        lengths: Any = None,
+        state: Mapping[str, Any] | None = None,
+        *,
+        seed: int | None = None,
+    ) -> tuple[Any, State, Pullback]:
+        """What `run` gives, and a function that carries gradients back through that run.
+
+        Dropout acts only if there is a `seed`.
+
+        >>> with d.scope() as scope:
+        ...     net = scope.compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        ...     y, state, pullback = net.vjp(np.ones((2, 5, 3)))
+        ...     pullback(np.ones_like(y)).inputs.shape
+        (2, 5, 3)
+        """
+        feed, y, last, handle = self._forward("linearize", x, lengths, state, _seed(seed))
+        return y, last, Pullback(self, handle, feed, named_inputs=isinstance(x, Mapping))
+
+    def close(self) -> None:
+        """Frees the weights before the scope does. Dropping the network does the same."""
+        self._close()
+
+    def _predict(self, feed: Feed) -> list[Floats]:
+        outputs = feed.blanks()
+        frame = [*feed.frame(), *self._no_state, *outputs, *self._no_state]
+        bridge.call_with("run", frame, self._handle, feed.rows)
+        return outputs
+
+    def _forward(
+        self, method: str, x: Any, lengths: Any, state: Any, *options: int
+    ) -> tuple[Feed, Any, State, Any]:
+        feed = self._reader.read(x, lengths)
+        first = read_state("state", self._state, state, feed.rows)
+        outputs, last = feed.blanks(), blank_state(self._state, feed.rows)
+        frame = [*feed.frame(), *first, *outputs, *last]
+        handle = bridge.call_with(method, frame, self._handle, feed.rows, *options)
+        return feed, feed.restore(outputs), as_state(self._state, last), handle
+
+    def _blank_parameters(self) -> dict[str, Floats]:
+        return {name: np.empty_like(self._model.params[name]) for name in self._parameters}
+
+    def __reduce__(self) -> NoReturn:
+        raise OptionError("A compiled network cannot be copied or pickled. Send the model instead.")
+
+    def __repr__(self) -> str:
+        return f"Network in {self._scope!r}\n{self._model.blueprint!r}"
+
+
+def _seed(seed: int | None) -> int:
+    return NO_DROPOUT if seed is None else checks.seed(seed)

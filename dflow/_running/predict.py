@@ -1,0 +1,87 @@
+"""Prediction in a scope of its own."""
+
+from typing import Any
+
+import numpy as np
+
+from dflow import _checks as checks
+from dflow._arrays import Floats
+from dflow._data.feed import Feed, FeedReader
+from dflow._data.rows import Selection
+from dflow._model import Model, labels_of, need_model
+from dflow._running.scope import Scope, check_settings
+
+
+@checks.public
+def predict(
+    model: Model,
+    x: Any,
+    lengths: Any = None,
+    *,
+    batch_size: int = 256,
+    device: str = "cpu",
+    threads: int | None = None,
+    precision: str = "float32",
+) -> Any:
+    """The model's output for `x`, computed `batch_size` rows at a time.
+
+    A list of `[time, width]` sequences gives a list. A padded `[batch, time, width]` array gives an
+    array with zeros past each length. One vector a row gives a `[batch, width]` array. For many
+    small calls, compile the model once in a `scope`.
+
+    >>> model = d.init(pipe(d.sequence(3), d.gru(8)))
+    >>> [y.shape for y in d.predict(model, [np.ones((5, 3)), np.ones((2, 3))])]
+    [(5, 8), (2, 8)]
+    """
+    settings = check_settings(device, threads, precision)
+    feed, outputs = _run(need_model("predict", model), x, lengths, batch_size, settings)
+    return feed.restore(outputs)
+
+
+@checks.public
+def classify(
+    model: Model,
+    x: Any,
+    lengths: Any = None,
+    *,
+    batch_size: int = 256,
+    device: str = "cpu",
+    threads: int | None = None,
+    precision: str = "float32",
+) -> Any:
+    """What `predict` gives, with each vector of scores replaced by its best class.
+
+    A class is its label name if the output has labels, and otherwise its id. An output of width 1
+    gives 1 where the score is above zero, and 0 elsewhere. Padding holds "" or -1.
+
+    >>> model = d.init(pipe(d.vector(2), d.labels(["left", "right"])))
+    >>> d.classify(model, [[0.1, 0.9], [2.0, 1.0]]).tolist()
+    ['right', 'left']
+    """
+    settings = check_settings(device, threads, precision)
+    feed, outputs = _run(need_model("classify", model), x, lengths, batch_size, settings)
+    results = []
+    for node, form, scores in zip(feed.graph.outputs.values(), feed.outputs, outputs, strict=True):
+        labels = labels_of(node)
+        binary = node.shape.width == 1 and not labels
+        best = (scores[:, 0] > 0).astype(np.intp) if binary else scores.argmax(axis=1)
+        results.append(
+            form.restore(np.array(labels)[best], "") if labels else form.restore(best, -1)
+        )
+    return feed.by_output(results)
+
+
+def _run(
+    model: Model, x: Any, lengths: Any, batch_size: int, settings: tuple[str, int]
+) -> tuple[Feed, list[Floats]]:
+    batch_size = checks.count("batch_size", batch_size)
+    feed = FeedReader(model.blueprint._graph).read(x, lengths)
+    with Scope(*settings) as scope:
+        network = scope.compile(model)
+        if feed.rows <= batch_size:
+            return feed, network._predict(feed)
+        parts = [
+            network._predict(feed.take(Selection(rows)))
+            for rows in np.split(np.arange(feed.rows), range(batch_size, feed.rows, batch_size))
+        ]
+    return feed, [np.concatenate(output) for output in zip(*parts, strict=True)]

@@ -1,0 +1,82 @@
+"""The backward half of a vector-Jacobian product."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from dflow import _checks as checks
+from dflow._arrays import Floats
+from dflow._data import reading
+from dflow._data.feed import Feed, about_output, by_output, need_dict, read_like_output
+from dflow._errors import OptionError
+from dflow._jvm import bridge
+from dflow._running.state import State, as_state, blank_state, read_state
+
+if TYPE_CHECKING:
+    from dflow._running.network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class Gradients:
+    """What a pullback gives.
+
+    inputs: shaped like `x`, with zeros on padding; None for an input of ids.
+    params: by parameter name.
+    state: for the state that the run started from.
+    """
+
+    inputs: Any
+    params: dict[str, Floats]
+    state: State
+
+
+class Pullback:
+    """A forward pass, kept for any number of backward ones. Dropping it frees its memory."""
+
+    def __init__(self, network: "Network", handle: Any, feed: Feed, named_inputs: bool) -> None:
+        self._network = network
+        self._handle = handle
+        self._inputs = [rows.form for rows in feed.inputs]
+        self._outputs = feed.outputs
+        self._named_inputs = named_inputs
+        bridge.closer(self, handle)
+
+    @checks.public
+    def __call__(self, d_y: Any, d_state: Mapping[str, Any] | None = None) -> Gradients:
+        """Takes the gradients of the output and of the last state. None means zeros."""
+        network, graph, rows = self._network, self._network._graph, self._inputs[0].rows
+        given = [*self._read_outputs(d_y), *read_state("d_state", network._state, d_state, rows)]
+        blanks = [
+            None if node.shape.ids else form.blank(node.shape.width)
+            for form, node in zip(self._inputs, graph.inputs.values(), strict=True)
+        ]
+        params, state = network._blank_parameters(), blank_state(network._state, rows)
+        bridge.call_with("pullBack", [*given, *blanks, *params.values(), *state], self._handle)
+        inputs = [
+            None if values is None else form.restore(values)
+            for form, values in zip(self._inputs, blanks, strict=True)
+        ]
+        return Gradients(
+            dict(zip(graph.inputs, inputs, strict=True)) if self._named_inputs else inputs[0],
+            params,
+            as_state(network._state, state),
+        )
+
+    def _read_outputs(self, d_y: Any) -> list[Any]:
+        graph = self._network._graph
+        if d_y is not None:
+            need_dict(graph, "d_y", d_y)
+        arrays = []
+        given = by_output(graph, "d_y", d_y)
+        for (name, node), form, data in zip(
+            graph.outputs.items(), self._outputs, given, strict=True
+        ):
+            subject = about_output(graph, "d_y", name)
+            if data is not None:
+                rows = read_like_output(subject, data, form, node.shape.width)
+                data = reading.numbers(subject, rows).values
+            arrays.append(data)
+        return arrays
+
+    def __reduce__(self) -> NoReturn:
+        raise OptionError("A pullback cannot be copied or pickled.")

@@ -1,0 +1,84 @@
+"""The only owners of native memory."""
+
+import os
+from types import TracebackType
+from typing import NoReturn
+
+from dflow import _checks as checks
+from dflow._errors import OptionError, SetupError
+from dflow._jvm import bridge, start
+from dflow._model import Model, need_model
+from dflow._running.network import Network
+
+MAX_THREADS = 1024
+
+
+class Scope:
+    """Owns every native buffer and primitive made in it. Open one with `scope`."""
+
+    def __init__(self, device: str, threads: int) -> None:
+        self._description = f"Scope(device={device!r}, threads={threads})"
+        self._handle = bridge.call("open", device, threads)
+        self._close = bridge.closer(self, self._handle)
+
+    @checks.public
+    def compile(self, model: Model) -> Network:
+        """Puts a model's weights in this scope, ready to run."""
+        return Network(self, self._handle, need_model("compile", model))
+
+    def close(self) -> None:
+        """Waits for running calls, then frees everything, newest first. Twice is harmless."""
+        self._close()
+
+    def _describe(self) -> str:
+        return str(bridge.call("describe", self._handle))
+
+    def __enter__(self) -> "Scope":
+        self._describe()  # Raises ClosedError if this scope has been closed.
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise OptionError("A scope cannot be copied or pickled. Send the model instead.")
+
+    def __repr__(self) -> str:
+        return self._description
+
+
+def check_settings(device: str, threads: int | None, precision: str) -> tuple[str, int]:
+    """The device and thread count that a scope would get."""
+    if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
+        raise SetupError("This dflow has no CUDA backend. Use device='cpu'.")
+    if checks.choice("precision", precision, ("float32", "bfloat16")) == "bfloat16":
+        raise SetupError("This dflow cannot compute in bfloat16. Use precision='float32'.")
+    if threads is None:
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+        threads = min(usable or os.cpu_count() or 1, MAX_THREADS)
+    return device, checks.count("threads", threads, most=MAX_THREADS)
+
+
+@checks.public
+def scope(*, device: str = "cpu", threads: int | None = None, precision: str = "float32") -> Scope:
+    """Opens a scope, starting the JVM if need be.
+
+    threads: how many each call may use; by default, the cores that this process may use.
+
+    >>> with d.scope(threads=1) as scope:
+    ...     net = scope.compile(d.init(pipe(d.sequence(3), d.gru(8))))
+    ...     net(np.ones((2, 5, 3))).shape
+    (2, 5, 8)
+    """
+    return Scope(*check_settings(device, threads, precision))
+
+
+@checks.public
+def memory() -> int:
+    """The bytes of native buffers that all open scopes hold. This never starts the JVM."""
+    return int(bridge.call("liveBytes")) if start.running() else 0

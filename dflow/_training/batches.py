@@ -1,0 +1,112 @@
+"""Cuts a data set into the batches of one epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dflow._blueprint.graph import Graph
+from dflow._data.feed import Feed
+from dflow._data.rows import Selection
+from dflow._data.targets import Target
+from dflow._errors import OptionError, ShapeError
+
+# Rows are sorted by length times a random factor of about this spread. A strict sort would give the
+# same batches in every epoch, and in many data sets length goes with class.
+_LENGTH_JITTER = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """One update's data.
+
+    With truncation, `continues` says that the batch before held the earlier steps of the same rows,
+    and `goes_on` that the next holds the later ones. `progress` is the share of the epoch done.
+    """
+
+    feed: Feed
+    targets: list[Target]
+    continues: bool
+    goes_on: bool
+    progress: float
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    feed: Feed
+    targets: list[Target]
+    batch_size: int
+    truncate: int | None
+
+    def __post_init__(self) -> None:
+        if self.truncate is not None:
+            _check_truncation(self.feed.graph)
+            if any(not np.array_equal(each, self._lengths[0]) for each in self._lengths):
+                raise ShapeError("truncate needs every sequence input to have the same lengths.")
+
+    @cached_property
+    def _lengths(self) -> list[NDArray[Any]]:
+        return [rows.form.lengths for rows in self.feed.inputs if rows.form.lengths is not None]
+
+    def batches(self, random: np.random.Generator | None) -> Iterator[Batch]:
+        """Every row once: in the caller's order, or shuffled into batches of similar length."""
+        count = self.feed.rows
+        order = np.arange(count) if random is None else self._shuffled(random)
+        groups = np.split(order, range(self.batch_size, count, self.batch_size))
+        if random is not None:
+            groups = [groups[position] for position in random.permutation(len(groups))]
+        for position, rows in enumerate(groups):
+            windows = self._windows(rows)
+            for number, window in enumerate(windows, 1):
+                targets = [target.take(window) for target in self.targets]
+                goes_on = number < len(windows)
+                if goes_on:
+                    targets = [_unfinished(target) for target in targets]
+                progress = (position + number / len(windows)) / len(groups)
+                yield Batch(self.feed.take(window), targets, number > 1, goes_on, progress)
+
+    def _shuffled(self, random: np.random.Generator) -> NDArray[np.intp]:
+        lengths = sum(self._lengths, np.ones(self.feed.rows))
+        return np.argsort(lengths * random.lognormal(0, _LENGTH_JITTER, self.feed.rows))
+
+    def _windows(self, rows: NDArray[np.intp]) -> list[Selection]:
+        if self.truncate is None:
+            return [Selection(rows)]
+        lengths = self._lengths[0][rows].astype(np.int64)
+        count = max(1, -(-int(lengths.max()) // self.truncate))
+        # A target for the whole sequence is scored in the last window, so all rows must end there.
+        ends_together = any(target.form.lengths is None for target in self.targets)
+        origin = lengths - count * self.truncate if ends_together else 0
+        cuts = [np.clip(origin + number * self.truncate, 0, lengths) for number in range(count + 1)]
+        return [Selection(rows, cuts[number], cuts[number + 1]) for number in range(count)]
+
+
+def _unfinished(target: Target) -> Target:
+    return target.weighted(np.zeros(1)) if target.form.lengths is None else target
+
+
+def _check_truncation(graph: Graph) -> None:
+    if not any(node.shape.sequence for node in graph.inputs.values()):
+        raise OptionError("truncate cuts sequences, but no input is a sequence.")
+    summaries = set()
+    for node in graph.nodes:
+        reason = node.outline.needs_whole
+        if any(each in summaries for each in node.inputs):
+            summaries.add(node)
+            reason = (
+                "spreads a summary of the whole sequence over time"
+                if node.shape.sequence
+                else reason
+            )
+        elif not node.shape.sequence and any(each.shape.sequence for each in node.inputs):
+            summaries.add(node)
+        if reason:
+            raise OptionError(
+                f"truncate feeds sequences a piece at a time, but layer {graph.names[node]!r} "
+                f"{reason}. Train it on whole sequences."
+            )

@@ -1,0 +1,53 @@
+"""Figures for the validation data, beside its loss."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dflow import _checks as checks
+from dflow._arrays import Floats
+from dflow._data.targets import Target
+from dflow._errors import OptionError
+from dflow._training.losses import Loss
+
+_REGRESSIONS = ("mse", "mae", "huber")
+
+# The losses whose outputs each metric can judge.
+_LOSSES = {
+    "accuracy": ("cross_entropy", "binary_cross_entropy"),
+    "mae": _REGRESSIONS,
+    "mse": _REGRESSIONS,
+    "rmse": _REGRESSIONS,
+}
+
+
+def assign(metrics: str | Iterable[str], losses: list[Loss]) -> list[tuple[int, str]]:
+    """Each metric, with the position of each output that it suits."""
+    pairs = []
+    for metric in checks.names("metrics", metrics):
+        kinds = _LOSSES[checks.choice("Each of metrics", metric, _LOSSES)]
+        suited = [(output, metric) for output, loss in enumerate(losses) if loss.kind in kinds]
+        if not suited:
+            raise OptionError(f"The metric {metric!r} goes with the losses {list(kinds)}.")
+        pairs += suited
+    return pairs
+
+
+def tally(metric: str, loss: Loss, scores: Floats, target: Target) -> NDArray[Any]:
+    """The sum and the count over one batch's targets, leaving out those of weight zero."""
+    if loss.kind == "cross_entropy":
+        values = scores.argmax(axis=1)[:, None] == target.values
+    elif loss.kind == "binary_cross_entropy":
+        values = (scores > 0) == (target.values > 0.5)
+    else:
+        values = abs(scores.astype(np.float64) - target.values) ** (1 if metric == "mae" else 2)
+    counted = values if target.weights is None else values[target.weights > 0]
+    return np.array([counted.sum(), counted.size], np.float64)
+
+
+def conclude(metric: str, total: float, count: float) -> float:
+    mean = total / count if count else 0.0
+    return math.sqrt(mean) if metric == "rmse" else mean
