@@ -106,9 +106,8 @@ def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int 
 
 
 def read_lengths(subject: str, given: object) -> Integers:
-    array = as_array(subject, given)
-    real = array.dtype.kind in "iuf" and array.ndim == 1
-    if not real or not ((array == np.floor(array)) & (abs(array) <= checks.MAX_SIZE)).all():
+    array = as_array(subject, given, np.float64)
+    if array.ndim != 1 or not ((array == np.floor(array)) & (abs(array) <= checks.MAX_SIZE)).all():
         raise ShapeError(
             f"{subject} must be one whole number for each row, up to {checks.MAX_SIZE:,}, "
             f"got {checks.describe(array.tolist())}."

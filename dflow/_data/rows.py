@@ -18,7 +18,8 @@ from dflow._errors import ShapeError
 class Form:
     """How a batch is laid out.
 
-    `lengths` is None for one vector a row. `steps` is a padded array's time axis, or None for a list.
+    lengths: None for one vector a row.
+    steps: a padded array's time axis, or None for a list.
     """
 
     rows: int

@@ -100,8 +100,9 @@ def _prepare(jpype: Any) -> None:
 
 def _after_fork() -> None:
     global _forked
-    jpype = sys.modules.get("jpype")
-    if jpype is not None and jpype.isJVMStarted():
+    if "jpype" in sys.modules and sys.modules["jpype"].isJVMStarted():
+        import jpype.config
+
         _forked = True
         jpype.config.onexit = False  # Shutting the parent's JVM down would hang the child.
 

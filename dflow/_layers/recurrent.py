@@ -197,7 +197,8 @@ def _matching(subject: str, outline: Outline, encoder: Node) -> Node:
 
     if encoder.outline.state != outline.state:
         raise ShapeError(
-            f"{subject} expects an initial state {describe(outline)}, but the {encoder.kind} leaves "
-            f"{describe(encoder.outline)}. Give both the same cell, width, layers and directions."
+            f"{subject} expects an initial state {describe(outline)}, but the {encoder.kind} "
+            f"leaves {describe(encoder.outline)}. "
+            "Give both the same cell, width, layers and directions."
         )
     return encoder

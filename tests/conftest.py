@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dflow as d
+
+
+@pytest.fixture(scope="session")
+def scope():
+    with d.scope() as opened:
+        yield opened
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(20)
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of test data that the project does not ship."""
+    if not os.environ.get("DFLOW_TEST_DATA"):
+        pytest.skip("DFLOW_TEST_DATA does not name the folder of reference data")
+    return Path(os.environ["DFLOW_TEST_DATA"])

@@ -1,0 +1,77 @@
+import pickle
+
+import numpy as np
+import pytest
+from toolz import dissoc, pipe
+
+import dflow as d
+
+BLUEPRINT = pipe(
+    d.tokens(400),
+    d.embedding(30),
+    d.conv1d(40, 3),
+    d.lstm(64, projection=20, layers=2, direction="both"),
+    d.layer_norm(),
+    d.dense(100),
+)
+MODEL = d.init(BLUEPRINT)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "bound"),
+    [
+        ("conv1d.weight", (40, 30, 3), 90**-0.5),
+        ("lstm.weight_ih_l0", (256, 40), 1 / 8),
+        ("lstm.weight_hh_l1_reverse", (256, 20), 1 / 8),
+        ("lstm.weight_hr_l0", (20, 64), 1 / 8),
+        ("lstm.bias_hh_l1", (256,), 1 / 8),
+        ("dense.weight", (100, 40), 40**-0.5),
+        ("dense.bias", (100,), 40**-0.5),
+    ],
+)
+def test_uniform_draws(name, shape, bound):
+    values = MODEL.params[name]
+    assert values.shape == shape and values.dtype == np.float32
+    assert -bound <= values.min() < -0.9 * bound and 0.9 * bound < values.max() <= bound
+
+
+def test_other_draws():
+    table = MODEL.params["embedding.weight"]
+    assert abs(table.mean()) < 0.03 and abs(table.std() - 1) < 0.03 and table.max() > 3
+    assert (MODEL.params["layer_norm.weight"] == 1).all()
+    assert (MODEL.params["layer_norm.bias"] == 0).all()
+
+
+def test_a_draw_depends_on_seed_and_name():
+    assert d.init(BLUEPRINT, seed=0) == MODEL != d.init(BLUEPRINT, seed=1)
+    assert d.cut(d.init(d.dense(2)(BLUEPRINT)), "dense") == MODEL
+    assert (MODEL.params["lstm.bias_ih_l0"] != MODEL.params["lstm.bias_hh_l0"]).all()
+
+
+def test_a_model_cannot_be_changed():
+    given = {name: array.copy() for name, array in MODEL.params.items()}
+    model = d.Model(BLUEPRINT, given)
+    given["dense.bias"] += 1
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert each == MODEL
+        with pytest.raises(ValueError, match="read-only"):
+            each.params["dense.bias"][0] = 1
+        with pytest.raises(TypeError):
+            each.params["dense.bias"] = 1
+        with pytest.raises(AttributeError):
+            each.params = {}
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        (dissoc(dict(MODEL.params), "dense.bias"), "Missing parameters: 'dense.bias'"),
+        ({**MODEL.params, "head.bias": [1]}, "Unused parameters: 'head.bias'"),
+        ({**MODEL.params, "dense.bias": [1]}, r"'dense.bias' expects shape \[100\], got \[1\]"),
+        ({**MODEL.params, "dense.bias": np.full(100, np.inf)}, "'dense.bias'.*not finite"),
+        (d.init(d.dense(7)(d.cut(BLUEPRINT, "layer_norm"))).params, "'dense.weight' expects shape"),
+    ],
+)
+def test_a_wrong_parameter_is_named(params, message):
+    with pytest.raises(d.ShapeError, match=message):
+        d.Model(BLUEPRINT, params)
