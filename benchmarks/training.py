@@ -34,7 +34,7 @@ class Workload:
 WORKLOADS = [
     Workload("forecast", 2, 96, 32, 7, 64, batches=20),
     Workload("text", 2, 100, 64, 128, 256, batches=3),
-    Workload("lm", 2, 35, 20, 650, 650, batches=4),
+    Workload("lm", 2, 35, 20, 650, 650, batches=6),
     Workload("ragged", 2, 60, 32, 100, 128, batches=20, ragged=True),
 ]
 

@@ -1,7 +1,7 @@
 """NumPy arrays as dflow takes and keeps them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from dflow._errors import ShapeError
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int32]
+Kind = TypeVar("Kind", bound="Arrays")
 
 
 def as_array(subject: str, data: object, dtype: Any = None) -> NDArray[Any]:
@@ -53,15 +54,26 @@ def finite(subject: str, data: object, shape: tuple[int, ...], axes: str = "") -
     return array
 
 
+def _sealed(array: Floats) -> Floats:
+    """A view of a read-only array, which NumPy refuses to make writable."""
+    array.flags.writeable = False
+    return array.view()
+
+
 class Arrays(Mapping[str, Floats]):
     """An immutable mapping of names to read-only arrays, compared by content."""
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
-        # Arrays over bytes can never be made writable.
-        self._arrays: dict[str, Floats] = {}
-        for name, data in arrays.items():
-            array = as_floats(repr(name), data)
-            self._arrays[name] = np.frombuffer(array.tobytes(), np.float32).reshape(array.shape)
+        self._arrays = {
+            name: _sealed(as_floats(repr(name), data).copy()) for name, data in arrays.items()
+        }
+
+    @classmethod
+    def _adopt(cls: type[Kind], arrays: Mapping[str, Floats]) -> Kind:
+        """Takes over arrays that nothing else refers to, without copying them."""
+        result = cls({})
+        result._arrays = {name: _sealed(array) for name, array in arrays.items()}
+        return result
 
     def __getitem__(self, name: str) -> Floats:
         return self._arrays[name]

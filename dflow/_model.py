@@ -15,7 +15,7 @@ from dflow._errors import ShapeError
 
 
 class Params(Arrays):
-    """A model's parameters by name."""
+    """A model's parameters by name, known to be finite."""
 
 
 class Model:

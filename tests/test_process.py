@@ -27,6 +27,20 @@ def test_values_start_no_jvm(tmp_path):
     assert output == "True True 0 False\n"
 
 
+def test_a_java_collection_starts_no_python_one():
+    output = run_python("""
+        import gc, time, jpype
+        d.scope()
+        system, seen = jpype.JClass("java.lang.System"), []
+        gc.collect()
+        gc.callbacks.append(lambda phase, info: seen.append(info["generation"]))
+        system.gc()
+        time.sleep(0.5)
+        print(seen.count(2))
+    """)
+    assert output == "0\n"
+
+
 def test_a_running_jvm_is_joined():
     code = "print(d.predict(d.init(pipe(d.sequence(2), d.gru(3))), np.ones((1, 4, 2))).tolist())"
     assert run_python(HOST_JVM + code) == run_python(code)

@@ -83,6 +83,14 @@ def test_optimizers_over_batches_with_a_partial_last_one(scope, optimizer, rule,
     assert_same_weights(trained, by_hand(scope, PLAIN, batches, rule, clip_norm))
 
 
+def test_a_parameter_that_is_updated_by_several_threads(scope):
+    model = d.init(pipe(d.vector(300), d.dense(500), d.dense(2)))
+    x, optimizer = normal(RANDOM, 22, 300), d.adam(0.01, epsilon=1e-3, clip_norm=0.1)
+    options = {"loss": "cross_entropy", "optimizer": optimizer, "epochs": 2, "shuffle": False}
+    expected = by_hand(scope, model, [(x, Y)] * 2, adam_rule(0.01, epsilon=1e-3), 0.1)
+    assert_same_weights(d.fit(model, x, Y, **options, threads=3), expected)
+
+
 def test_schedules():
     def rates(schedule):
         return [pickle.loads(pickle.dumps(schedule))(updates) for updates in range(6)]

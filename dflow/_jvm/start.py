@@ -1,5 +1,6 @@
 """Starts the bundled JVM on first use, or joins one that is already up."""
 
+import contextlib
 import faulthandler
 import os
 import signal
@@ -79,6 +80,20 @@ def _start(jpype: Any) -> None:
         jpype.startJVM(*_FLAGS, f"-XX:ErrorFile={crash_log}", jvmpath=str(path), interrupt=False)
     except (OSError, RuntimeError, ValueError) as error:
         raise SetupError(f"The JVM at {path} did not start: {error}") from None
+    _uncouple_collectors(jpype)
+
+
+def _uncouple_collectors(jpype: Any) -> None:
+    """Stops JPype from following each Java collection with a full Python one.
+
+    That takes over 100 ms once PyTorch is imported, and dflow leaves no Java garbage in Python.
+    JPype has no setting for it, so this clears the private reference by which it watches Java.
+    """
+    with contextlib.suppress(jpype.JException, TypeError):  # Another JPype may be built otherwise.
+        queue = jpype.JClass("org.jpype.ref.JPypeReferenceQueue")
+        sentinel = queue.class_.getDeclaredField("sentinel")
+        sentinel.setAccessible(True)
+        sentinel.get(queue.getInstance()).clear()
 
 
 def _join(jpype: Any) -> None:

@@ -42,4 +42,4 @@ def blank_state(extents: Extents, rows: int) -> list[Floats]:
 
 
 def as_state(extents: Extents, arrays: list[Floats]) -> State:
-    return State(dict(zip(extents, arrays, strict=True)))
+    return State._adopt(dict(zip(extents, arrays, strict=True)))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dflow._arrays import Floats
-from dflow._errors import ShapeError, TrainingError
+from dflow._errors import TrainingError
 from dflow._jvm import bridge
-from dflow._model import Model
+from dflow._model import Model, Params
 from dflow._running.network import Network
 from dflow._running.state import blank_state
 from dflow._training import metrics
@@ -91,11 +91,10 @@ class Trainer:
         groups = [network._blank_parameters() for _ in range(1 + self._slot_count)]
         frame = [array for group in groups for array in group.values()]
         bridge.call_with("snapshot", frame, self._handle, self._slot_count)
-        try:
-            model, *slots = (Model(network._model.blueprint, group) for group in groups)
-        except ShapeError:
-            raise self._diverged("weight") from None
-        return model, tuple(slot.params for slot in slots)
+        if not all(np.isfinite(array).all() for array in frame):
+            raise self._diverged("weight")
+        params, *slots = map(Params._adopt, groups)
+        return Model(network._model.blueprint, params), tuple(slots)
 
     def _call(
         self, method: str, handle: Any, batch: Batch, outputs: list[Any], *options: float

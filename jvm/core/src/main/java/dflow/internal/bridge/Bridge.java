@@ -1,13 +1,13 @@
 package dflow.internal.bridge;
 
+import dflow.internal.backend.Loss;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Pullback;
-import dflow.internal.engine.Results;
 import dflow.internal.engine.Resource;
-import dflow.internal.backend.Loss;
+import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
 import dflow.internal.engine.Trainer;
 import dflow.internal.graph.Feed;

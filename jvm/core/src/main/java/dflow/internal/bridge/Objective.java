@@ -4,7 +4,6 @@ import dflow.internal.backend.Loss;
 import dflow.internal.engine.Target;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 
 /** The loss of each output and its share of the total, as Python describes them once. */
 public final class Objective {

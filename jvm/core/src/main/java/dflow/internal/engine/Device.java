@@ -40,7 +40,8 @@ public final class Device extends Resource {
       }
     }
     throw new SetupException(
-        "No backend for device '" + device + "' is on the class path. The CPU's is dflow-dnnl.", null);
+        "No backend for device '" + device + "' is on the class path. The CPU's is dflow-dnnl.",
+        null);
   }
 
   /** The backend's library and hardware. */

@@ -10,14 +10,17 @@ import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Tensor;
 import java.nio.FloatBuffer;
+import java.util.Arrays;
 import java.util.List;
 
 /** Sends each operation to a oneDNN primitive or, where there is none, to a loop. */
 final class DnnlKernels implements Kernels {
+  /** The values in one thread's share of a long loop. */
+  private static final int CHUNK = 1 << 16;
+
   private final Primitives primitives;
   private final OpenMp threads;
   private final Sweeper sweeper;
-  private final Tiles tiles = new Tiles();
 
   DnnlKernels(Primitives primitives, OpenMp threads) {
     this.primitives = primitives;
@@ -63,18 +66,18 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void scatter(Tensor source, int[] index, Tensor result) {
-    Rows.scatter(tiles, source, index, result);
+    Rows.scatter(source, index, result);
   }
 
   @Override
   public void maximum(Tensor source, int[] index, Tensor result) {
-    Rows.maximum(tiles, source, index, result);
+    Rows.maximum(source, index, result);
   }
 
   @Override
   public void maximumBackward(
       Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
-    Rows.maximumBackward(tiles, source, index, output, gradient, result);
+    Rows.maximumBackward(source, index, output, gradient, result);
   }
 
   @Override
@@ -97,12 +100,12 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result) {
-    Elementwise.combine(tiles, operation, left, right, result);
+    Elementwise.combine(operation, left, right, result);
   }
 
   @Override
   public void accumulate(Tensor source, Tensor result) {
-    Elementwise.accumulate(tiles, source, result);
+    Elementwise.accumulate(source, result);
   }
 
   @Override
@@ -118,17 +121,17 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void normalize(Tensor source, float epsilon, Tensor result) {
-    Normalization.forward(tiles, source, epsilon, result);
+    Normalization.forward(source, epsilon, result);
   }
 
   @Override
   public void normalizeBackward(Tensor source, float epsilon, Tensor gradient, Tensor result) {
-    Normalization.backward(tiles, source, epsilon, gradient, result);
+    Normalization.backward(source, epsilon, gradient, result);
   }
 
   @Override
   public void dropout(Tensor source, Mask mask, Tensor result) {
-    Elementwise.dropout(tiles, source, mask, result);
+    Elementwise.dropout(source, mask, result);
   }
 
   @Override
@@ -145,18 +148,37 @@ final class DnnlKernels implements Kernels {
   @Override
   public double loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
-    return Losses.run(tiles, loss, scores, targets, weights, scale, gradient);
+    return Losses.run(loss, scores, targets, weights, scale, gradient);
   }
 
   @Override
   public double sumOfSquares(Tensor source) {
-    return Elementwise.sumOfSquares(tiles, source);
+    double[] sums = new double[chunks(source)];
+    threads.forEach(
+        sums.length, number -> sums[number] = Elementwise.sumOfSquares(chunk(source, number)));
+    return Arrays.stream(sums).sum();
   }
 
   @Override
   public void update(
       Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
-    Updates.run(tiles, update, gradient, slots, parameter);
+    threads.forEach(
+        chunks(parameter),
+        number ->
+            Updates.run(
+                update,
+                chunk(gradient, number),
+                slots.stream().map(slot -> chunk(slot, number)).toList(),
+                chunk(parameter, number)));
+  }
+
+  /** The cuts do not depend on the number of threads, so neither does the result. */
+  private static int chunks(Tensor whole) {
+    return (whole.size() + CHUNK - 1) / CHUNK;
+  }
+
+  private static Tensor chunk(Tensor whole, int number) {
+    return whole.reshape(1).slice(number * CHUNK, Math.min(CHUNK, whole.size() - number * CHUNK));
   }
 
   @Override

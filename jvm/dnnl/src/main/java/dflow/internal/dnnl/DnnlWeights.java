@@ -129,10 +129,8 @@ final class DnnlWeights implements CellWeights {
 
   private void foldBiases() {
     Rows.clear(bias.tensor);
-    Tiles tiles = new Tiles();
     for (int half = 0; half < 2; half++) {
-      Rows.scatter(
-          tiles, parameters.get(2 + half).reshape(cell.width()), biasRows(half), bias.tensor);
+      Rows.scatter(parameters.get(2 + half).reshape(cell.width()), biasRows(half), bias.tensor);
     }
   }
 

@@ -9,7 +9,8 @@ import java.util.Arrays;
 final class Elementwise {
   private Elementwise() {}
 
-  static void combine(Tiles tiles, Arithmetic operation, Tensor left, Tensor right, Tensor result) {
+  static void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result) {
+    Tiles tiles = Tiles.mine();
     int width = result.width();
     int tileRows = Math.max(1, Tiles.SIZE / width);
     float[] operand = null;
@@ -47,10 +48,11 @@ final class Elementwise {
     return tile;
   }
 
-  static void accumulate(Tiles tiles, Tensor source, Tensor result) {
+  static void accumulate(Tensor source, Tensor result) {
+    Tiles tiles = Tiles.mine();
     int width = source.width();
     if (source.size() == result.size()) {
-      combine(tiles, Arithmetic.ADD, result, source, result);
+      combine(Arithmetic.ADD, result, source, result);
     } else if (result.width() == width) {
       float[] sum = tiles.row(0, result, 0);
       for (int row = 0; row < source.rows(); row++) {
@@ -67,7 +69,8 @@ final class Elementwise {
     }
   }
 
-  static double sumOfSquares(Tiles tiles, Tensor source) {
+  static double sumOfSquares(Tensor source) {
+    Tiles tiles = Tiles.mine();
     // Summing by position in the tile vectorises, where one running sum would not.
     int width = Math.min(Tiles.SIZE, source.size());
     float[] sums = tiles.zeros(0, width);
@@ -81,7 +84,8 @@ final class Elementwise {
     return sum(sums, width);
   }
 
-  static void dropout(Tiles tiles, Tensor source, Mask mask, Tensor result) {
+  static void dropout(Tensor source, Mask mask, Tensor result) {
+    Tiles tiles = Tiles.mine();
     int threshold = mask.threshold();
     float scale = 1f / (1f - mask.rate());
     for (int row = 0; row < source.rows(); row++) {

@@ -11,13 +11,8 @@ final class Losses {
   private Losses() {}
 
   static double run(
-      Tiles tiles,
-      Loss loss,
-      Tensor scores,
-      Tensor targets,
-      Tensor weights,
-      float scale,
-      Tensor gradient) {
+      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
+    Tiles tiles = Tiles.mine();
     if (loss.kind() == Loss.Kind.CROSS_ENTROPY) {
       return pickClasses(scores, targets, weights, scale, gradient);
     }

@@ -6,7 +6,8 @@ import dflow.internal.backend.Tensor;
 final class Normalization {
   private Normalization() {}
 
-  static void forward(Tiles tiles, Tensor source, float epsilon, Tensor result) {
+  static void forward(Tensor source, float epsilon, Tensor result) {
+    Tiles tiles = Tiles.mine();
     for (int row = 0; row < source.rows(); row++) {
       float[] values = tiles.row(0, source, row);
       normalize(values, source.width(), epsilon);
@@ -14,7 +15,8 @@ final class Normalization {
     }
   }
 
-  static void backward(Tiles tiles, Tensor source, float epsilon, Tensor gradient, Tensor result) {
+  static void backward(Tensor source, float epsilon, Tensor gradient, Tensor result) {
+    Tiles tiles = Tiles.mine();
     int width = source.width();
     for (int row = 0; row < source.rows(); row++) {
       float[] normal = tiles.row(0, source, row);

@@ -47,7 +47,8 @@ final class Rows {
     }
   }
 
-  static void scatter(Tiles tiles, Tensor source, int[] index, Tensor result) {
+  static void scatter(Tensor source, int[] index, Tensor result) {
+    Tiles tiles = Tiles.mine();
     for (int row = 0; row < index.length; row++) {
       if (index[row] >= 0) {
         float[] sum = tiles.row(0, result, index[row]);
@@ -57,7 +58,8 @@ final class Rows {
     }
   }
 
-  static void maximum(Tiles tiles, Tensor source, int[] index, Tensor result) {
+  static void maximum(Tensor source, int[] index, Tensor result) {
+    Tiles tiles = Tiles.mine();
     clear(result);
     boolean[] seen = new boolean[result.rows()];
     for (int row = 0; row < index.length; row++) {
@@ -74,7 +76,8 @@ final class Rows {
   }
 
   static void maximumBackward(
-      Tiles tiles, Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
+      Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
+    Tiles tiles = Tiles.mine();
     int width = source.width();
     boolean[] claimed = new boolean[output.size()];
     for (int row = 0; row < index.length; row++) {

@@ -11,7 +11,16 @@ final class Tiles {
   /** The values in a tile. Several tiles fit in the first-level cache. */
   static final int SIZE = 1024;
 
+  private static final ThreadLocal<Tiles> OWN = ThreadLocal.withInitial(Tiles::new);
+
   private final float[][] arrays = new float[4][SIZE];
+
+  private Tiles() {}
+
+  /** The calling thread's tiles. */
+  static Tiles mine() {
+    return OWN.get();
+  }
 
   /** Tile number {@code slot}, with room for {@code count} values and any contents. */
   float[] blank(int slot, int count) {

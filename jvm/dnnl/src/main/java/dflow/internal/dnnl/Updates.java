@@ -8,8 +8,8 @@ import java.util.List;
 final class Updates {
   private Updates() {}
 
-  static void run(
-      Tiles tiles, Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
+  static void run(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
+    Tiles tiles = Tiles.mine();
     Optimizer optimizer = update.optimizer();
     boolean adam = optimizer.kind() == Optimizer.Kind.ADAM;
     float clip = (float) update.gradientScale();
