@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -91,9 +92,14 @@ def _uncouple_collectors(jpype: Any) -> None:
     """
     with contextlib.suppress(jpype.JException, TypeError):  # Another JPype may be built otherwise.
         queue = jpype.JClass("org.jpype.ref.JPypeReferenceQueue")
-        sentinel = queue.class_.getDeclaredField("sentinel")
-        sentinel.setAccessible(True)
-        sentinel.get(queue.getInstance()).clear()
+        field = queue.class_.getDeclaredField("sentinel")
+        field.setAccessible(True)
+        for _ in range(100):
+            sentinel = field.get(queue.getInstance())
+            if not sentinel.refersTo(None):  # Otherwise JPype is about to replace it.
+                sentinel.clear()
+                return
+            time.sleep(0.005)
 
 
 def _join(jpype: Any) -> None:
