@@ -72,7 +72,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Block allocate(int size) {
-    return NativeMemory.allocate(size);
+    return HugePages.advise(NativeMemory.allocate(size));
   }
 
   @Override
