@@ -94,7 +94,8 @@ def test_memory_returns_after_500_models(start, random):
 def test_resident_memory_levels_off_over_2000_shapes():
     output = run_python("""
         import psutil
-        model = d.init(pipe(d.sequence(8), d.lstm(16), d.gru(8, reset="before"), d.dense(2, activation="tanh")))
+        layers = d.lstm(16), d.gru(8, reset="before"), d.dense(2, activation="tanh")
+        model = d.init(pipe(d.sequence(8), *layers))
         shapes = [(rows, steps) for rows in range(1, 41) for steps in range(1, 51)]
         with d.scope() as scope:
             network = scope.compile(model)
@@ -107,6 +108,22 @@ def test_resident_memory_levels_off_over_2000_shapes():
     (resident, native), (final_resident, final_native) = np.loadtxt(output.splitlines())
     assert final_resident - resident < 25
     assert final_native - native < 1
+
+
+def test_new_shapes_make_no_new_copies_of_the_weights():
+    cell = d.gru(200, reset="before")  # Its layouts do not depend on the batch size, on any CPU.
+    x, y = np.ones((40, 3, 100)), np.ones((40, 3, 200))
+    with d.scope() as scope:
+        network = scope.compile(d.init(cell(d.sequence(100))))
+
+        def held_after(batch_sizes):
+            for rows in batch_sizes:
+                network(x[:rows])
+                network.grad(x[:rows], y[:rows], loss="mse")
+            return d.memory()
+
+        warm = held_after([40, 40, 1, 2, 4, 8, 16])
+        assert held_after(range(1, 40)) - warm < 240_000  # one copy of the smaller matrix
 
 
 def test_threads_sharing_a_network_each_get_what_they_get_alone(random):
@@ -148,12 +165,12 @@ def test_closing_during_calls_is_safe(start):
 
 def test_threads_caps_the_threads_that_start():
     output = run_python("""
-        import psutil
+        from pathlib import Path
         model = d.init(d.lstm(256)(d.sequence(256)))
         for threads in (1, 6):
             d.predict(model, np.ones((64, 4, 256)), threads=threads)
-            names = [open(f"/proc/self/task/{each.id}/comm").read() for each in psutil.Process().threads()]
-            print(names.count(names[0]))
+            names = [task.read_text() for task in Path("/proc/self/task").glob("*/comm")]
+            print(names.count(Path("/proc/self/comm").read_text()))
     """)
     one, six = map(int, output.split())
     assert six - one == 5

@@ -50,7 +50,8 @@ class ModelTest {
   @Test
   void refusesANewerVersionAndACheckpoint() throws IOException {
     String newer =
-        Files.readString(MODEL, ISO_8859_1).replace("\"dflow.version\":\"1\"", "\"dflow.version\":\"2\"");
+        Files.readString(MODEL, ISO_8859_1)
+            .replace("\"dflow.version\":\"1\"", "\"dflow.version\":\"2\"");
     assertTrue(refusal(newer.getBytes(ISO_8859_1)).contains("Upgrade dflow"));
     byte[] checkpoint = Files.readAllBytes(FIXTURES.resolve("checkpoint-1.safetensors"));
     assertTrue(refusal(checkpoint).contains("checkpoint.model"));
@@ -59,7 +60,10 @@ class ModelTest {
   @Test
   void namesAMissingFileAndAMissingBackend() {
     Path absent = folder.resolve("absent");
-    assertTrue(assertThrows(DflowException.class, () -> Model.load(absent)).getMessage().contains("absent"));
+    assertTrue(
+        assertThrows(DflowException.class, () -> Model.load(absent))
+            .getMessage()
+            .contains("absent"));
     assertTrue(assertThrows(SetupException.class, Scope::cpu).getMessage().contains("dflow-dnnl"));
   }
 

@@ -77,6 +77,10 @@ final class DnnlWeights implements CellWeights {
       Primitives primitives, Primitive primitive, Arena spare, Tensor[] arguments) {
     for (Matrix matrix : matrices) {
       Layout wanted = primitive.layout(matrix.position);
+      if (!isGru() && wanted.equals(matrix.plain)) {
+        arguments[matrix.position] = parameters.get(matrix.parameter);
+        continue;
+      }
       Copy copy =
           matrix.copies.computeIfAbsent(
               wanted, layout -> new Copy(arena.allocate(layout.size(), 1)));

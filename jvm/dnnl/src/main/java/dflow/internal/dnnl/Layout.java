@@ -1,44 +1,66 @@
 package dflow.internal.dnnl;
 
-import static org.bytedeco.dnnl.global.dnnl.dnnl_format_kind_opaque;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_memory_desc_get_blob;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_memory_desc_get_size;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_memory_desc_query;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_query_format_kind;
-
 import dflow.internal.backend.Tensor;
 import java.util.Arrays;
+import java.util.stream.LongStream;
 import org.bytedeco.dnnl.dnnl_memory_desc;
+import org.bytedeco.dnnl.global.dnnl;
 import org.bytedeco.javacpp.IntPointer;
+import org.bytedeco.javacpp.LongPointer;
+import org.bytedeco.javacpp.PointerPointer;
 import org.bytedeco.javacpp.SizeTPointer;
 
-/** A memory descriptor as a plain value, which can be compared and needs no freeing. */
+/** A blocked memory descriptor as a plain value, which can be compared and needs no freeing. */
 final class Layout {
+  /** Recreates the descriptor. It holds uninitialised padding, so it cannot be compared. */
   private final byte[] blob;
-  private final int hash;
+
+  private final long[] signature;
   private final int size;
 
   Layout(dnnl_memory_desc descriptor) {
     try (SizeTPointer length = new SizeTPointer(1)) {
-      Handles.check(dnnl_memory_desc_get_blob((byte[]) null, length, descriptor), "a layout");
+      Handles.check(dnnl.dnnl_memory_desc_get_blob((byte[]) null, length, descriptor), "a layout");
       blob = new byte[(int) length.get()];
-      Handles.check(dnnl_memory_desc_get_blob(blob, length, descriptor), "a layout");
+      Handles.check(dnnl.dnnl_memory_desc_get_blob(blob, length, descriptor), "a layout");
     }
-    hash = Arrays.hashCode(blob);
     size = sizeOf(descriptor);
+    int axes = number(descriptor, dnnl.dnnl_query_ndims_s32);
+    int blocks = number(descriptor, dnnl.dnnl_query_inner_nblks_s32);
+    LongStream.Builder facts = LongStream.builder().add(axes).add(size);
+    add(facts, descriptor, dnnl.dnnl_query_dims, axes);
+    add(facts, descriptor, dnnl.dnnl_query_strides, axes);
+    add(facts, descriptor, dnnl.dnnl_query_inner_blks, blocks);
+    add(facts, descriptor, dnnl.dnnl_query_inner_idxs, blocks);
+    signature = facts.build().toArray();
   }
 
   /** How many floats hold the memory that a descriptor describes, padding included. */
   static int sizeOf(dnnl_memory_desc descriptor) {
-    return Tensor.checkSize(
-        (dnnl_memory_desc_get_size(descriptor) + Float.BYTES - 1) / Float.BYTES);
+    long bytes = dnnl.dnnl_memory_desc_get_size(descriptor);
+    return Tensor.checkSize((bytes + Float.BYTES - 1) / Float.BYTES);
   }
 
   /** Whether a descriptor is of a private format, which holds for one batch size only. */
   static boolean isOpaque(dnnl_memory_desc descriptor) {
-    try (IntPointer kind = new IntPointer(1)) {
-      Handles.check(dnnl_memory_desc_query(descriptor, dnnl_query_format_kind, kind), "a format");
-      return kind.get() == dnnl_format_kind_opaque;
+    return number(descriptor, dnnl.dnnl_query_format_kind) == dnnl.dnnl_format_kind_opaque;
+  }
+
+  private static int number(dnnl_memory_desc descriptor, int query) {
+    try (IntPointer answer = new IntPointer(1)) {
+      Handles.check(dnnl.dnnl_memory_desc_query(descriptor, query, answer), "a layout");
+      return answer.get();
+    }
+  }
+
+  private static void add(
+      LongStream.Builder facts, dnnl_memory_desc descriptor, int query, int count) {
+    try (PointerPointer<LongPointer> answer = new PointerPointer<>(1)) {
+      Handles.check(dnnl.dnnl_memory_desc_query(descriptor, query, answer), "a layout");
+      LongPointer values = new LongPointer(answer.get(0));
+      for (int index = 0; index < count; index++) {
+        facts.add(values.get(index));
+      }
     }
   }
 
@@ -52,11 +74,11 @@ final class Layout {
 
   @Override
   public boolean equals(Object other) {
-    return other instanceof Layout layout && Arrays.equals(blob, layout.blob);
+    return other instanceof Layout layout && Arrays.equals(signature, layout.signature);
   }
 
   @Override
   public int hashCode() {
-    return hash;
+    return Arrays.hashCode(signature);
   }
 }

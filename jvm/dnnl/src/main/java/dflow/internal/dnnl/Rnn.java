@@ -14,7 +14,14 @@ record Rnn(Cell cell, Phase phase, int steps, int rows) implements Recipe {
   enum Phase {
     INFERENCE,
     TRAINING,
-    BACKWARD
+    /** Adds to the weights' gradients. */
+    BACKWARD,
+    /** Overwrites the weights' gradients, which saves clearing them. */
+    FIRST_BACKWARD;
+
+    boolean backward() {
+      return this == BACKWARD || this == FIRST_BACKWARD;
+    }
   }
 
   // Positions among the arguments. Backward's gradients follow at GRADIENT plus these.
@@ -74,7 +81,7 @@ record Rnn(Cell cell, Phase phase, int steps, int rows) implements Recipe {
 
   @Override
   public int[] arguments() {
-    return phase == Phase.BACKWARD ? IDS : Arrays.copyOf(IDS, GRADIENT);
+    return phase.backward() ? IDS : Arrays.copyOf(IDS, GRADIENT);
   }
 
   @Override
@@ -86,8 +93,9 @@ record Rnn(Cell cell, Phase phase, int steps, int rows) implements Recipe {
     // Leaving the weights' format open is what selects the brgemm kernels.
     int any = dnnl.dnnl_format_tag_any;
     dnnl_memory_desc[] open = descriptors(make, any, any);
-    if (phase == Phase.BACKWARD) {
-      return backward(result, engine, attributes, open);
+    if (phase.backward()) {
+      return backward(
+          result, engine, attributes, descriptors(make, dnnl.dnnl_ldgoi, dnnl.dnnl_ldoi), open);
     }
     int status = forward(result, engine, attributes, open);
     if (status == dnnl.dnnl_success && choseOpaqueWeights(result)) {
@@ -159,33 +167,34 @@ record Rnn(Cell cell, Phase phase, int steps, int rows) implements Recipe {
     };
   }
 
-  /** Each gradient is described as its tensor is. */
+  /** {@code at} describes the tensors, and {@code by} their gradients. */
   private int backward(
       dnnl_primitive_desc result, dnnl_engine engine, dnnl_primitive_attr attributes,
-      dnnl_memory_desc[] at) {
+      dnnl_memory_desc[] at, dnnl_memory_desc[] by) {
     int kind = dnnl.dnnl_backward;
+    int flags = phase == Phase.FIRST_BACKWARD ? dnnl.dnnl_rnn_flags_diff_weights_overwrite : 0;
     int onward = dnnl.dnnl_unidirectional_left2right;
     return switch (cell.kind()) {
       case LSTM -> dnnl.dnnl_lstm_backward_primitive_desc_create(
           result, engine, kind, onward,
           at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9], at[10],
-          at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9], at[10],
-          0, null, attributes);
+          by[0], by[1], by[2], by[3], by[4], by[5], by[6], by[7], by[8], by[9], by[10],
+          flags, null, attributes);
       case GRU_AFTER -> dnnl.dnnl_lbr_gru_backward_primitive_desc_create(
           result, engine, kind, onward,
           at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          0, null, attributes);
+          by[0], by[1], by[3], by[4], by[7], by[8], by[9],
+          flags, null, attributes);
       case GRU_BEFORE -> dnnl.dnnl_gru_backward_primitive_desc_create(
           result, engine, kind, onward,
           at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          0, null, attributes);
+          by[0], by[1], by[3], by[4], by[7], by[8], by[9],
+          flags, null, attributes);
       case TANH, RELU, SIGMOID -> dnnl.dnnl_vanilla_rnn_backward_primitive_desc_create(
           result, engine, kind, activation(), onward,
           at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          0, cell.alpha(), 0f, null, attributes);
+          by[0], by[1], by[3], by[4], by[7], by[8], by[9],
+          flags, cell.alpha(), 0f, null, attributes);
     };
   }
   // spotless:on

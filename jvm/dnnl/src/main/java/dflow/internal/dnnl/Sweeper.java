@@ -78,13 +78,12 @@ final class Sweeper {
     for (int index = trace.pieces.size() - 1; index >= 0; index--) {
       Piece piece = trace.pieces.get(index);
       Run block = piece.block;
-      primitive =
-          primitives.get(new Rnn(weights.cell(), Rnn.Phase.BACKWARD, block.steps(), block.rows()));
-      if (arguments[GRADIENT + BIAS] == null) {
+      Rnn.Phase phase = primitive == null ? Rnn.Phase.FIRST_BACKWARD : Rnn.Phase.BACKWARD;
+      primitive = primitives.get(new Rnn(weights.cell(), phase, block.steps(), block.rows()));
+      if (phase == Rnn.Phase.FIRST_BACKWARD) {
         // Every block adds to the same weight gradients, whose layout depends on the cell alone.
         for (int position = GRADIENT + INPUT_WEIGHTS; position <= GRADIENT + BIAS; position++) {
           arguments[position] = arena.allocate(primitive.size(position), 1);
-          Rows.clear(arguments[position]);
         }
       }
       System.arraycopy(piece.arguments, 0, arguments, 0, GRADIENT);

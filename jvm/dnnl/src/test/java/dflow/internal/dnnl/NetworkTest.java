@@ -36,7 +36,8 @@ class NetworkTest {
 
   @BeforeEach
   void readCase() throws IOException {
-    Case stored = new Gson().fromJson(Files.readString(FIXTURES.resolve("model-1.json")), Case.class);
+    Case stored =
+        new Gson().fromJson(Files.readString(FIXTURES.resolve("model-1.json")), Case.class);
     inputs.put("words", Batch.tokens(stored.x.words));
     inputs.put("signal", Batch.sequences(stored.x.signal));
     inputs.put("site", Batch.vectors(stored.x.site));
@@ -88,7 +89,8 @@ class NetworkTest {
   private void assertRefused(Network network, String name, Batch batch, String fault) {
     Map<String, Batch> changed = new HashMap<>(inputs);
     changed.put(name, batch);
-    String message = assertThrows(ShapeException.class, () -> network.predict(changed)).getMessage();
+    String message =
+        assertThrows(ShapeException.class, () -> network.predict(changed)).getMessage();
     assertTrue(message.contains(fault), message);
   }
 
