@@ -103,8 +103,8 @@ def _digest(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:
             raise ValueError(f"It is damaged: {name!r} is not float32.")
         fields += [name.encode(), ",".join(map(str, tensor.shape)).encode(), tensor]
     digest = hashlib.sha256()
-    for field in map(memoryview, fields):
-        digest.update(field.nbytes.to_bytes(8, "little"))
+    for field in fields:
+        digest.update(memoryview(field).nbytes.to_bytes(8, "little"))
         digest.update(field)
     return digest.hexdigest()
 

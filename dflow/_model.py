@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -146,11 +146,8 @@ def _draw(seed: int, name: str, parameter: Parameter) -> Any:
     return np.full(parameter.shape, parameter.start == "ones", np.float32)
 
 
-Cuttable = TypeVar("Cuttable", Blueprint, Model)
-
-
 @checks.public
-def cut(network: Cuttable, name: str) -> Cuttable:
+def cut(network: Blueprint | Model, name: str) -> Any:
     """The part of a blueprint or model that computes the named layer, with its names unchanged.
 
     >>> model = d.init(pipe(d.sequence(3), d.lstm(8), d.abbreviate(), d.dense(2)))

@@ -47,7 +47,7 @@ def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
     """Calls a method whose first arguments are a table of contiguous arrays."""
     table = (ctypes.c_int64 * (2 * len(frame)))()
     for position, array in enumerate(frame):
-        entry = (0, -1) if array is None else (array.ctypes.data, array.nbytes)
+        entry: list[Any] = [0, -1] if array is None else [array.ctypes.data, array.nbytes]
         table[2 * position : 2 * position + 2] = entry
     return call(name, ctypes.addressof(table), len(frame), *arguments)
 

@@ -81,8 +81,8 @@ class Trainer:
         figures = self._losses("validation_", total)
         if not math.isfinite(figures["validation_loss"]):
             raise self._diverged("validation loss")
-        for tally, (output, metric) in zip(tallies.tolist(), wanted, strict=True):
-            figures[f"validation_{self._prefix(output)}{metric}"] = metrics.conclude(metric, *tally)
+        for pair, (output, metric) in zip(tallies.tolist(), wanted, strict=True):
+            figures[f"validation_{self._prefix(output)}{metric}"] = metrics.conclude(metric, *pair)
         return figures
 
     def snapshot(self) -> tuple[Model, tuple[Mapping[str, Floats], ...]]:
