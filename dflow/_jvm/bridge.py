@@ -24,11 +24,15 @@ _ERRORS: dict[str, type[Error]] = {
 
 @functools.cache
 def _method(name: str) -> Any:
-    return getattr(start.connect().JClass("dflow.internal.bridge.Bridge"), name)
+    owner, _, method = name.rpartition(".")
+    return getattr(start.connect().JClass(f"dflow.internal.{owner or 'bridge.Bridge'}"), method)
 
 
 def call(name: str, *arguments: Any) -> Any:
-    """Calls a method of the bridge. No Java exception gets past here."""
+    """Calls a static method: Bridge's by its name, another by its path under dflow.internal.
+
+    No Java exception gets past here.
+    """
     jpype = start.connect()
     try:
         return _method(name)(*arguments)

@@ -2,12 +2,17 @@ package dflow;
 
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.engine.Device;
+import dflow.internal.engine.Scopes;
 
 /**
  * The owner of native memory. Closing it waits for running calls, then frees everything that was
  * made in it, newest first.
  */
 public final class Scope implements AutoCloseable {
+  static {
+    Scopes.register(scope -> scope.device);
+  }
+
   private final Device device;
 
   private Scope(Device device) {

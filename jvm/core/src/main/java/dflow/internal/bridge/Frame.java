@@ -14,15 +14,16 @@ import java.util.List;
  * address and its size in bytes, with size -1 for an absent one. Python keeps them all alive until
  * the call returns.
  */
-final class Frame {
+public final class Frame {
   private final LongBuffer table;
 
-  Frame(long address, int count) {
+  /** The frame whose table has {@code count} pairs. */
+  public Frame(long address, int count) {
     table = NativeMemory.view(address, 2L * count * Long.BYTES).asLongBuffer();
   }
 
   /** The next array, or null if it is absent. */
-  ByteBuffer next() {
+  public ByteBuffer next() {
     long address = table.get();
     long bytes = table.get();
     if (bytes < 0) {
@@ -32,12 +33,14 @@ final class Frame {
     return NativeMemory.view(address, bytes);
   }
 
-  FloatBuffer floats() {
+  /** The next array as floats, or null if it is absent. */
+  public FloatBuffer floats() {
     ByteBuffer bytes = next();
     return bytes == null ? null : bytes.asFloatBuffer();
   }
 
-  List<FloatBuffer> floats(int count) {
+  /** The next {@code count} arrays. */
+  public List<FloatBuffer> floats(int count) {
     List<FloatBuffer> arrays = new ArrayList<>(count);
     for (int index = 0; index < count; index++) {
       arrays.add(floats());
@@ -55,7 +58,7 @@ final class Frame {
   }
 
   /** A copy of the next array. */
-  int[] ints() {
+  public int[] ints() {
     IntBuffer source = next().asIntBuffer();
     int[] values = new int[source.limit()];
     source.get(values);

@@ -55,7 +55,8 @@ public final class Device extends Resource {
     return adopt(executable, () -> executable.load(parameters));
   }
 
-  Backend backend() {
+  /** The backend, for as long as this is open. */
+  public Backend backend() {
     return backend;
   }
 
@@ -89,7 +90,7 @@ public final class Device extends Resource {
   }
 
   @Override
-  void release() {
+  protected void release() {
     for (Lane lane : idle) {
       lane.arena().close();
       lane.kernels().close();

@@ -103,7 +103,7 @@ public final class Executable extends Resource {
   }
 
   @Override
-  void release() {
+  protected void release() {
     weights.cells().forEach(CellWeights::close);
     arena.close();
   }

@@ -49,7 +49,7 @@ public final class Pullback extends Resource {
   }
 
   @Override
-  void release() {
+  protected void release() {
     results = null;
     arena.close();
   }

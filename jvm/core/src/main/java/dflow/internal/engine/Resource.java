@@ -22,15 +22,16 @@ public abstract class Resource implements AutoCloseable {
   private volatile Resource owner;
   private boolean closed;
 
-  Resource(String closedMessage) {
+  /** An open node with no owner yet. The message is for whoever uses it after closing. */
+  protected Resource(String closedMessage) {
     this.closedMessage = closedMessage;
   }
 
   /** Frees this node's own memory. */
-  abstract void release();
+  protected abstract void release();
 
   /** Runs an action, during which this cannot close. */
-  final <T> T whileOpen(Supplier<T> action) {
+  public final <T> T whileOpen(Supplier<T> action) {
     lock.readLock().lock();
     try {
       if (closed) {
@@ -43,12 +44,12 @@ public abstract class Resource implements AutoCloseable {
   }
 
   /** Does work in one of the device's lanes, during which this cannot close. */
-  final void call(Device device, Consumer<Lane> work) {
+  public final void call(Device device, Consumer<Lane> work) {
     whileOpen(() -> device.inLane(work));
   }
 
   /** Takes over an empty child and has it filled. If that fails, frees whatever it got. */
-  final <T extends Resource> T adopt(T child, Runnable fill) {
+  public final <T extends Resource> T adopt(T child, Runnable fill) {
     Resource adopted = child;
     return whileOpen(
         () -> {

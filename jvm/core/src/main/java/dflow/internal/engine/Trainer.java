@@ -117,7 +117,7 @@ public final class Trainer extends Resource {
   }
 
   @Override
-  void release() {
+  protected void release() {
     arena.close();
   }
 }

@@ -14,7 +14,7 @@ class ResourceTest {
   private Resource named(String name) {
     return new Resource(name + " is closed") {
       @Override
-      void release() {
+      protected void release() {
         released.add(name);
       }
     };
