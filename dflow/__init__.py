@@ -18,6 +18,7 @@ from dflow._layers.convolution import conv1d
 from dflow._layers.inputs import category, sequence, tokens, vector
 from dflow._layers.joins import add, concat, multiply, outputs, subtract
 from dflow._layers.recurrent import final_state, gru, lstm, rnn
+from dflow._layers.scan import scan
 from dflow._layers.stepwise import (
     activation,
     affine,
@@ -30,6 +31,7 @@ from dflow._layers.stepwise import (
 )
 from dflow._layers.time import abbreviate, pool, repeat, reverse
 from dflow._model import Model, cut, init
+from dflow._running.explanation import Explanation
 from dflow._running.network import Network
 from dflow._running.predict import classify, predict
 from dflow._running.pullback import Gradients, Pullback
@@ -46,6 +48,7 @@ __all__ = [
     "Checkpoint",
     "ClosedError",
     "Error",
+    "Explanation",
     "FileError",
     "FormatError",
     "Gradients",
@@ -100,6 +103,7 @@ __all__ = [
     "reverse",
     "rnn",
     "save",
+    "scan",
     "scope",
     "sequence",
     "sgd",

@@ -78,11 +78,11 @@ def kept(seed, update, node, row, step, units, rate):
 class Row:
     """One row's passage through a network. Sequences are [time, width], vectors [width]."""
 
-    def __init__(self, blueprint, params, inputs, state, row=0, noise=None):
+    def __init__(self, nodes, params, inputs, state, row=0, noise=None, step=0, path="{}"):
         self.params, self.first, self.last = params, state, {}
-        self.row, self.noise = row, noise
+        self.row, self.noise, self.step, self.path = row, noise, step, path
         self.values, self.backward = {}, {}
-        for node in json.loads(blueprint.to_json())["nodes"]:
+        for node in nodes:
             self.node, self.name, self.options = node, node["name"], node["options"]
             arguments = [self.values[name] for name in node["inputs"]]
             if not arguments:
@@ -108,8 +108,8 @@ class Row:
     def mask(self, name, shape, rate):
         if self.noise is None:
             return np.ones(shape, bool)
-        steps = range(math.prod(shape[:-1]))
-        masks = [kept(*self.noise, name, self.row, step, shape[-1], rate) for step in steps]
+        steps, name = self.step + np.arange(math.prod(shape[:-1])), self.path.format(name)
+        masks = [kept(*self.noise, name, self.row, step, shape[-1], rate) for step in steps.tolist()]
         return np.array(masks, bool).reshape(shape)
 
     def drop(self, name, x, rate):
@@ -131,7 +131,7 @@ class Row:
         for key, width in widths.items():
             start = np.zeros((options["layers"] * len(sides), width))
             if encoder is not None:
-                start = self.last[f"{self.node['inputs'][1]}.{key}"]
+                start = self.last.get(f"{self.node['inputs'][1]}.{key}", start)
             first.append(self.first.get(f"{self.name}.{key}", start))
         last = []
         for layer in range(options["layers"]):
@@ -151,12 +151,49 @@ class Row:
                     y[step] = state[0]
                 results.append(y)
                 last.append(state)
-            x = sum(results) if options["direction"] == "sum" else np.hstack(results)
+            x = self.merge(results, sides)
         for key, entry in zip(widths, zip(*last, strict=True), strict=True):
             self.last[f"{self.name}.{key}"] = np.array(entry)
-        if options["direction"] != "sum":
-            self.backward[self.name] = np.repeat(np.array(sides) < 0, widths["h"])
         return x
+
+    def scan(self, x, *others):
+        options, owner = self.options, self.node.get("shares", self.name) + "."
+        encoder = self.node["inputs"][1] if options["initial"] else None
+        outer = {f"outer.{at}": value for at, value in enumerate(others[options["initial"] :])}
+        sides = {"forward": [1], "backward": [-1]}.get(options["direction"], [1, -1])
+        results, last = [], []
+        for side, order in enumerate(sides):
+            suffix = "_reverse" * side
+            params = {
+                name.removeprefix(owner).removesuffix(suffix): value
+                for name, value in self.params.items()
+                if name.startswith(owner) and name.endswith(suffix)
+            }
+
+            def step(x, state, time, params=params, suffix=suffix):
+                inputs = {"x": x, **outer, **{f"state.{key}": state[key] for key in state}}
+                place = (self.row, self.noise, time, f"{self.name}.{{}}{suffix}")
+                out = Row(options["step"]["nodes"], params, inputs, {}, *place).output
+                return out["y"], {key: out[f"next.{key}"] for key in state}
+
+            state = {}
+            for key, width in options["state"].items():
+                start = self.last.get(f"{encoder}.{key}", np.zeros((2, width)))
+                state[key] = self.first.get(f"{self.name}.{key}", start)[side]
+            y = np.zeros((len(x), len(step(x.sum(0), state, 0)[0])))
+            for time, position in enumerate(range(len(x))[::order]):
+                y[position], state = step(x[position], state, time)
+            results.append(y)
+            last.append(state)
+        for key in options["state"]:
+            self.last[f"{self.name}.{key}"] = np.array([state[key] for state in last])
+        return self.merge(results, sides)
+
+    def merge(self, results, sides):
+        if self.options["direction"] == "sum":
+            return sum(results)
+        self.backward[self.name] = np.repeat(np.array(sides) < 0, results[0].shape[1])
+        return np.hstack(results)
 
     def conv1d(self, x):
         kernel, stride, dilation = (self.options[key] for key in ("kernel", "stride", "dilation"))
@@ -247,7 +284,7 @@ def run(blueprint, params, x, state=None, noise=None):
     """Each row's output, and the last state. `x` is a dict of lists; `noise` is (seed, update)."""
     rows = [
         Row(
-            blueprint,
+            json.loads(blueprint.to_json())["nodes"],
             params,
             {name: data[row] for name, data in x.items()},
             {name: np.float64(entry[:, row]) for name, entry in (state or {}).items()},

@@ -124,7 +124,7 @@ TIED = d.shared(d.dense(4))
         (lambda: pipe(X, d.dense(2, name="a"), d.gru(2, name="a")), "'a' is used twice"),
         (lambda: d.concat(X, d.sequence(3)), "'x' is used twice.*own name"),
         (lambda: d.dense(2)(d.outputs(a=X)), "outputs"),
-        (lambda: d.final_state(d.dense(2)(X)), "ends in lstm, gru or rnn"),
+        (lambda: d.final_state(d.dense(2)(X)), "ends in a recurrent layer"),
         (
             lambda: d.gru(4, initial=d.final_state(d.gru(5)(X)))(X),
             r"\[1, batch, 4\].*\[1, batch, 5\]",

@@ -41,6 +41,7 @@ class Graph:
         # The name that each node's parameters go under.
         self.owners: dict[Node, str] = {}
         self._resolve_names()
+        self._check_inner_ties()
         self.inputs = {self.names[node]: node for node in self.nodes if not node.inputs}
         self.named_outputs = root.kind == "outputs"
         self.outputs: dict[str, Node] = (
@@ -63,6 +64,16 @@ class Graph:
             self.names[node] = name
             owner = tie_owners.setdefault(tie, tie.name or name) if tie else name
             self.owners[node] = owner if node.outline.parameters else name
+
+    def _check_inner_ties(self) -> None:
+        homes = {node.tie: "" for node in self.nodes}
+        for node in self.nodes:
+            owner = self.owners[node]
+            if any(homes.setdefault(tie, owner) != owner for tie in node.outline.inner_ties):
+                raise ShapeError(
+                    f"A shared layer is used both inside the step of {self.names[node]!r} and "
+                    "outside it, where its parameters cannot reach. Share the whole scan instead."
+                )
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

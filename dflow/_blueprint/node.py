@@ -41,6 +41,8 @@ class Outline:
     lengths: Callable[[Any], Any] | None = None
     # Why the layer cannot take a sequence a piece at a time, if it cannot.
     needs_whole: str | None = None
+    # The ties of the layers inside a scan's step.
+    inner_ties: frozenset[Tie] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

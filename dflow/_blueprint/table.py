@@ -1,6 +1,7 @@
 """A graph as text."""
 
 import math
+from collections.abc import Sequence
 
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node
@@ -12,6 +13,7 @@ _USUAL = {
     "direction": "forward",
     "dropout": 0.0,
     "epsilon": 1e-5,
+    "initial": False,
     "layers": 1,
     "peephole": False,
     "reset": "after",
@@ -24,6 +26,8 @@ def describe_call(kind: str, options: dict[str, object]) -> str:
     """A layer as it might have been written, with long lists cut short."""
 
     def show(key: str, value: object) -> str:
+        if key == "step":
+            return "step"
         if isinstance(value, tuple):
             return f"{key}=<{len(value)}>" if len(value) > 3 else f"{key}={list(value)}"
         return repr(value) if key in ("width", "kind") else f"{key}={value!r}"
@@ -38,13 +42,16 @@ def tabulate(graph: Graph) -> str:
     """One line for each node, then the number of parameters."""
     rows = [("name", "layer", "from", "output", "parameters")]
     rows += [_row(graph, node) for node in graph.nodes]
-    widths = [max(len(row[column]) for row in rows) for column in range(5)]
-    lines = [
-        "  ".join([*map(str.ljust, row[:4], widths), row[4].rjust(widths[4])]).rstrip()
-        for row in rows
-    ]
     total = sum(math.prod(parameter.shape) for parameter in graph.parameters.values())
-    return "\n".join([*lines, f"{total:,} parameters"])
+    return "\n".join([*align(rows, numbers=1), f"{total:,} parameters"])
+
+
+def align(rows: Sequence[Sequence[str]], numbers: int) -> list[str]:
+    """Rows as lines of columns, the last `numbers` of them set to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = "<" * (len(widths) - numbers) + ">" * numbers
+    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
 
 
 def _row(graph: Graph, node: Node) -> tuple[str, str, str, str, str]:

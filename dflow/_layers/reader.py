@@ -9,7 +9,7 @@ from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.graph import MAX_NODES
 from dflow._blueprint.node import Tie
 from dflow._errors import FormatError
-from dflow._layers import convolution, inputs, joins, recurrent, stepwise, time
+from dflow._layers import convolution, inputs, joins, recurrent, scan, stepwise, time
 
 
 def _by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
@@ -68,6 +68,8 @@ def _build(entry: dict[str, Any], arguments: list[Blueprint]) -> Blueprint:
     result: Blueprint
     if kind == "outputs":
         result = joins.outputs(**dict(zip(options["names"], arguments, strict=True)))
+    elif kind == "scan":
+        result = scan.restore(options, read_blueprint(json.dumps(options["step"])), arguments)
     elif kind in _JOINS:
         result = _JOINS[kind](*arguments, **options)
     elif kind in _INPUTS:

@@ -12,6 +12,7 @@ from dflow._blueprint.table import describe_call
 from dflow._errors import OptionError, ShapeError
 
 GATES = {"lstm": 4, "gru": 3, "rnn": 1}
+RECURRENT = (*GATES, "scan")
 DIRECTIONS = {"forward": 1, "backward": 1, "both": 2, "sum": 2}
 MAX_LAYERS = 1000
 
@@ -34,9 +35,9 @@ def final_state(encoder: Blueprint) -> FinalState:
     >>> decoder = pipe(d.sequence(2, name="future"), d.gru(8, initial=d.final_state(encoder)))
     """
     node = single(encoder, "final_state")
-    if node.kind not in GATES:
+    if node.kind not in RECURRENT:
         raise ShapeError(
-            f"final_state expects a blueprint that ends in lstm, gru or rnn, got {node.kind}. "
+            f"final_state expects a blueprint that ends in a recurrent layer, got {node.kind}. "
             "Pass the blueprint as it is right after the recurrent layer."
         )
     return FinalState(encoder)
@@ -140,8 +141,7 @@ def _stack(
         "dropout": checks.fraction(f"{kind}: dropout", dropout),
         "direction": checks.choice(f"{kind}: direction", direction, DIRECTIONS),
     }
-    if initial is not None:
-        checks.instance(f"{kind}: initial", initial, FinalState, "Write final_state(encoder).")
+    check_initial(kind, initial)
     return Layer(describe_call(kind, options), partial(_apply, kind, options, initial), name)
 
 
@@ -158,11 +158,11 @@ def _apply(
     need_sequence(subject, inputs[0].shape)
     outline = _outline(kind, inputs[0].shape.width, options, initial is not None)
     if initial is not None:
-        inputs.append(_matching(subject, outline, initial._source._node))
+        inputs.append(started(subject, outline, initial._source._node))
     return attach(kind, options, inputs, outline, name)
 
 
-def _outline(kind: str, input_width: int, options: dict[str, Any], started: bool) -> Outline:
+def _outline(kind: str, input_width: int, options: dict[str, Any], initial: bool) -> Outline:
     width, direction = options["width"], options["direction"]
     hidden = options.get("projection") or width
     output_width = hidden * (2 if direction == "both" else 1)
@@ -182,20 +182,29 @@ def _outline(kind: str, input_width: int, options: dict[str, Any], started: bool
                 parameters[f"{part}_l{layer}{side}"] = Parameter(shape, fan=width)
     depth = options["layers"] * DIRECTIONS[direction]
     state = {"h": (depth, hidden), **({"c": (depth, width)} if kind == "lstm" else {})}
-    needs_whole = None
-    if direction != "forward":
-        needs_whole = "runs backward in time"
-    elif started:
-        needs_whole = "starts from another layer's last state"
+    needs_whole = reason_for_whole(direction, initial)
     return Outline(Shape(True, output_width), parameters, state, needs_whole=needs_whole)
 
 
-def _matching(subject: str, outline: Outline, encoder: Node) -> Node:
+def check_initial(kind: str, initial: object) -> None:
+    if initial is not None:
+        checks.instance(f"{kind}: initial", initial, FinalState, "Write final_state(encoder).")
+
+
+def reason_for_whole(direction: str, initial: bool) -> str | None:
+    if direction != "forward":
+        return "runs backward in time"
+    return "starts from another layer's last state" if initial else None
+
+
+def started(subject: str, outline: Outline, encoder: Node) -> Node:
+    """The encoder, if each entry of its state has a place in the outline's."""
+
     def describe(each: Outline) -> str:
         entries = each.state.items()
         return " and ".join(f"{key} [{depth}, batch, {width}]" for key, (depth, width) in entries)
 
-    if encoder.outline.state != outline.state:
+    if encoder.kind not in RECURRENT or not encoder.outline.state.items() <= outline.state.items():
         raise ShapeError(
             f"{subject} expects an initial state {describe(outline)}, but the {encoder.kind} "
             f"leaves {describe(encoder.outline)}. "

@@ -1,5 +1,6 @@
 """A model compiled in a scope."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -12,6 +13,7 @@ from dflow._data.targets import read_targets
 from dflow._errors import OptionError
 from dflow._jvm import bridge
 from dflow._model import Model
+from dflow._running.explanation import Execution, Explanation
 from dflow._running.pullback import Pullback
 from dflow._running.state import State, as_state, blank_state, read_state
 from dflow._training.objective import Objective
@@ -117,6 +119,19 @@ class Network:
         """
         feed, y, last, handle = self._forward("linearize", x, lengths, state, _seed(seed))
         return y, last, Pullback(self, handle, feed, named_inputs=isinstance(x, Mapping))
+
+    @checks.public
+    def explain(self, x: Any, lengths: Any = None) -> Explanation:
+        """For each layer: which primitive, implementation and layout ran on `x`, and for how long.
+
+        >>> with d.scope() as scope:
+        ...     net = scope.compile(d.init(pipe(d.sequence(3), d.lstm(8))))
+        ...     "lstm" in [each.primitive for each in net.explain(np.ones((2, 5, 3)))]
+        True
+        """
+        feed = self._reader.read(x, lengths)
+        text = bridge.call_with("explain", [*feed.frame(), *self._no_state], self._handle, feed.rows)
+        return Explanation(Execution(**fields) for fields in json.loads(str(text)))
 
     def close(self) -> None:
         """Frees the weights before the scope does. Dropping the network does the same."""

@@ -182,6 +182,8 @@ def _labelled(model: Model, found: Mapping[str, list[str]]) -> Model:
 
 def _frozen_parameters(graph: Graph, frozen: object) -> set[str]:
     members = {name: {name} for name in graph.parameters}
+    for name in graph.parameters:  # This finds the layers inside a scan.
+        members.setdefault(name.rpartition(".")[0], set()).add(name)
     for node in graph.nodes:
         if node.outline.parameters:
             names = {f"{graph.owners[node]}.{suffix}" for suffix in node.outline.parameters}

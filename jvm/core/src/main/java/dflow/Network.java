@@ -46,6 +46,11 @@ public final class Network implements AutoCloseable {
     return Collections.unmodifiableMap(outputs);
   }
 
+  /** Runs the inputs, and says what each layer ran on and how long that took. */
+  public List<Execution> explain(Map<String, Batch> inputs) {
+    return executable.explain(feed(inputs));
+  }
+
   /** Frees the weights before the scope does. Closing twice is harmless. */
   @Override
   public void close() {

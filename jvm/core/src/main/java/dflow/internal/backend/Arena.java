@@ -10,10 +10,14 @@ public final class Arena implements AutoCloseable {
 
   private static final int SMALLEST_BLOCK = 1 << 14;
 
+  /** A point in an arena's use. */
+  public record Mark(Block block, int used, long handedOut) {}
+
   private final Backend backend;
   private final List<Block> blocks = new ArrayList<>();
   private Block current;
   private int used;
+  private long handedOut;
 
   /** An arena that holds nothing yet. */
   public Arena(Backend backend) {
@@ -29,12 +33,27 @@ public final class Arena implements AutoCloseable {
     }
     Tensor tensor = new Tensor(current, used, (int) rows, width);
     used += padded;
+    handedOut += padded;
     return tensor;
   }
 
   /** An uninitialised tensor of the same shape as {@code model}. */
   public Tensor like(Tensor model) {
     return allocate(model.rows(), model.width());
+  }
+
+  /** The present point, to {@link #rewind} to. */
+  public Mark mark() {
+    return new Mark(current, used, handedOut);
+  }
+
+  /** Forgets the tensors made since the mark. The same requests will then need no new block. */
+  public void rewind(Mark mark) {
+    if (current == mark.block) {
+      used = mark.used;
+    } else {
+      grow((int) Math.min(handedOut - mark.handedOut, Tensor.MAX_SIZE));
+    }
   }
 
   /** Forgets every tensor, and keeps one block big enough to hold them all next time. */

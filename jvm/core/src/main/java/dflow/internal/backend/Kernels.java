@@ -9,6 +9,15 @@ import java.util.List;
  * uses an instance at a time, between {@link #begin} and {@link #end}.
  */
 public interface Kernels extends AutoCloseable {
+  /** Hears of each primitive that the backend's library runs. */
+  interface Listener {
+    /** Reports one run, which took some time. */
+    void ran(String primitive, String implementation, String layout, long nanos);
+  }
+
+  /** Sets the listener, or removes it for null. */
+  void listen(Listener listener);
+
   /** Readies the calling thread. */
   void begin();
 

@@ -1,5 +1,6 @@
 package dflow.internal.bridge;
 
+import com.google.gson.Gson;
 import dflow.internal.backend.Loss;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Optimizer;
@@ -88,6 +89,12 @@ public final class Bridge {
     Frame frame = new Frame(address, count);
     Program program = executable.program();
     executable.run(feed(frame, program, rows, -1, 0), results -> read(frame, program, results));
+  }
+
+  /** Frame: feed. Gives a JSON list with the fields of each {@link dflow.Execution}. */
+  public static String explain(long address, int count, Executable executable, int rows) {
+    Feed feed = feed(new Frame(address, count), executable.program(), rows, -1, 0);
+    return new Gson().toJson(executable.explain(feed));
   }
 
   /** Frame: feed, targets, scores, results. */

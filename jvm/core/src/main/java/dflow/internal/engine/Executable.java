@@ -1,5 +1,6 @@
 package dflow.internal.engine;
 
+import dflow.Execution;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Lane;
@@ -69,6 +70,24 @@ public final class Executable extends Resource {
     call(
         device,
         lane -> reader.accept(new Results(forward(feed, Tracking.NOTHING, new Tape(lane, false)))));
+  }
+
+  /** What each layer runs on, timed on a second pass so that making primitives does not count. */
+  public List<Execution> explain(Feed feed) {
+    run(feed, results -> {});
+    Profile profile = new Profile();
+    call(
+        device,
+        lane -> {
+          Tape tape = new Tape(new Lane(profile.watch(lane.kernels()), lane.arena()), false);
+          lane.kernels().listen(profile);
+          try {
+            new Pass(program, weights, feed, Tracking.NOTHING, tape, profile::enter);
+          } finally {
+            lane.kernels().listen(null);
+          }
+        });
+    return profile.executions();
   }
 
   /** Runs forward and scores the outputs, then runs backward if any parameter is tracked. */

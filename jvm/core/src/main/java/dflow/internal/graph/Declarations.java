@@ -17,7 +17,7 @@ final class Declarations {
   private final Map<String, Integer> parameterPositions = new HashMap<>();
 
   int parameter(Node node, String suffix, List<Integer> shape) {
-    Parameter parameter = new Parameter(node.owner() + "." + suffix, shape);
+    Parameter parameter = new Parameter(node.owner() + "." + suffix + node.suffix(), shape);
     node.require(parameter.size() > 0, "has an empty parameter");
     int position = parameterPositions.computeIfAbsent(parameter.name(), name -> parameters.size());
     if (position == parameters.size()) {
@@ -33,12 +33,19 @@ final class Declarations {
     return states.size() - 1;
   }
 
-  /** The position of an earlier layer's state entry that is shaped like entry {@code like}. */
-  int matchingState(Node node, String name, int like) {
-    int position =
-        states.indexOf(new StateEntry(name, states.get(like).depth(), states.get(like).width()));
-    node.require(position >= 0, "starts from a state of another shape");
-    return position;
+  /** A recurrent node's state entry, which starts from the encoder's of that key if there is one. */
+  Stack.Entry entry(Node node, String key, int depth, int width, String encoder) {
+    node.require(width > 0, "has an empty state");
+    int initial = -1;
+    for (int position = 0; encoder != null && position < states.size(); position++) {
+      StateEntry source = states.get(position);
+      if (source.name().equals(encoder + "." + key)) {
+        boolean fits = source.depth() == depth && source.width() == width;
+        node.require(fits, "starts from a state of another shape");
+        initial = position;
+      }
+    }
+    return new Stack.Entry(state(node, key, depth, width), initial);
   }
 
   int cell(Node node, Cell cell, String suffix) {

@@ -14,7 +14,8 @@ final class Lowering {
       node.require(shape.ids() == node.kind().equals("embedding"), "confuses ids and numbers");
     }
     return switch (node.kind()) {
-      case "lstm", "gru", "rnn" -> RecurrentStack.lower(node, first, declarations);
+      case "lstm", "gru", "rnn" -> FusedCells.lower(node, first, declarations);
+      case "scan" -> Scan.lower(node, shapes, declarations);
       case "conv1d" -> Convolution.lower(node, first, declarations);
       case "dense" -> StepLayers.dense(node, first, declarations);
       case "embedding" -> StepLayers.embedding(node, first, declarations);

@@ -10,8 +10,9 @@ import java.util.Locale;
  * One entry of a blueprint's JSON.
  *
  * @param owner the name that its parameters go under: its own, unless it shares another layer's
+ * @param suffix what ends the names of its parameters
  */
-record Node(String name, String kind, List<String> inputs, String owner, JsonObject options) {
+record Node(String name, String kind, List<String> inputs, String owner, String suffix, JsonObject options) {
   static Node parse(JsonObject json) {
     String name = json.get("name").getAsString();
     return new Node(
@@ -19,7 +20,14 @@ record Node(String name, String kind, List<String> inputs, String owner, JsonObj
         json.get("kind").getAsString(),
         strings(json.get("inputs")),
         json.has("shares") ? json.get("shares").getAsString() : name,
+        "",
         json.getAsJsonObject("options"));
+  }
+
+  /** This node of a step, as part of one direction of a scan. */
+  Node within(Node scan, String direction) {
+    String inner = scan.name + "." + name + direction;
+    return new Node(inner, kind, inputs, scan.owner + "." + owner, direction, options);
   }
 
   private static List<String> strings(JsonElement array) {

@@ -2,24 +2,19 @@ package dflow.internal.graph;
 
 import dflow.internal.backend.Mask;
 import dflow.internal.tape.Packing;
-import java.util.Arrays;
+import java.util.function.IntUnaryOperator;
 
 /** The source of one update's dropout masks. A mask depends on nothing but its coordinates. */
 public record Noise(long seed, long update) {
-  /** The mask for one node, over packed sequences or, with no packing, over rows. */
-  Mask mask(String node, float rate, int rows, Packing packing) {
+  /** The mask for one node, over a tensor whose rows are at these rows and steps of the batch. */
+  Mask mask(String node, float rate, int count, IntUnaryOperator row, IntUnaryOperator step) {
     long key = mix(mix(0, seed), update);
     for (int index = 0; index < node.length(); index++) {
       key = mix(key, node.charAt(index));
     }
-    long nodeKey = key;
-    long[] keys = new long[packing == null ? rows : packing.tokens()];
-    if (packing == null) {
-      Arrays.setAll(keys, row -> mix(mix(nodeKey, row), 0));
-    } else {
-      int[] row = packing.rowOfToken();
-      int[] step = packing.map((ignored, time) -> time);
-      Arrays.setAll(keys, token -> mix(mix(nodeKey, row[token]), step[token]));
+    long[] keys = new long[count];
+    for (int index = 0; index < count; index++) {
+      keys[index] = mix(mix(key, row.applyAsInt(index)), step.applyAsInt(index));
     }
     return new Mask(keys, rate);
   }

@@ -11,9 +11,12 @@ import dflow.internal.tape.Value;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Consumer;
 
 /** One run of a program over one batch, and the values that it left on the tape. */
 public final class Pass {
+  private record Moment(Packing packing, int time, int rows) {}
+
   private final Program program;
   private final Weights weights;
   private final Feed feed;
@@ -25,8 +28,15 @@ public final class Pass {
   private final Value[] lastStates;
   private final List<Signal> signals = new ArrayList<>();
 
+  private Moment moment;
+
   /** Runs the program. */
   public Pass(Program program, Weights weights, Feed feed, Tracking tracking, Tape tape) {
+    this(program, weights, feed, tracking, tape, name -> {});
+  }
+
+  /** Runs the program, and tells the observer each layer's name before it runs. */
+  public Pass(Program program, Weights weights, Feed feed, Tracking tracking, Tape tape, Consumer<String> observer) {
     this.program = program;
     this.weights = weights;
     this.feed = feed;
@@ -45,6 +55,7 @@ public final class Pass {
       for (int position : instruction.arguments()) {
         arguments.add(signals.get(position));
       }
+      observer.accept(instruction.node().name());
       signals.add(instruction.layer().body().apply(this, arguments));
     }
   }
@@ -120,9 +131,27 @@ public final class Pass {
 
   /** A node's dropout mask, or null if nothing is dropped. */
   Mask mask(String node, float rate, Packing packing) {
-    return feed.noise() == null || rate == 0
-        ? null
-        : feed.noise().mask(node, rate, rows(), packing);
+    Noise noise = feed.noise();
+    if (noise == null || rate == 0) {
+      return null;
+    }
+    if (packing != null) {
+      int[] row = packing.rowOfToken();
+      int[] step = packing.map((ignored, time) -> time);
+      return noise.mask(node, rate, row.length, token -> row[token], token -> step[token]);
+    }
+    if (moment != null) {
+      int[] order = moment.packing.sorting().index();
+      return noise.mask(node, rate, moment.rows, rank -> order[rank], rank -> moment.time);
+    }
+    return noise.mask(node, rate, rows(), row -> row, row -> 0);
+  }
+
+  /** Runs layers whose vectors are the live rows of one step. */
+  void atStep(Packing packing, int time, int rows, Runnable layers) {
+    moment = new Moment(packing, time, rows);
+    layers.run();
+    moment = null;
   }
 
   Signal dropout(String node, float rate, Signal x) {

@@ -100,6 +100,10 @@ public final class Tape {
     }
   }
 
+  boolean tracksAnything() {
+    return !tracked.isEmpty();
+  }
+
   boolean repeatable() {
     return repeatable;
   }

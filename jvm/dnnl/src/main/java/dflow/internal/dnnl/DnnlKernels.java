@@ -29,6 +29,11 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
+  public void listen(Listener listener) {
+    primitives.listen(listener);
+  }
+
+  @Override
   public void begin() {
     threads.enter();
   }

@@ -2,6 +2,9 @@ package dflow.internal.dnnl;
 
 import dflow.internal.backend.Tensor;
 import java.util.Arrays;
+import java.util.Comparator;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.global.dnnl;
@@ -15,7 +18,9 @@ final class Layout {
   /** Recreates the descriptor. It holds uninitialised padding, so it cannot be compared. */
   private final byte[] blob;
 
+  /** The number of axes, the size, dimensions, strides, inner blocks, and those blocks' axes. */
   private final long[] signature;
+
   private final int size;
 
   Layout(dnnl_memory_desc descriptor) {
@@ -62,6 +67,25 @@ final class Layout {
         facts.add(values.get(index));
       }
     }
+  }
+
+  /** The format as oneDNN spells it, such as {@code ldgOi32o}, given a letter for each axis. */
+  String tag(String letters) {
+    int axes = (int) signature[0];
+    int blocks = (signature.length - 2 - 2 * axes) / 2;
+    char[] outer = letters.toCharArray();
+    StringBuilder inner = new StringBuilder();
+    for (int block = 2 + 2 * axes; block < signature.length - blocks; block++) {
+      int axis = (int) signature[block + blocks];
+      outer[axis] = Character.toUpperCase(outer[axis]);
+      inner.append(signature[block]).append(letters.charAt(axis));
+    }
+    return IntStream.range(0, axes)
+            .boxed()
+            .sorted(Comparator.comparingLong(axis -> -signature[2 + axes + axis]))
+            .map(axis -> String.valueOf(outer[axis]))
+            .collect(Collectors.joining())
+        + inner;
   }
 
   byte[] blob() {

@@ -12,6 +12,8 @@ import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_destroy;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_execute;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_query_exec_arg_md;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_success;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_desc_query;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_query_impl_info_str;
 
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Tensor;
@@ -24,7 +26,9 @@ import org.bytedeco.dnnl.dnnl_primitive;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
 import org.bytedeco.dnnl.dnnl_primitive_desc;
 import org.bytedeco.dnnl.dnnl_stream;
+import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.Pointer;
+import org.bytedeco.javacpp.PointerPointer;
 
 /** A oneDNN primitive with a memory object for each argument, to be aimed at tensors and run. */
 final class Primitive implements AutoCloseable {
@@ -105,6 +109,18 @@ final class Primitive implements AutoCloseable {
 
   int scratchpadSize() {
     return sizes[ids.length - 1];
+  }
+
+  Recipe recipe() {
+    return recipe;
+  }
+
+  /** oneDNN's name for the code that runs. */
+  String implementation() {
+    try (PointerPointer<BytePointer> answer = new PointerPointer<>(1)) {
+      Handles.check(dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, answer), recipe);
+      return answer.getString(0);
+    }
   }
 
   /** The layout that oneDNN chose for an argument. */

@@ -12,6 +12,7 @@ import static org.bytedeco.dnnl.global.dnnl.dnnl_stream_destroy;
 
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Backend;
+import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
@@ -32,6 +33,7 @@ final class Primitives implements AutoCloseable {
   private final dnnl_engine engine;
   private final Arena arena;
   private Tensor scratchpad;
+  private Kernels.Listener listener;
 
   Primitives(Backend backend, dnnl_engine engine) {
     this.engine = engine;
@@ -78,7 +80,15 @@ final class Primitives implements AutoCloseable {
       arena.close();
       scratchpad = arena.allocate(primitive.scratchpadSize(), 1);
     }
+    long start = listener == null ? 0 : System.nanoTime();
     primitive.execute(stream, scratchpad, tensors);
+    if (listener != null) {
+      Reports.send(listener, primitive, Math.max(1, System.nanoTime() - start));
+    }
+  }
+
+  void listen(Kernels.Listener next) {
+    listener = next;
   }
 
   @Override

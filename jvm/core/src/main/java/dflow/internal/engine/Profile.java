@@ -1,0 +1,65 @@
+package dflow.internal.engine;
+
+import dflow.Execution;
+import dflow.internal.backend.Kernels;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/** Times the operations of one pass, and puts each down to the layer that is running. */
+final class Profile implements Kernels.Listener {
+  private final Map<List<String>, Execution> executions = new LinkedHashMap<>();
+  private String layer;
+  private long reportedNanos;
+
+  /** Says which layer runs next. */
+  void enter(String name) {
+    layer = name;
+  }
+
+  List<Execution> executions() {
+    return new ArrayList<>(executions.values());
+  }
+
+  /** Kernels that do the same work, and report what the backend's library does not. */
+  Kernels watch(Kernels kernels) {
+    return (Kernels)
+        Proxy.newProxyInstance(
+            Kernels.class.getClassLoader(),
+            new Class<?>[] {Kernels.class},
+            (proxy, method, arguments) -> time(kernels, method, arguments));
+  }
+
+  @Override
+  public void ran(String primitive, String implementation, String layout, long nanos) {
+    reportedNanos += nanos;
+    executions.merge(
+        List.of(layer, primitive, implementation, layout),
+        new Execution(layer, primitive, implementation, layout, 1, nanos / 1e9),
+        (sum, one) ->
+            new Execution(
+                layer, primitive, implementation, layout, sum.calls() + 1, sum.seconds() + one.seconds()));
+  }
+
+  private Object time(Kernels kernels, Method method, Object[] arguments) throws Throwable {
+    long reportedBefore = reportedNanos;
+    long start = System.nanoTime();
+    Object result;
+    try {
+      result = method.invoke(kernels, arguments);
+    } catch (InvocationTargetException failure) {
+      throw failure.getCause();
+    }
+    long nanos = System.nanoTime() - start;
+    if (reportedNanos == reportedBefore) {
+      String name = method.getName().replaceAll("[A-Z]", "_$0").toLowerCase(Locale.ROOT);
+      ran(name, "java", "ab", nanos);
+    }
+    return result;
+  }
+}

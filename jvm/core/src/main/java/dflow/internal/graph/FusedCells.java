@@ -1,0 +1,56 @@
+package dflow.internal.graph;
+
+import dflow.internal.backend.Cell;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The LSTM, GRU and plain RNN, whose sweeps are each one operation of the backend. */
+final class FusedCells {
+  private static final int MAX_LAYERS = 1000;
+
+  private FusedCells() {}
+
+  static Layer lower(Node node, Shape input, Declarations declarations) {
+    node.require(input.sequence(), "needs a sequence");
+    int layers = node.count("layers");
+    node.require(layers <= MAX_LAYERS, "has more than " + MAX_LAYERS + " layers");
+    Direction direction = node.choice("direction", Direction.class);
+    Cell first = cell(node, input.width());
+    Shape shape = direction.shape(first.outputWidth());
+    List<Stack.Sweeper> sweepers = new ArrayList<>();
+    for (int layer = 0; layer < layers; layer++) {
+      for (String suffix : direction.suffixes()) {
+        Cell cell = layer == 0 ? first : cell(node, shape.width());
+        int position = declarations.cell(node, cell, "_l" + layer + suffix);
+        sweepers.add((pass, packing, in, arguments) -> pass.sweep(position, packing, in));
+      }
+    }
+    String encoder = node.inputs().size() > 1 ? node.inputs().get(1) : null;
+    List<Stack.Entry> entries = new ArrayList<>();
+    entries.add(declarations.entry(node, "h", sweepers.size(), first.outputWidth(), encoder));
+    if (first.hasMemory()) {
+      entries.add(declarations.entry(node, "c", sweepers.size(), first.width(), encoder));
+    }
+    return new Layer(shape, new Stack(node.name(), direction, node.rate("dropout"), sweepers, entries));
+  }
+
+  private static Cell cell(Node node, int inputWidth) {
+    int width = node.count("width");
+    if (node.kind().equals("lstm")) {
+      int projection = node.has("projection") ? node.count("projection") : 0;
+      boolean peephole = node.get("peephole").getAsBoolean();
+      return new Cell(Cell.Kind.LSTM, inputWidth, width, projection, peephole, 0f);
+    }
+    Cell.Kind kind =
+        switch (node.text(node.kind().equals("gru") ? "reset" : "activation")) {
+          case "after" -> Cell.Kind.GRU_AFTER;
+          case "before" -> Cell.Kind.GRU_BEFORE;
+          case "tanh" -> Cell.Kind.TANH;
+          case "relu" -> Cell.Kind.RELU;
+          case "sigmoid" -> Cell.Kind.SIGMOID;
+          default -> null;
+        };
+    node.require(kind != null, "has an unknown formula");
+    return new Cell(kind, inputWidth, width, 0, false, node.has("alpha") ? node.number("alpha") : 0f);
+  }
+}

@@ -1,0 +1,32 @@
+package dflow.internal.dnnl;
+
+import dflow.internal.backend.Kernels;
+import java.util.Locale;
+
+/** Says what a primitive is, for {@code explain}. */
+final class Reports {
+  private Reports() {}
+
+  static void send(Kernels.Listener listener, Primitive primitive, long nanos) {
+    String name = "reorder";
+    String layout = "ab";
+    if (primitive.recipe() instanceof Rnn rnn) {
+      name =
+          switch (rnn.cell().kind()) {
+            case LSTM -> "lstm";
+            case GRU_AFTER -> "lbr_gru";
+            case GRU_BEFORE -> "gru";
+            case TANH, RELU, SIGMOID -> "vanilla_rnn";
+          };
+      layout = primitive.layout(Rnn.HIDDEN_WEIGHTS).tag("ldigo");
+    } else if (primitive.recipe() instanceof Matmul matmul) {
+      name = "matmul";
+      layout = matmul.transposeRight() ? "ba" : "ab";
+    } else if (primitive.recipe() instanceof Activate activate) {
+      name = activate.activation().kind().name().toLowerCase(Locale.ROOT);
+    } else {
+      layout = primitive.layout(1).tag("abcde");
+    }
+    listener.ran(name, primitive.implementation(), layout, nanos);
+  }
+}
