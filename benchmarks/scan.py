@@ -13,7 +13,9 @@ import dflow as d
 STEPS, BATCH, INPUTS, HIDDEN = 96, 32, 7, 64
 
 
-def step(x: d.Blueprint, state: Mapping[str, d.Blueprint]) -> tuple[d.Blueprint, dict[str, d.Blueprint]]:
+def step(
+    x: d.Blueprint, state: Mapping[str, d.Blueprint]
+) -> tuple[d.Blueprint, dict[str, d.Blueprint]]:
     gates = d.add(d.dense(4 * HIDDEN)(x), d.dense(4 * HIDDEN)(state["h"]))
     i, f, g, o = (
         pipe(gates, d.columns(at * HIDDEN, (at + 1) * HIDDEN), d.activation(kind))

@@ -31,6 +31,7 @@ from dflow._layers.stepwise import (
 )
 from dflow._layers.time import abbreviate, pool, repeat, reverse
 from dflow._model import Model, cut, init
+from dflow._objective.losses import Loss, quantile
 from dflow._running.explanation import Explanation
 from dflow._running.network import Network
 from dflow._running.predict import classify, predict
@@ -39,7 +40,6 @@ from dflow._running.scope import Scope, memory, scope
 from dflow._running.state import State
 from dflow._training.checkpoint import Checkpoint
 from dflow._training.loop import epochs, fit
-from dflow._training.losses import Loss, quantile
 from dflow._training.optimizers import Optimizer, adam, adamw, sgd
 from dflow._training.schedules import Schedule, cosine_decay, linear_decay, step_decay, warmup
 

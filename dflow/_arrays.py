@@ -1,6 +1,7 @@
 """NumPy arrays as dflow takes and keeps them."""
 
-from collections.abc import Iterator, Mapping
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,29 +16,40 @@ Kind = TypeVar("Kind", bound="Arrays")
 
 
 def as_array(subject: str, data: object, dtype: Any = None) -> NDArray[Any]:
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise ShapeError(f"{subject} has masked values. Fill them first, with .filled().")
     try:
-        return np.asarray(data, dtype)
+        if isinstance(data, np.ma.MaskedArray):
+            data = data.astype(np.float64).filled(np.nan)
+        array = np.asarray(data, dtype)
+        # Beside a string, NumPy would turn a number or a NaN into text.
+        mixed = array.dtype.kind == "U" and not isinstance(data, np.ndarray)
+        return np.asarray(data, object) if mixed else array
     except (ValueError, TypeError, RuntimeError) as error:
-        raise ShapeError(f"{subject} is not a rectangular array: {error}") from None
+        reason = "its items differ in shape" if "inhomogeneous" in str(error) else error
+        raise ShapeError(f"{subject} is not a rectangular array: {reason}.") from None
 
 
 def as_floats(subject: str, data: object) -> Floats:
     """Contiguous native float32, copied only if need be. Overflow gives infinity."""
-    array = as_array(subject, data)
-    if array.dtype == np.float32 and array.flags.c_contiguous:
+    return as_real(subject, as_array(subject, data), np.float32)
+
+
+def as_real(
+    subject: str, array: NDArray[Any], dtype: Any, locate: Callable[[int], str] | None = None
+) -> NDArray[Any]:
+    """The array in a contiguous float type. `locate` describes a position on the first axis."""
+    if array.dtype == dtype and array.flags.c_contiguous:
         return array
-    real = array.dtype.kind in "biuf" or (
-        array.dtype.kind == "O" and all(map(_is_real, array.ravel()))
-    )
-    if not real:
-        example = next((item for item in array.ravel().tolist() if not _is_real(item)), None)
-        raise ShapeError(
-            f"{subject} expects real numbers, got {checks.describe(example)} ({array.dtype})."
-        )
-    with np.errstate(over="ignore"):
-        return array.astype(np.float32, order="C")
+    if array.dtype.kind not in "biuf":
+        for position, item in enumerate(array.flat):
+            if array.dtype != object or not _is_real(item):
+                where = f" at {locate(position * len(array) // array.size)}" if locate else ""
+                got = reprlib.repr(item.item() if isinstance(item, np.generic) else item)
+                raise ShapeError(f"{subject} expects real numbers, got {got}{where}.")
+    try:
+        with np.errstate(over="ignore"):
+            return array.astype(dtype, order="C")
+    except OverflowError:
+        raise ShapeError(f"{subject} holds a number that is too large.") from None
 
 
 def _is_real(item: object) -> bool:
@@ -64,6 +76,8 @@ class Arrays(Mapping[str, Floats]):
     """An immutable mapping of names to read-only arrays, compared by content."""
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
+        if not isinstance(arrays, Mapping):
+            raise checks.refuse(type(self).__name__, "a mapping of names to arrays", arrays)
         self._arrays = {
             name: _sealed(as_floats(repr(name), data).copy()) for name, data in arrays.items()
         }

@@ -19,6 +19,17 @@ Result = TypeVar("Result")
 # The most values in one array: its bytes must fit in one Java buffer.
 MAX_SIZE = 500_000_000
 
+# Options of other frameworks, and what takes their place.
+_HABITS = {
+    "bidirectional": "Write direction='both'.",
+    "learning_rate": "The rate is an optimizer's first argument: optimizer=adam(0.01).",
+    "lr": "The rate is an optimizer's first argument: optimizer=adam(0.01).",
+    "return_sequences": "Recurrent layers give every step; add abbreviate() for the last.",
+    "state": "To start from a state, call run(x, state=state).",
+    "verbose": "Write progress=True or progress=False.",
+    "weight_decay": "Use adamw(rate, weight_decay=...).",
+}
+
 
 def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Turns Python's complaint about a call's arguments into an OptionError."""
@@ -30,19 +41,26 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         except TypeError as error:
             if isinstance(error, Error) or error.__traceback__.tb_next:  # type: ignore[union-attr]
                 raise
-            raise _call_error(function, options, error) from None
+            raise call_error(function, options, error) from None
 
     return checked
 
 
-def _call_error(function: Callable[..., Any], given: Iterable[str], error: TypeError) -> Error:
+def call_error(function: Callable[..., Any], given: Iterable[str], error: TypeError) -> Error:
+    """The error for a call that does not fit the function's signature."""
+    title = function.__qualname__.removesuffix(".__call__").removesuffix(".__init__")
     parameters = inspect.signature(function).parameters
     known = [name for name in parameters if name != "self"]
     open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     for name in given:
         if name not in known and not open_ended:
-            return OptionError(f"{function.__name__} has no option {name!r}. {hint(name, known)}")
-    return OptionError(f"{error}. Options go by keyword: {', '.join(known)}.")
+            advice = _HABITS.get(name) or hint(name, known)
+            return OptionError(f"{title} has no option {name!r}. {advice}")
+    reason = str(error).removeprefix(f"{function.__qualname__}() ")
+    fix = f"It takes {', '.join(known) or 'nothing'}; options go by keyword."
+    if known and all(each.kind is each.KEYWORD_ONLY for each in parameters.values()):
+        fix += f" In a pipe, write {title}() with its parentheses."
+    return OptionError(f"{title}: {reason}. {fix}")
 
 
 def hint(name: object, known: Iterable[str]) -> str:
@@ -148,7 +166,7 @@ def distinct_strings(subject: str, values: object) -> tuple[str, ...]:
     seen: set[str] = set()
     for string in strings:
         if not isinstance(string, str):
-            raise refuse(f"Each of {subject}", "a string", string)
+            raise refuse(subject, "strings only", string, "Convert them with str().")
         if string in seen:
             raise OptionError(f"{subject} has {string!r} twice. List each string once.")
         seen.add(string)

@@ -15,7 +15,7 @@ import safetensors.numpy
 from dflow import _checks as checks
 from dflow._arrays import Floats
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import FileError, FormatError, MissingFileError
+from dflow._errors import FileError, FormatError, MissingFileError, OptionError
 from dflow._model import Model, need_model
 from dflow._training.checkpoint import Checkpoint
 
@@ -32,6 +32,8 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
     >>> d.load("model.safetensors") == model
     True
     """
+    if isinstance(model, str | os.PathLike):
+        raise OptionError("save takes the model first, and then the path.")
     metadata = {"dflow.version": VERSION}
     tensors: dict[str, Floats] = {}
     if isinstance(model, Checkpoint):
@@ -127,8 +129,11 @@ def _replace(file: Path, content: bytes) -> None:
 def _file_errors(verb: str, path: object) -> Iterator[Path]:
     if not isinstance(path, str | os.PathLike):
         raise checks.refuse("path", "a string or a Path", path)
+    file = Path(os.path.expanduser(path))
+    if not file.name or "\0" in str(file):
+        raise FileError(f"Cannot {verb} {path!r}: it is not the name of a file.")
     try:
-        yield Path(path).expanduser()
+        yield file
     except OSError as error:
         kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
         raise kind(f"Cannot {verb} {path}: {error.strerror or error}.") from None

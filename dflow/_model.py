@@ -10,7 +10,7 @@ from dflow import _checks as checks
 from dflow._arrays import Arrays, Floats, finite
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import need_numbers
-from dflow._blueprint.node import Node, Parameter
+from dflow._blueprint.node import Parameter, labels_of
 from dflow._errors import ShapeError
 
 
@@ -34,7 +34,7 @@ class Model:
 
     @checks.public
     def __init__(self, blueprint: Blueprint, params: Mapping[str, Any]) -> None:
-        self._blueprint = _complete("Model", blueprint)._pinned()
+        self._blueprint = _complete("Model", blueprint)._part(blueprint._node)
         self._params = _checked(self._blueprint._graph.parameters, params)
         self._history: tuple[Mapping[str, float], ...] = ()
 
@@ -75,15 +75,14 @@ class Model:
 
     def __repr__(self) -> str:
         lines = [repr(self._blueprint)]
-        if self._history:
-            lines.append(
-                ", ".join(f"{key} {value:.6g}" for key, value in self._history[-1].items())
-            )
+        validated = [record for record in self._history if "validation_loss" in record]
+        shown = {"Last": self._history[-1]} if self._history else {}
+        if validated:
+            shown["Best"] = min(validated, key=lambda record: record["validation_loss"])
+        for which, record in shown.items():
+            figures = ", ".join(f"{key} {value:.6g}" for key, value in record.items())
+            lines.append(f"{which}: {figures}")
         return "\n".join(lines)
-
-
-def labels_of(node: Node) -> tuple[str, ...] | None:
-    return node.options["names"] if node.kind == "labels" else None
 
 
 def need_model(subject: str, model: object) -> Model:
@@ -157,7 +156,10 @@ def cut(network: Blueprint | Model, name: str) -> Any:
     if isinstance(network, Model):
         part = cut(network.blueprint, name)
         return Model(part, {key: network.params[key] for key in part._graph.parameters})
-    nodes = checks.instance("cut: network", network, Blueprint)._graph.pinned()
+    nodes = {
+        key: node
+        for node, key in checks.instance("cut: network", network, Blueprint)._graph.names.items()
+    }
     if checks.name("cut: name", name) not in nodes:
         raise ShapeError(f"cut: there is no layer {name!r}. {checks.hint(name, nodes)}")
-    return Blueprint(nodes[name])
+    return network._part(nodes[name])

@@ -109,7 +109,9 @@ class Row:
         if self.noise is None:
             return np.ones(shape, bool)
         steps, name = self.step + np.arange(math.prod(shape[:-1])), self.path.format(name)
-        masks = [kept(*self.noise, name, self.row, step, shape[-1], rate) for step in steps.tolist()]
+        masks = [
+            kept(*self.noise, name, self.row, step, shape[-1], rate) for step in steps.tolist()
+        ]
         return np.array(masks, bool).reshape(shape)
 
     def drop(self, name, x, rate):

@@ -85,6 +85,18 @@ def test_extending_and_cutting_a_model_keep_its_names():
     assert names(longer) == ["z", "dense_2", "gru_3", "x", "dense", "gru_2", "concat"]
 
 
+def test_a_model_joins_its_own_parts_and_keeps_sharing(tmp_path):
+    x, tied = d.sequence(3), d.shared(d.dense(3))
+    model = d.init(pipe(x, tied, d.gru(3)))
+    d.save(model, tmp_path / "model")
+    for each in (model, d.load(tmp_path / "model")):
+        heads = d.outputs(new=d.dense(1)(d.cut(each, "dense").blueprint), old=each.blueprint)
+        assert names(heads) == ["x", "dense", "dense_2", "gru", "outputs"]
+    longer = d.concat(pipe(x, d.gru(3), tied), model.blueprint)
+    assert names(longer) == ["x", "gru_2", "dense_2", "dense", "gru", "concat"]
+    assert {name.split(".")[0] for name in d.init(longer).params} == {"dense", "gru", "gru_2"}
+
+
 def test_printing_shows_layers_shapes_and_counts():
     blueprint = pipe(d.tokens(10), d.embedding(4), d.gru(8, direction="both"), d.abbreviate())
     assert repr(blueprint).splitlines() == [
@@ -147,6 +159,11 @@ def test_misfits_fail_as_they_are_applied(build, message):
         (lambda: d.lstm(4, directon="both"), "no option 'directon'. Did you mean 'direction'"),
         (lambda: d.lstm(4, 2), "by keyword"),
         (lambda: d.lstm(), "width"),
+        (lambda: pipe(X, d.abbreviate), "with its parentheses"),
+        (lambda: d.fit(None, [], [], lr=1), r"fit has no option 'lr'.*adam\("),
+        (lambda: d.fit(None, [], []), "fit: missing.*'loss'"),
+        (lambda: d.save("file", d.init(X)), "model first"),
+        (lambda: d.State([1]), "mapping"),
         (lambda: d.lstm(0), "width must be a whole number"),
         (lambda: d.lstm(4.5), "got 4.5"),
         (lambda: d.lstm(True), "got True"),

@@ -56,6 +56,8 @@ def test_the_result_mirrors_the_input(scope, random):
     assert type(listed) is list and [y.shape for y in listed] == [(2, 8), (5, 8), (0, 8), (3, 8)]
     padded = network(pad(rows, np.nan, steps=7), lengths=[2, 5, 0, 3])
     np.testing.assert_array_equal(padded, pad(listed, steps=7))
+    masked = np.ma.masked_invalid(pad(rows, np.nan, steps=7))
+    np.testing.assert_array_equal(network(masked, [2, 5, 0, 3]), padded)
     assert padded.dtype == np.float32 and padded.flags.writeable
     assert scope.compile(SUMMARY)(rows).shape == (4, 8)
     np.testing.assert_equal(network([row.tolist() for row in rows]), listed)
@@ -135,10 +137,10 @@ def test_classify():
         (STEPS, np.ones((4, 3)), {}, "wrap a single example"),
         (STEPS, [[[1, 2, 3], [1, 2]]], {}, "not a rectangular array"),
         (STEPS, None, {}, "got None"),
-        (STEPS, iter([CLEAN[0]]), {}, "expects"),
+        (STEPS, iter([CLEAN[0]]), {}, "Make it a list"),
         (STEPS, CLEAN + 1j, {}, "real numbers"),
         (STEPS, CLEAN.astype(str), {}, "real numbers"),
-        (STEPS, np.ma.masked_equal(CLEAN, 1), {}, "masked"),
+        (STEPS, np.ma.masked_equal(CLEAN, 1), {}, "nan at row 0, step 0, column 1"),
         (STEPS, np.where(CLEAN == 4, np.nan, CLEAN), {}, "nan at row 0, step 1, column 1"),
         (STEPS, np.full((1, 1, 3), 1e39), {}, "finite float32"),
         (STEPS, CLEAN, {"lengths": [4, 5]}, "4 steps.*row 1 has length 5"),
@@ -154,7 +156,13 @@ def test_classify():
         (IDS, [[2**32]], {}, "0 to 4"),
         (IDS, [["the"]], {}, "real numbers"),
         (WORDS, [[1]], {}, "expects strings, got 1"),
-        (WORDS, ["the", "cat"], {}, "wrap a single example"),
+        (WORDS, ["the cat"], {}, r"got 'the cat'. Split each text"),
+        (STEPS, [[[1, 2, 3], [4, None, 6]]], {}, "got None at row 0, step 1"),
+        (STEPS, [[[1, 2, 10**400]]], {}, "too large"),
+        (STEPS, CLEAN, {"lengths": CLEAN[:, :, 0] > 1}, "mask"),
+        (STEPS, CLEAN, {"lengths": ["1", "2"]}, "real numbers"),
+        (STEPS, CLEAN, {"lengths": {"lstm.h": 0}}, "as state="),
+        (IDS, [[1.00000001]], {}, "whole ids"),
         (PAIR, CLEAN, {}, "Pass a dict"),
         (PAIR, {"a": CLEAN}, {}, r"lacks \['b'\]"),
         (PAIR, {"a": CLEAN, "b": CLEAN, "c": CLEAN}, {}, "no input 'c'"),

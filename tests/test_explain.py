@@ -16,10 +16,11 @@ def test_each_layer_says_what_ran(scope):
     explained = network.explain([[1, 2, 3], [4]])
     assert 0 < sum(each.seconds for each in explained) < time.perf_counter() - start
     found = {(each.layer, each.primitive): each for each in explained}
-    assert found["gru", "lbr_gru"].calls == 2  # one block with both rows, and one with the longer
+    # One block has both rows, and one the longer alone.
+    assert sum(each.calls for each in explained if each.primitive == "lbr_gru") == 2
     assert found["embedding", "gather"].implementation == "java"
     assert {("pool", "maximum"), ("dense", "matmul")} <= found.keys()
-    assert re.search(r"^gru +lbr_gru +\S+ +ld\w+ +2 +[\d,.]+$", repr(explained), re.M)
+    assert re.search(r"^gru +lbr_gru +\S+ +ld\w+ +[12] +[\d,.]+$", repr(explained), re.M)
     with pytest.raises(d.ShapeError):
         network.explain(np.ones((1, 2, 3)))
 

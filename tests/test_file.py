@@ -120,6 +120,12 @@ def test_saving_keeps_a_link_and_the_permissions(path):
     assert link.is_symlink() and d.load(path) == other and path.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.parametrize("name", ["/", "", "a\0b"])
+def test_names_that_no_file_has(name):
+    with pytest.raises(d.FileError, match="not the name of a file"):
+        d.save(MODEL, name)
+
+
 def test_missing_files_and_folders(tmp_path):
     for action in (
         lambda: d.load(tmp_path / "none"),

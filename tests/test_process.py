@@ -27,18 +27,25 @@ def test_values_start_no_jvm(tmp_path):
     assert output == "True True 0 False\n"
 
 
-def test_a_java_collection_starts_no_python_one():
-    output = run_python("""
-        import gc, time, jpype
-        d.scope()
-        system, seen = jpype.JClass("java.lang.System"), []
-        gc.collect()
-        gc.callbacks.append(lambda phase, info: seen.append(info["generation"]))
-        system.gc()
-        time.sleep(0.5)
-        print(seen.count(2))
-    """)
-    assert output == "0\n"
+def test_a_java_collection_starts_a_python_one_only_in_a_hosts_jvm():
+    code = """
+import gc, time, jpype
+d.scope()
+system, seen = jpype.JClass("java.lang.System"), []
+gc.collect()
+gc.callbacks.append(lambda phase, info: seen.append(info["generation"]))
+for _ in range(5):
+    system.gc()
+    time.sleep(0.2)
+print(2 in seen)
+"""
+    assert (run_python(code), run_python(HOST_JVM + code)) == ("False\n", "True\n")
+
+
+def test_the_kernels_of_an_older_cpu(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "SSE41")
+    tests = [ROOT / "tests" / "test_ragged.py", "-k", "both or other_kernels"]
+    assert " passed" in run_command([sys.executable, "-m", "pytest", "-q", *tests], cwd=ROOT)
 
 
 def test_a_running_jvm_is_joined():

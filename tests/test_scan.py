@@ -94,7 +94,9 @@ def own_cells():
             d.scan(fed_back, state={"h": 4, "y": 1}, initial=d.final_state(encoder)),
         ),
         "starts a fused layer": d.lstm(2, initial=d.final_state(lstm(2)(X)))(X),
-        "delay line": d.scan(lambda x, s: (s["b"], {"a": x, "b": s["a"]}), state={"a": 3, "b": 3})(X),
+        "delay line": d.scan(lambda x, s: (s["b"], {"a": x, "b": s["a"]}), state={"a": 3, "b": 3})(
+            X
+        ),
         "swap": d.scan(lambda x, s: (x, {"a": s["b"], "b": s["a"]}), state={"a": 2, "b": 2})(X),
         "outer alone": d.scan(lambda x, s: (site, {"h": site}), state={"h": 2})(X),
         "shared inside": d.scan(tied, state={"h": 3}, direction="both")(X),

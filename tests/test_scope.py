@@ -1,6 +1,7 @@
 import copy
 import gc
 import pickle
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -163,7 +164,10 @@ def test_closing_during_calls_is_safe(start):
     assert d.memory() == start
 
 
-def test_threads_caps_the_threads_that_start():
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_threads_caps_the_threads_that_start(monkeypatch):
+    for name in ("OMP_THREAD_LIMIT", "OMP_DYNAMIC"):
+        monkeypatch.delenv(name, raising=False)
     output = run_python("""
         from pathlib import Path
         model = d.init(d.lstm(256)(d.sequence(256)))

@@ -314,6 +314,8 @@ def summarised_then_spread():
         ({"truncate": 3}, "'lstm' runs backward"),
         ({"truncate": 3, "model": summarised_then_spread()}, "'subtract' spreads a summary"),
         ({"x": [], "y": []}, "no rows"),
+        ({"y": ["a"] * 21 + [np.nan]}, "expects strings, got nan at row 21"),
+        ({"y": ["a", "b"] * 11, "ignore": ["a"]}, "ignore"),
         ({"y": ["a"] * 22}, "1 different labels.*width 2"),
         ({"y": ["a", "b"] * 11, "validation": (X[:1], ["c"])}, "unknown label 'c'"),
     ],
@@ -327,6 +329,41 @@ def test_a_checkpoint_refuses_another_optimizer():
     checkpoint = next(d.epochs(PLAIN, X, Y, **OPTIONS))
     with pytest.raises(d.OptionError, match="state of adam"):
         d.fit(checkpoint, X, Y, loss="cross_entropy", optimizer=d.sgd(0.1), epochs=2)
+
+
+def test_resuming_differently_is_never_silent():
+    *_, checkpoint = d.epochs(PLAIN, X, Y, **OPTIONS, epochs=3, seed=5)
+    with pytest.raises(d.OptionError, match="after epoch 3"):
+        d.fit(checkpoint, X, Y, **OPTIONS)
+    with pytest.raises(d.OptionError, match="pass epochs=5"):
+        d.fit(checkpoint, X, Y, **OPTIONS, epochs=2)
+    with pytest.warns(match="another optimizer and seed,"):
+        d.fit(checkpoint, X, Y, loss="cross_entropy", batch_size=8, epochs=4)
+
+
+def test_clipping_tames_a_gradient_whose_square_overflows():
+    model = d.Model(d.dense(1)(d.vector(1)), {"dense.weight": [[1]], "dense.bias": [0]})
+    trained = d.fit(model, [[1e10]], [0], loss="mse", optimizer=d.sgd(0.1, clip_norm=1))
+    assert_close(trained.params["dense.weight"], [[0.9]])
+
+
+def test_class_weights_with_an_index_are_read_by_it():
+    class Series(list):
+        def items(self):
+            return zip([1, 0], self, strict=True)
+
+    by_index, by_position = (
+        d.fit(PLAIN, X, Y, **OPTIONS, class_weights=w) for w in (Series([9, 1]), [1, 9])
+    )
+    assert by_index == by_position
+
+
+def test_probabilities_warn_in_training_and_keep_their_labels():
+    squashed = d.init(pipe(d.vector(2), d.labels(["a", "b"]), d.activation("softmax")))
+    assert d.classify(squashed, [[0, 1]]).tolist() == ["b"]
+    assert d.classify(d.init(d.activation("sigmoid")(d.vector(1))), [[-1], [1]]).tolist() == [0, 1]
+    with pytest.warns(match="raw scores.*sigmoid"):
+        d.fit(d.init(d.dense(1, activation="sigmoid")(BODY)), X, Y, loss="binary_cross_entropy")
 
 
 def test_japanese_vowels():

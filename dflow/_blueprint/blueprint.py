@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from dflow import _checks as checks
-from dflow._blueprint.graph import Graph
+from dflow._blueprint.graph import Graph, Pins
 from dflow._blueprint.node import Node
 from dflow._blueprint.table import tabulate
 from dflow._errors import OptionError, ShapeError
@@ -25,14 +25,16 @@ class Blueprint:
     """
 
     _node: Node
+    _pins: Pins
 
-    def __init__(self, node: Node) -> None:
+    @checks.public
+    def __init__(self, node: Node, pins: Pins | None = None) -> None:
         checks.instance("Blueprint's argument", node, Node, "Start from an input: sequence(width).")
-        self.__dict__["_node"] = node
+        self.__dict__.update(_node=node, _pins=pins or {})
 
     @cached_property
     def _graph(self) -> Graph:
-        return Graph(self._node)
+        return Graph(self._node, self._pins)
 
     @property
     def width(self) -> int:
@@ -44,17 +46,18 @@ class Blueprint:
         return self._graph.json
 
     @staticmethod
+    @checks.public
     def from_json(text: str) -> Blueprint:
         """The blueprint that `to_json` wrote."""
         from dflow._layers.reader import read_blueprint  # The layers import this module.
 
         return read_blueprint(text)
 
-    def _pinned(self) -> Blueprint:
-        """An equal blueprint whose names stay as they are when it is extended."""
-        if all(node.name for node in self._graph.nodes):
+    def _part(self, node: Node) -> Blueprint:
+        """What computes one node, with names that stay as they are when it is extended."""
+        if node is self._node and self._pins == self._graph.pins:
             return self
-        return Blueprint(self._graph.pinned()[self._graph.names[self._node]])
+        return Blueprint(node, self._graph.pins)
 
     def __eq__(self, other: object) -> bool:
         return self.to_json() == other.to_json() if isinstance(other, Blueprint) else NotImplemented

@@ -1,9 +1,8 @@
 """A whole graph with its names resolved: what every later stage reads."""
 
-import dataclasses
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +12,15 @@ from dflow._errors import ShapeError
 MAX_NODES = 2000
 
 
-def explicit_names(nodes: Iterable[Node]) -> set[str]:
-    """The names that were given by hand. Each may belong to one node, or to one tie."""
+# The names that a model has settled: of its nodes, and of the parameters that they share.
+Pins = Mapping[Node | Tie, str]
+
+
+def fixed_names(nodes: Iterable[Node], pins: Pins) -> set[str]:
+    """The names that are given or settled. Each may belong to one node, or to one tie."""
     holders: dict[str, Node | Tie] = {}
     for node in nodes:
-        claims: dict[str | None, Node | Tie] = {node.name: node}
-        if node.tie:
-            claims[node.tie.name] = node.tie
+        claims = {pins.get(each, each.name): each for each in (node, node.tie) if each}
         for name, holder in claims.items():
             if name is not None and holders.setdefault(name, holder) is not holder:
                 fix = (
@@ -32,7 +33,7 @@ def explicit_names(nodes: Iterable[Node]) -> set[str]:
 
 
 class Graph:
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, pins: Pins) -> None:
         self.root = root
         self.nodes = post_order(root)
         if len(self.nodes) > MAX_NODES:
@@ -40,7 +41,7 @@ class Graph:
         self.names: dict[Node, str] = {}
         # The name that each node's parameters go under.
         self.owners: dict[Node, str] = {}
-        self._resolve_names()
+        self._resolve_names(pins)
         self._check_inner_ties()
         self.inputs = {self.names[node]: node for node in self.nodes if not node.inputs}
         self.named_outputs = root.kind == "outputs"
@@ -50,20 +51,24 @@ class Graph:
             else {self.names[root]: root}
         )
 
-    def _resolve_names(self) -> None:
-        taken = explicit_names(self.nodes)
+    def _resolve_names(self, pins: Pins) -> None:
+        taken = fixed_names(self.nodes, pins)
+        used = {pins.get(node, node.name) for node in self.nodes}
         tie_owners: dict[Tie, str] = {}
         for node in self.nodes:
             tie = node.tie
-            name = node.name or (tie.name if tie and tie not in tie_owners else None)
+            tie_name = pins.get(tie, tie.name) if tie else None
+            name = pins.get(node, node.name) or (None if tie_name in used else tie_name)
             if name is None:
                 stem = (tie and tie.name) or node.kind
                 numbered = (f"{stem}_{number}" for number in itertools.count(2))
                 name = next(each for each in itertools.chain([stem], numbered) if each not in taken)
                 taken.add(name)
+            used.add(name)
             self.names[node] = name
-            owner = tie_owners.setdefault(tie, tie.name or name) if tie else name
+            owner = tie_owners.setdefault(tie, tie_name or name) if tie else name
             self.owners[node] = owner if node.outline.parameters else name
+        self.pins: Pins = dict(itertools.chain(self.names.items(), tie_owners.items()))
 
     def _check_inner_ties(self) -> None:
         homes = {node.tie: "" for node in self.nodes}
@@ -107,17 +112,3 @@ class Graph:
             "options": node.options,
             **({} if owner == name else {"shares": owner}),
         }
-
-    def pinned(self) -> dict[str, Node]:
-        """Copies of the nodes by name, which keep those names in any graph that they join."""
-        copies: dict[str, Node] = {}
-        ties: dict[str, Tie] = {}
-        for node in self.nodes:
-            owner, parameters = self.owners[node], node.outline.parameters
-            copies[self.names[node]] = dataclasses.replace(
-                node,
-                name=self.names[node],
-                inputs=tuple(copies[self.names[each]] for each in node.inputs),
-                tie=ties.setdefault(owner, Tie(owner, parameters)),
-            )
-        return copies

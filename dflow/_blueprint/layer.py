@@ -9,7 +9,7 @@ from typing import Any
 
 from dflow import _checks as checks
 from dflow._blueprint.blueprint import Blueprint, single
-from dflow._blueprint.graph import explicit_names
+from dflow._blueprint.graph import Pins, fixed_names
 from dflow._blueprint.node import Node, Outline, Shape, Tie, post_order
 from dflow._blueprint.table import describe_call
 from dflow._errors import ShapeError
@@ -65,7 +65,7 @@ def title(kind: str, name: str | None) -> str:
 def attach(
     kind: str,
     options: Mapping[str, Any],
-    inputs: Sequence[Node],
+    sources: Sequence[Blueprint],
     outline: Outline,
     name: str | None,
 ) -> Blueprint:
@@ -82,12 +82,21 @@ def attach(
     if tie and tie.parameters != outline.parameters:
         raise ShapeError(
             f"The shared {title(kind, name)} was first applied to another width, and now got "
-            f"{inputs[0].shape}. Every application must have parameters of the same shapes."
+            f"{sources[0]._node.shape}. Every application must have parameters of the same shapes."
         )
-    node = Node(kind, options, tuple(inputs), outline, None if tie else name, tie)
+    inputs = tuple(source._node for source in sources)
+    node, pins = Node(kind, options, inputs, outline, None if tie else name, tie), pins_of(sources)
     if name or len(inputs) > 1:
-        explicit_names(post_order(node))
-    return Blueprint(node)
+        fixed_names(post_order(node), pins)
+    return Blueprint(node, pins)
+
+
+def pins_of(sources: Sequence[Blueprint]) -> Pins:
+    """The names that any of the blueprints has settled."""
+    pins, *others = (source._pins for source in sources)
+    for other in others:
+        pins = pins if other is pins or not other else {**other, **pins}
+    return pins
 
 
 def define(kind: str, name: str | None, rule: Rule, /, **options: Any) -> Layer:
@@ -102,7 +111,7 @@ def _apply(
     node = single(blueprint, subject)
     if kind != "embedding":
         need_numbers(subject, node.shape)
-    return attach(kind, options, [node], rule(subject, node.shape, **options), name)
+    return attach(kind, options, [blueprint], rule(subject, node.shape, **options), name)
 
 
 def need_numbers(subject: str, shape: Shape) -> None:

@@ -69,6 +69,22 @@ class Node:
         return self.outline.shape
 
 
+def labels_of(node: Node) -> tuple[str, ...] | None:
+    """The names of a node's columns, which last through an activation."""
+    while node.kind == "activation":
+        node = node.inputs[0]
+    return node.options["names"] if node.kind == "labels" else None
+
+
+def final_activation(node: Node) -> str | None:
+    """The function that a node's values went through last, if any."""
+    node = node.inputs[0] if node.kind == "labels" else node
+    if node.kind not in ("activation", "dense", "conv1d"):
+        return None
+    kind: str | None = node.options["kind" if node.kind == "activation" else "activation"]
+    return kind
+
+
 def post_order(root: Node) -> list[Node]:
     """Each node once, after its inputs, taken left to right."""
     order: list[Node] = []

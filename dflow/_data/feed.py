@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow import _checks as checks
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node
 from dflow._data import reading
+from dflow._data.lengths import output_forms
+from dflow._data.names import check_keys
 from dflow._data.rows import Form, Rows, Selection
 from dflow._errors import ShapeError
 
@@ -31,7 +32,7 @@ class Feed:
 
     def take(self, selection: Selection) -> Feed:
         inputs = [rows.take(selection) for rows in self.inputs]
-        return Feed(self.graph, inputs, _output_forms(self.graph, inputs))
+        return Feed(self.graph, inputs, output_forms(self.graph, inputs))
 
     def frame(self) -> list[NDArray[Any] | None]:
         arrays: list[NDArray[Any] | None] = []
@@ -51,9 +52,10 @@ class Feed:
     def restore(self, values: list[NDArray[Any]]) -> Any:
         """Compact outputs as the caller gets them."""
         pairs = zip(self.outputs, values, strict=True)
-        return self.by_output([form.restore(each) for form, each in pairs])
+        return self.as_result([form.restore(each) for form, each in pairs])
 
-    def by_output(self, results: list[Any]) -> Any:
+    def as_result(self, results: list[Any]) -> Any:
+        """One value for each output, as a dict if they are named."""
         if self.graph.named_outputs:
             return dict(zip(self.graph.outputs, results, strict=True))
         return results[0]
@@ -82,6 +84,8 @@ class FeedReader:
             if lengths is not None and not self._sequences:
                 raise ShapeError("lengths is given, but no input is a sequence.")
             lengths = dict.fromkeys(self._sequences, lengths)
+        if not self._graph.state.keys().isdisjoint(lengths):
+            raise ShapeError("lengths is given a state. Pass it by keyword, as state=.")
         check_keys("lengths", "sequence input", lengths, self._sequences)
         inputs = [
             self._read(name, node, x[name], lengths.get(name)) for name, node in names.items()
@@ -89,7 +93,7 @@ class FeedReader:
         counts = {name: rows.form.rows for name, rows in zip(names, inputs, strict=True)}
         if len(set(counts.values())) > 1:
             raise ShapeError(f"Every input must have the same number of rows, got {counts}.")
-        return Feed(self._graph, inputs, _output_forms(self._graph, inputs))
+        return Feed(self._graph, inputs, output_forms(self._graph, inputs))
 
     def _read(self, name: str, node: Node, data: object, lengths: Any) -> Rows:
         subject, shape = f"Input {name!r}", node.shape
@@ -104,81 +108,3 @@ class FeedReader:
         if shape.ids:
             return reading.ids(subject, rows, shape.width, "Is the vocabulary large enough?")
         return reading.numbers(subject, rows)
-
-
-def check_keys(
-    subject: str, kind: str, given: Collection[Any], known: Collection[str], complete: bool = False
-) -> None:
-    for key in given:
-        if key not in known:
-            raise ShapeError(f"{subject}: there is no {kind} {key!r}. {checks.hint(key, known)}")
-    if complete and len(given) < len(known):
-        missing = [key for key in known if key not in given]
-        raise ShapeError(f"{subject} needs every {kind}, and lacks {missing}.")
-
-
-def _output_forms(graph: Graph, inputs: list[Rows]) -> list[Form]:
-    forms = {node: rows.form for node, rows in zip(graph.inputs.values(), inputs, strict=True)}
-    batch = inputs[0].form.rows
-    listed = any(form.lengths is not None and form.steps is None for form in forms.values())
-    for node in graph.nodes:
-        if not node.inputs:
-            continue
-        form, rule = forms[node.inputs[0]], node.outline.lengths
-        if not node.shape.sequence:
-            form = Form(batch)
-        elif rule and form.lengths is None:
-            form = Form(batch, rule(np.zeros(batch, np.int32)), None if listed else int(rule(0)))
-        elif rule:
-            steps = None if form.steps is None else int(rule(form.steps))
-            form = Form(batch, rule(form.lengths), steps)
-        elif len(node.inputs) > 1 and not node.outline.state:
-            form = _joined(graph.names[node], [forms[each] for each in node.inputs])
-        forms[node] = form
-    return [forms[node] for node in graph.outputs.values()]
-
-
-def _joined(name: str, forms: list[Form]) -> Form:
-    first, *others = (form for form in forms if form.lengths is not None)
-    for other in others:
-        assert first.lengths is not None and other.lengths is not None
-        if other is not first and not np.array_equal(first.lengths, other.lengths):
-            row = int(np.argmax(first.lengths != other.lengths))
-            raise ShapeError(
-                f"Layer {name!r} joins sequences of equal lengths, but row {row} has lengths "
-                f"{first.lengths[row]} and {other.lengths[row]}. Summarise one of them with "
-                "abbreviate() or pool(), or check the lengths."
-            )
-    return first
-
-
-def read_like_output(
-    subject: str, data: object, form: Form, width: int, lenient: bool = False
-) -> Rows:
-    """Values that have an output's rows and steps, as a list or as a padded array."""
-    expected = reading.Expected(subject, form.lengths is not None, width, lenient)
-    rows = reading.read_rows(expected, data, form.lengths)
-    if rows.form.rows != form.rows:
-        raise ShapeError(f"{subject} has {rows.form.rows} rows, but the input has {form.rows}.")
-    return rows
-
-
-def by_output(graph: Graph, subject: str, given: Any, complete: bool = False) -> list[Any]:
-    """An argument's value for each output: from a dict by name, or else the same for all."""
-    if not graph.named_outputs:
-        return [given]
-    if isinstance(given, Mapping):
-        check_keys(subject, "output", given, graph.outputs, complete)
-        return [given.get(name) for name in graph.outputs]
-    return [given] * len(graph.outputs)
-
-
-def need_dict(graph: Graph, subject: str, given: object) -> None:
-    if graph.named_outputs and not isinstance(given, Mapping):
-        raise ShapeError(
-            f"This network has the outputs {list(graph.outputs)}. Pass {subject} as a dict by name."
-        )
-
-
-def about_output(graph: Graph, subject: str, name: str) -> str:
-    return f"{subject}[{name!r}]" if graph.named_outputs else subject

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dflow import _checks as checks
-from dflow._arrays import Integers, as_array, as_floats
+from dflow._arrays import Integers, as_array, as_real
 from dflow._data.rows import Form, Rows
 from dflow._errors import ShapeError
 
@@ -18,6 +18,7 @@ class Expected:
     """What a batch should hold.
 
     `width` is None for one id a step. With `lenient`, an axis of width 1 may be left out.
+    `fix` is the advice for data of another shape.
     """
 
     subject: str
@@ -25,6 +26,7 @@ class Expected:
     width: int | None
     lenient: bool = False
     dtype: type | None = None
+    fix: str = ""
 
     def shape(self, *leading: str) -> str:
         axes = [*leading, *["time"] * self.sequence, *[str(self.width)] * (self.width is not None)]
@@ -93,8 +95,17 @@ def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int 
         return array.reshape((0,) * leading + items)
     if expected.lenient and expected.width == 1 and array.ndim == leading:
         return array[..., None]
-    if array.ndim == leading + len(items):
-        fix = f"Its width is {array.shape[-1]}, and the blueprint says {expected.width}."
+    got: object = list(array.shape)
+    if not array.ndim:
+        got = checks.describe(array.item())
+    if not array.ndim and isinstance(array.item(), str):
+        fix = "Split each text into its tokens, with text.split() or list(text)."
+    elif not array.ndim and np.iterable(array.item()):
+        fix = "Make it a list first."
+    elif expected.fix:
+        fix = expected.fix
+    elif array.ndim == leading + len(items):
+        fix = f"Its width is {array.shape[-1]}, where it should be {expected.width}."
     elif expected.width == 1 and array.ndim == leading:
         fix = "Add the last axis, with [..., None]."
     elif array.ndim < leading + len(items):
@@ -102,11 +113,23 @@ def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int 
     else:
         fix = "It has too many axes."
     wanted = expected.shape("batch") if row is None else f"{expected.shape()} in row {row}"
-    raise ShapeError(f"{expected.subject} expects {wanted}, got {list(array.shape)}. {fix}")
+    raise ShapeError(f"{expected.subject} expects {wanted}, got {got}. {fix}")
+
+
+def read_like_output(subject: str, data: object, form: Form, width: int, fix: str = "") -> Rows:
+    """Values that have an output's rows and steps, as a list or as a padded array."""
+    expected = Expected(subject, form.lengths is not None, width, True, fix=fix)
+    rows = read_rows(expected, data, form.lengths)
+    if rows.form.rows != form.rows:
+        raise ShapeError(f"{subject} has {rows.form.rows} rows, but the input has {form.rows}.")
+    return rows
 
 
 def read_lengths(subject: str, given: object) -> Integers:
-    array = as_array(subject, given, np.float64)
+    array = as_array(subject, given)
+    if array.dtype == bool:
+        raise ShapeError(f"{subject} must be numbers, got a mask. Pass mask.sum(axis=1).")
+    array = as_real(subject, array, np.float64)
     if array.ndim != 1 or not ((array == np.floor(array)) & (abs(array) <= checks.MAX_SIZE)).all():
         raise ShapeError(
             f"{subject} must be one whole number for each row, up to {checks.MAX_SIZE:,}, "
@@ -130,22 +153,23 @@ def _fitting(subject: str, lengths: Integers, rows: int, steps: int) -> Integers
 
 def numbers(subject: str, rows: Rows) -> Rows:
     """The rows as finite float32."""
-    values = as_floats(subject, rows.values)
+    values = as_real(subject, rows.values, np.float32, rows.form.locate)
     good = np.isfinite(values)
     if not good.all():
         position, column = np.argwhere(~good.reshape(len(values), -1))[0]
+        given = rows.values.reshape(len(values), -1)[position, column]
+        fix = "Fill missing values first, or pass lengths= if this is padding."
         raise ShapeError(
-            f"{subject} expects finite float32 numbers, got the non-finite "
-            f"{rows.values.reshape(len(values), -1)[position, column]} at "
+            f"{subject} expects finite float32 numbers, got {given} at "
             f"{rows.form.locate(position)}, column {column}. "
-            "Fill missing values first, or pass lengths= if this is padding."
+            + ("Scale the data down." if np.isfinite(float(given)) else fix)
         )
     return Rows(values, rows.form)
 
 
 def ids(subject: str, rows: Rows, count: int, fix: str = "") -> Rows:
     """The rows as int32, from 0 up to `count`."""
-    values = as_floats(subject, rows.values)
+    values = as_real(subject, rows.values, np.float64, rows.form.locate)
     good = (values >= 0) & (values < count) & (values == np.floor(values))
     if not good.all():
         position = int(np.argmin(good))

@@ -51,6 +51,8 @@ def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
     """Calls a method whose first arguments are a table of contiguous arrays."""
     table = (ctypes.c_int64 * (2 * len(frame)))()
     for position, array in enumerate(frame):
+        if array is not None and not array.flags.c_contiguous:
+            raise Error("A fault in dflow itself; please report it: an array is not contiguous.")
         entry: list[Any] = [0, -1] if array is None else [array.ctypes.data, array.nbytes]
         table[2 * position : 2 * position + 2] = entry
     return call(name, ctypes.addressof(table), len(frame), *arguments)
@@ -58,9 +60,9 @@ def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
 
 def closer(owner: object, resource: Any) -> Callable[[], object]:
     """A function that closes a Java resource, and that runs by itself when the owner is dropped."""
-    finalizer = weakref.finalize(owner, _close, resource)
-    finalizer.atexit = False
-    return finalizer
+    close = functools.partial(_close, resource)
+    weakref.finalize(owner, close).atexit = False
+    return close
 
 
 def _close(resource: Any) -> None:

@@ -7,9 +7,6 @@ from dflow import _checks as checks
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node, Outline, Shape
 
-# Ids are checked as float32, which holds whole numbers exactly up to here.
-MAX_IDS = 2**24
-
 
 @checks.public
 def sequence(width: int, *, name: str = "x") -> Blueprint:
@@ -62,7 +59,7 @@ def _numbers(kind: str, width: int, name: str) -> Blueprint:
 def _ids(kind: str, vocabulary: object, name: str) -> Blueprint:
     subject = f"{kind}: vocabulary"
     if isinstance(vocabulary, numbers.Number):
-        vocabulary = count = checks.count(subject, vocabulary, most=MAX_IDS)
+        vocabulary = count = checks.count(subject, vocabulary)
     else:
         vocabulary = checks.distinct_strings(subject, vocabulary)
         count = len(vocabulary) + 1

@@ -1,11 +1,11 @@
 """The functions that merge blueprints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from dflow import _checks as checks
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.layer import attach, need_numbers, title
-from dflow._blueprint.node import Node, Outline, Shape
+from dflow._blueprint.node import Outline, Shape
 from dflow._errors import OptionError, ShapeError
 
 
@@ -64,15 +64,17 @@ def outputs(**blueprints: Blueprint) -> Blueprint:
     if not blueprints:
         raise OptionError("outputs needs at least one blueprint, by keyword.")
     names = tuple(checks.name("outputs: each key", key) for key in blueprints)
-    nodes = _nodes("outputs", list(blueprints.values()))
-    return attach("outputs", {"names": names}, nodes, Outline(Shape(False, 0)), None)
+    _shapes("outputs", blueprints.values())
+    return attach(
+        "outputs", {"names": names}, list(blueprints.values()), Outline(Shape(False, 0)), None
+    )
 
 
-def _nodes(subject: str, blueprints: Sequence[Blueprint]) -> list[Node]:
-    nodes = [single(blueprint, subject) for blueprint in blueprints]
-    for node in nodes:
-        need_numbers(subject, node.shape)
-    return nodes
+def _shapes(subject: str, blueprints: Iterable[Blueprint]) -> list[Shape]:
+    shapes = [single(blueprint, subject).shape for blueprint in blueprints]
+    for shape in shapes:
+        need_numbers(subject, shape)
+    return shapes
 
 
 def _join(kind: str, blueprints: Sequence[Blueprint], name: str | None) -> Blueprint:
@@ -81,13 +83,13 @@ def _join(kind: str, blueprints: Sequence[Blueprint], name: str | None) -> Bluep
     subject = title(kind, name)
     if not blueprints or isinstance(blueprints[0], list | tuple):
         raise OptionError(f"{subject} takes blueprints as separate arguments: {kind}(*blueprints).")
-    nodes = _nodes(subject, blueprints)
-    widths = [node.shape.width for node in nodes]
+    shapes = _shapes(subject, blueprints)
+    widths = [shape.width for shape in shapes]
     width = sum(widths) if kind == "concat" else max(widths)
     if kind != "concat" and not set(widths) <= {1, width}:
         raise ShapeError(
             f"{subject} expects equal widths, or a width of 1, got {widths}. "
             f"Bring them to one width with dense({width})."
         )
-    shape = Shape(any(node.shape.sequence for node in nodes), width)
-    return attach(kind, {}, nodes, Outline(shape), name)
+    shape = Shape(any(shape.sequence for shape in shapes), width)
+    return attach(kind, {}, blueprints, Outline(shape), name)

@@ -7,7 +7,7 @@ from typing import Any
 from dflow import _checks as checks
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.layer import Layer, attach, need_numbers, need_sequence, title
-from dflow._blueprint.node import Node, Outline, Parameter, Shape
+from dflow._blueprint.node import Outline, Parameter, Shape
 from dflow._blueprint.table import describe_call
 from dflow._errors import OptionError, ShapeError
 
@@ -153,13 +153,12 @@ def _apply(
     name: str | None,
 ) -> Blueprint:
     subject = title(kind, name)
-    inputs = [single(blueprint, subject)]
-    need_numbers(subject, inputs[0].shape)
-    need_sequence(subject, inputs[0].shape)
-    outline = _outline(kind, inputs[0].shape.width, options, initial is not None)
-    if initial is not None:
-        inputs.append(started(subject, outline, initial._source._node))
-    return attach(kind, options, inputs, outline, name)
+    shape = single(blueprint, subject).shape
+    need_numbers(subject, shape)
+    need_sequence(subject, shape)
+    outline = _outline(kind, shape.width, options, initial is not None)
+    encoder = [started(subject, outline, initial._source)] if initial else []
+    return attach(kind, options, [blueprint, *encoder], outline, name)
 
 
 def _outline(kind: str, input_width: int, options: dict[str, Any], initial: bool) -> Outline:
@@ -197,17 +196,18 @@ def reason_for_whole(direction: str, initial: bool) -> str | None:
     return "starts from another layer's last state" if initial else None
 
 
-def started(subject: str, outline: Outline, encoder: Node) -> Node:
+def started(subject: str, outline: Outline, source: Blueprint) -> Blueprint:
     """The encoder, if each entry of its state has a place in the outline's."""
 
     def describe(each: Outline) -> str:
         entries = each.state.items()
         return " and ".join(f"{key} [{depth}, batch, {width}]" for key, (depth, width) in entries)
 
+    encoder = source._node
     if encoder.kind not in RECURRENT or not encoder.outline.state.items() <= outline.state.items():
         raise ShapeError(
             f"{subject} expects an initial state {describe(outline)}, but the {encoder.kind} "
             f"leaves {describe(encoder.outline)}. "
             "Give both the same cell, width, layers and directions."
         )
-    return encoder
+    return source

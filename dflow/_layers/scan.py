@@ -8,7 +8,7 @@ from typing import Any
 
 from dflow import _checks as checks
 from dflow._blueprint.blueprint import Blueprint, single
-from dflow._blueprint.layer import Layer, attach, need_numbers, need_sequence, title
+from dflow._blueprint.layer import Layer, attach, need_numbers, need_sequence, pins_of, title
 from dflow._blueprint.node import Node, Outline, Shape, post_order
 from dflow._blueprint.table import describe_call
 from dflow._errors import OptionError, ShapeError
@@ -69,18 +69,16 @@ def _apply(
     name: str | None,
 ) -> Blueprint:
     subject = title("scan", name)
-    source = single(blueprint, subject)
-    need_numbers(subject, source.shape)
-    x = vector(source.shape.width)
+    x = vector(single(blueprint, subject).shape.width)
     state = {key: vector(width, name=f"state.{key}") for key, width in options["state"].items()}
     results = _results(subject, step(x, dict(state)), list(state))
     body, outer = _separate(results, {each._node for each in (x, *state.values())})
-    encoder = [initial._source._node] if initial else []
-    return _attach(options, body, [source, *encoder, *outer], bool(initial), name)
+    encoder = [initial._source] if initial else []
+    return _attach(options, body, [blueprint, *encoder, *outer], bool(initial), name)
 
 
-def _results(subject: str, returned: Any, keys: list[str]) -> Node:
-    """A node that reads what the step gave: `y`, then each state entry."""
+def _results(subject: str, returned: Any, keys: list[str]) -> Blueprint:
+    """The outputs that the step gave: `y`, then each state entry."""
     paired = isinstance(returned, tuple | list) and len(returned) == 2
     if not paired or not isinstance(returned[1], Mapping) or set(returned[1]) != set(keys):
         got = list(returned[1]) if paired and isinstance(returned[1], Mapping) else returned
@@ -91,13 +89,15 @@ def _results(subject: str, returned: Any, keys: list[str]) -> Node:
     given = [returned[0], *(returned[1][key] for key in keys)]
     nodes = tuple(single(each, f"What the step of {subject} returns") for each in given)
     names = ("y", *(f"next.{key}" for key in keys))
-    return Node("outputs", {"names": names}, nodes, Outline(Shape(False, 0)), None)
+    node = Node("outputs", {"names": names}, nodes, Outline(Shape(False, 0)), None)
+    return Blueprint(node, pins_of(given))
 
 
-def _separate(results: Node, arguments: set[Node]) -> tuple[Blueprint, list[Node]]:
+def _separate(step: Blueprint, arguments: set[Node]) -> tuple[Blueprint, list[Blueprint]]:
     """The step's own graph, and the nodes that it reads which depend on none of its arguments."""
     inside: dict[Node, Node] = {node: node for node in arguments}
     outer: dict[Node, Node] = {}
+    results = step._node
 
     def within(node: Node) -> Node:
         if node not in inside and node not in outer:
@@ -108,23 +108,32 @@ def _separate(results: Node, arguments: set[Node]) -> tuple[Blueprint, list[Node
     for node in post_order(results):
         if node is results or any(each in inside for each in node.inputs):
             inside[node] = dataclasses.replace(node, inputs=tuple(map(within, node.inputs)))
-    return Blueprint(inside[results]), list(outer)
+    return Blueprint(inside[results]), [Blueprint(node, step._pins) for node in outer]
 
 
 def _attach(
-    options: dict[str, Any], body: Blueprint, inputs: Sequence[Node], initial: bool, name: str | None
+    options: dict[str, Any],
+    body: Blueprint,
+    sources: Sequence[Blueprint],
+    initial: bool,
+    name: str | None,
 ) -> Blueprint:
     subject, graph, direction = title("scan", name), body._graph, options["direction"]
+    inputs = [single(source, subject) for source in sources]
     need_sequence(subject, inputs[0].shape)
     outer = inputs[1 + initial :]
-    for node in [*graph.nodes, *outer]:
+    for node in inputs:
         need_numbers(subject, node.shape)
+    for node in [*graph.nodes, *outer]:
         if node.shape.sequence:
             raise ShapeError(
                 f"The step of {subject} works on vectors, but uses the sequence {node.shape} of "
                 f"{title(node.kind, node.name)}. Join it to the layer's input, or summarise it."
             )
-    widths = {"x": inputs[0].shape.width, **{f"outer.{at}": n.shape.width for at, n in enumerate(outer)}}
+    widths = {
+        "x": inputs[0].shape.width,
+        **{f"outer.{at}": n.shape.width for at, n in enumerate(outer)},
+    }
     for key, width in options["state"].items():
         widths[f"state.{key}"] = width
         if graph.outputs[f"next.{key}"].shape.width != width:
@@ -140,12 +149,14 @@ def _attach(
         {key + side: each for side in sides for key, each in graph.parameters.items()},
         {key: (len(sides), width) for key, width in options["state"].items()},
         needs_whole=reason_for_whole(direction, initial),
-        inner_ties=frozenset(node.tie for node in graph.nodes if node.tie and node.outline.parameters),
+        inner_ties=frozenset(
+            node.tie for node in graph.nodes if node.tie and node.outline.parameters
+        ),
     )
     if initial:
-        started(subject, outline, inputs[1])
+        started(subject, outline, sources[1])
     stored = {**options, "initial": initial, "step": json.loads(graph.json)}
-    return attach("scan", stored, inputs, outline, name)
+    return attach("scan", stored, sources, outline, name)
 
 
 def restore(options: Mapping[str, Any], body: Blueprint, arguments: list[Blueprint]) -> Blueprint:
@@ -153,6 +164,4 @@ def restore(options: Mapping[str, Any], body: Blueprint, arguments: list[Bluepri
     checked = _options(options["state"], options["direction"])
     if list(body._graph.outputs) != ["y", *(f"next.{key}" for key in checked["state"])]:
         raise ShapeError("The step of a scan has other results than its state.")
-    inputs = [single(each, "scan") for each in arguments]
-    need_numbers("scan", inputs[0].shape)
-    return _attach(checked, body, inputs, checks.flag("initial", options["initial"]), None)
+    return _attach(checked, body, arguments, checks.flag("initial", options["initial"]), None)

@@ -9,14 +9,14 @@ import numpy as np
 from dflow import _checks as checks
 from dflow._arrays import Floats
 from dflow._data.feed import Feed, FeedReader
-from dflow._data.targets import read_targets
 from dflow._errors import OptionError
 from dflow._jvm import bridge
 from dflow._model import Model
+from dflow._objective.objective import Objective
+from dflow._objective.targets import read_targets
 from dflow._running.explanation import Execution, Explanation
 from dflow._running.pullback import Pullback
 from dflow._running.state import State, as_state, blank_state, read_state
-from dflow._training.objective import Objective
 
 NO_DROPOUT = -1
 
@@ -130,7 +130,9 @@ class Network:
         True
         """
         feed = self._reader.read(x, lengths)
-        text = bridge.call_with("explain", [*feed.frame(), *self._no_state], self._handle, feed.rows)
+        text = bridge.call_with(
+            "explain", [*feed.frame(), *self._no_state], self._handle, feed.rows
+        )
         return Explanation(Execution(**fields) for fields in json.loads(str(text)))
 
     def close(self) -> None:

@@ -6,9 +6,10 @@ import numpy as np
 
 from dflow import _checks as checks
 from dflow._arrays import Floats
+from dflow._blueprint.node import final_activation, labels_of
 from dflow._data.feed import Feed, FeedReader
 from dflow._data.rows import Selection
-from dflow._model import Model, labels_of, need_model
+from dflow._model import Model, need_model
 from dflow._running.scope import Scope, check_settings
 
 
@@ -52,7 +53,7 @@ def classify(
     """What `predict` gives, with each vector of scores replaced by its best class.
 
     A class is its label name if the output has labels, and otherwise its id. An output of width 1
-    gives 1 where the score is above zero, and 0 elsewhere. Padding holds "" or -1.
+    gives 1 where the score is above 0 (0.5 after a sigmoid), else 0. Padding holds "" or -1.
 
     >>> model = d.init(pipe(d.vector(2), d.labels(["left", "right"])))
     >>> d.classify(model, [[0.1, 0.9], [2.0, 1.0]]).tolist()
@@ -64,11 +65,12 @@ def classify(
     for node, form, scores in zip(feed.graph.outputs.values(), feed.outputs, outputs, strict=True):
         labels = labels_of(node)
         binary = node.shape.width == 1 and not labels
-        best = (scores[:, 0] > 0).astype(np.intp) if binary else scores.argmax(axis=1)
+        even = 0.5 if final_activation(node) == "sigmoid" else 0
+        best = (scores[:, 0] > even).astype(np.intp) if binary else scores.argmax(axis=1)
         results.append(
             form.restore(np.array(labels)[best], "") if labels else form.restore(best, -1)
         )
-    return feed.by_output(results)
+    return feed.as_result(results)
 
 
 def _run(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from dflow import _checks as checks
 from dflow._arrays import Floats
 from dflow._data import reading
-from dflow._data.feed import Feed, about_output, by_output, need_dict, read_like_output
+from dflow._data.feed import Feed
+from dflow._data.names import about_output, by_output, need_dict
 from dflow._errors import OptionError
 from dflow._jvm import bridge
 from dflow._running.state import State, as_state, blank_state, read_state
@@ -73,7 +74,7 @@ class Pullback:
         ):
             subject = about_output(graph, "d_y", name)
             if data is not None:
-                rows = read_like_output(subject, data, form, node.shape.width)
+                rows = reading.read_like_output(subject, data, form, node.shape.width)
                 data = reading.numbers(subject, rows).values
             arrays.append(data)
         return arrays

@@ -16,6 +16,7 @@ MAX_THREADS = 1024
 class Scope:
     """Owns every native buffer and primitive made in it. Open one with `scope`."""
 
+    @checks.public
     def __init__(self, device: str, threads: int) -> None:
         self._description = f"Scope(device={device!r}, threads={threads})"
         self._handle = bridge.call("open", device, threads)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dflow import _checks as checks
 from dflow._arrays import Arrays, Floats, finite
-from dflow._data.feed import check_keys
+from dflow._data.names import check_keys
 
 # The depth and width of each entry, in the order that frames use.
 Extents = Mapping[str, tuple[int, int]]

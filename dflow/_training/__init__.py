@@ -1,1 +1,1 @@
-"""Losses, optimizers and the training loop."""
+"""Optimizers and the training loop."""

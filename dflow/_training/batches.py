@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from dflow._blueprint.graph import Graph
 from dflow._data.feed import Feed
 from dflow._data.rows import Selection
-from dflow._data.targets import Target
 from dflow._errors import OptionError, ShapeError
+from dflow._objective.targets import Target
 
 # Rows are sorted by length times a random factor of about this spread. A strict sort would give the
 # same batches in every epoch, and in many data sets length goes with class.

@@ -24,7 +24,7 @@ class Checkpoint:
     model: Model
     best: Model
     updates: int
-    _optimizer: str
+    _settings: Mapping[str, Any]
     _slots: tuple[Mapping[str, Floats], ...]
 
     @property
@@ -39,7 +39,7 @@ class Checkpoint:
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         """What the file holds beside the model: settings, and tensors by name."""
-        groups = dict(zip(SLOTS[self._optimizer], self._slots, strict=True))
+        groups = dict(zip(SLOTS[self._settings["optimizer"]["kind"]], self._slots, strict=True))
         if self.best != self.model:
             groups["best"] = self.best.params
         tensors = {
@@ -47,21 +47,21 @@ class Checkpoint:
             for group, arrays in groups.items()
             for name, array in arrays.items()
         }
-        return {"optimizer": self._optimizer, "updates": self.updates}, tensors
+        return {"settings": self._settings, "updates": self.updates}, tensors
 
     @staticmethod
-    def _restored(model: Model, settings: Any, tensors: Mapping[str, Floats]) -> Checkpoint:
+    def _restored(model: Model, stored: Any, tensors: Mapping[str, Floats]) -> Checkpoint:
         def group(suffix: str) -> Model:
             return Model(
                 model.blueprint, {name: tensors[f"{name}.{suffix}"] for name in model.params}
             )
 
-        optimizer = checks.choice("Its optimizer", settings["optimizer"], SLOTS)
-        updates = checks.count("Its count of updates", settings["updates"], least=0, most=2**62)
+        optimizer = checks.choice("Its optimizer", stored["settings"]["optimizer"]["kind"], SLOTS)
+        updates = checks.count("Its count of updates", stored["updates"], least=0, most=2**62)
         has_best = any(name.endswith(".best") for name in tensors)
         best = group("best")._with_history(model._history) if has_best else model
         slots = tuple(group(slot).params for slot in SLOTS[optimizer])
-        return Checkpoint(model, best, updates, optimizer, slots)
+        return Checkpoint(model, best, updates, stored["settings"], slots)
 
     def __hash__(self) -> int:
         return hash((self.model, self.updates))

@@ -1,24 +1,24 @@
 """The public ways to train."""
 
+import inspect
 import warnings
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
 from dflow import _checks as checks
-from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.graph import Graph
 from dflow._data.feed import Feed, FeedReader
-from dflow._data.targets import found_labels, read_targets
 from dflow._errors import Error, OptionError, ShapeError
 from dflow._layers.joins import outputs
 from dflow._layers.stepwise import labels
 from dflow._model import Model, need_model
+from dflow._objective.objective import Objective
+from dflow._objective.targets import found_labels, read_targets
 from dflow._running.scope import check_settings
 from dflow._training import metrics as measures
 from dflow._training.batches import Examples
 from dflow._training.checkpoint import Checkpoint
-from dflow._training.objective import Objective
 from dflow._training.optimizers import Optimizer, adam
 from dflow._training.run import Run
 
@@ -80,7 +80,7 @@ def epochs(
     """
     resumed = model if isinstance(model, Checkpoint) else None
     model = resumed.model if resumed else need_model("fit", model)
-    _check_optimizer(optimizer, resumed)
+    checks.instance("optimizer", optimizer, Optimizer, "Write adam(rate), for one.")
     batch_size = checks.count("batch_size", batch_size)
     truncate = None if truncate is None else checks.count("truncate", truncate)
     objective = Objective(model.blueprint._graph, loss, loss_weights)
@@ -107,7 +107,7 @@ def epochs(
     elif wanted or patience is not None:
         raise OptionError("metrics and patience judge held-out data. Pass validation=(x, y).")
 
-    return Run(
+    run = Run(
         model=model,
         resumed=resumed,
         training=training,
@@ -122,17 +122,13 @@ def epochs(
         shuffle=checks.flag("shuffle", shuffle),
         progress=None if progress is None else checks.flag("progress", progress),
         scope=check_settings(device, threads, precision),
-    ).checkpoints()
-
-
-_checkpoints = epochs
+    )
+    return run.checkpoints()
 
 
 @checks.public
-def fit(
-    model: Model | Checkpoint, x: Any, y: Any, *, epochs: int | None = 1, **options: Any
-) -> Model:
-    """A new model, trained for `epochs`. It takes every option of `d.epochs`, and needs `loss`.
+def fit(model: Model | Checkpoint, x: Any, y: Any, **options: Any) -> Model:
+    """A new, trained model. `help(d.epochs)` explains the options; here `epochs` defaults to 1.
 
     With `patience`, the result has the weights of the best epoch. On Ctrl-C this warns, and
     returns what the finished epochs gave.
@@ -144,7 +140,13 @@ def fit(
     array([[7.]], dtype=float32)
     """
     last = model if isinstance(model, Checkpoint) else None
-    with closing(_checkpoints(model, x, y, epochs=epochs, **options)) as run:
+    try:
+        inspect.signature(fit).bind(model, x, y, **options)
+    except TypeError as error:
+        raise checks.call_error(fit, options, error) from None
+    if last and "epochs" not in options:
+        raise OptionError(f"To resume after epoch {last.epoch}, say with epochs= where to stop.")
+    with closing(epochs(model, x, y, **{"epochs": 1, **options})) as run:
         try:
             for last in run:  # noqa: B007
                 pass
@@ -156,25 +158,26 @@ def fit(
     return last.model if options.get("patience") is None else last.best
 
 
+def _signature_of_fit() -> inspect.Signature:
+    signature = inspect.signature(epochs)
+    parameters = dict(signature.parameters)
+    parameters["epochs"] = parameters["epochs"].replace(default=1)
+    return signature.replace(parameters=list(parameters.values()), return_annotation=Model)
+
+
+fit.__signature__ = _signature_of_fit()  # type: ignore[attr-defined]
+
+
 def _triple(validation: object) -> tuple[Any, Any, Any]:
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         raise OptionError("validation must be (x, y), or (x, y, lengths).")
     return validation[0], validation[1], validation[2] if len(validation) == 3 else None
 
 
-def _check_optimizer(optimizer: object, resumed: Checkpoint | None) -> None:
-    kind = checks.instance("optimizer", optimizer, Optimizer, "Write adam(rate), for one.").kind
-    if resumed and resumed._optimizer != kind:
-        raise OptionError(
-            f"The checkpoint holds the state of {resumed._optimizer}, but the optimizer is {kind}. "
-            "Pass the same optimizer, or start afresh from checkpoint.model."
-        )
-
-
 def _labelled(model: Model, found: Mapping[str, list[str]]) -> Model:
-    graph = model.blueprint._graph
+    graph, part = model.blueprint._graph, model.blueprint._part
     ends = {
-        name: labels(found[name])(Blueprint(node)) if name in found else Blueprint(node)
+        name: labels(found[name])(part(node)) if name in found else part(node)
         for name, node in graph.outputs.items()
     }
     return Model(outputs(**ends) if graph.named_outputs else ends.popitem()[1], model.params)

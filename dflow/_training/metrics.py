@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from dflow import _checks as checks
 from dflow._arrays import Floats
-from dflow._data.targets import Target
 from dflow._errors import OptionError
-from dflow._training.losses import Loss
+from dflow._objective.losses import Loss
+from dflow._objective.targets import Target
 
 _REGRESSIONS = ("mse", "mae", "huber")
 

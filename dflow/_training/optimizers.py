@@ -22,6 +22,9 @@ class Optimizer:
     epsilon: float = 0.0
     weight_decay: float = 0.0
 
+    def __post_init__(self) -> None:
+        checks.choice("An optimizer's kind", self.kind, SLOTS)
+
     def _settings(self) -> list[float]:
         clip_norm = math.inf if self.clip_norm is None else self.clip_norm
         return [self.momentum, self.square_momentum, self.epsilon, self.weight_decay, clip_norm]

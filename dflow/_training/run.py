@@ -1,18 +1,22 @@
 """One run of training: a lazy sequence of checkpoints."""
 
 import itertools
-from collections.abc import Generator
+import json
+import warnings
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from dflow._errors import TrainingError
+from dflow._errors import OptionError, TrainingError
 from dflow._model import Model
+from dflow._objective.objective import Objective
 from dflow._running.scope import Scope
 from dflow._training.batches import Examples
 from dflow._training.checkpoint import Checkpoint
-from dflow._training.objective import Objective
 from dflow._training.optimizers import Optimizer
 from dflow._training.trainer import Trainer
 
@@ -38,6 +42,40 @@ class Run:
     shuffle: bool
     progress: bool | None
     scope: tuple[str, int]
+
+    def __post_init__(self) -> None:
+        if self.resumed is None:
+            return
+        done, before, now = self.resumed.epoch, self.resumed._settings, self._settings
+        if before["optimizer"]["kind"] != self.optimizer.kind:
+            raise OptionError(
+                f"The checkpoint holds the state of {before['optimizer']['kind']}, but the "
+                f"optimizer is {self.optimizer.kind}. Pass the same optimizer, or start afresh "
+                "from checkpoint.model."
+            )
+        if self.epochs is not None and self.epochs < done:
+            raise OptionError(
+                f"epochs counts from the start of the run, and the checkpoint has finished {done}, "
+                f"got {self.epochs}. For that many more, pass epochs={done + self.epochs}."
+            )
+        if changed := [key for key in now if before.get(key) != now[key]]:
+            warnings.warn(
+                f"The checkpoint was made with another {' and '.join(changed)}, so this run will "
+                "not match an unbroken one.",
+                stacklevel=2,
+            )
+
+    @cached_property
+    def _settings(self) -> Any:
+        """What a resumed run must repeat, as JSON gives it back."""
+        settings = {
+            "optimizer": self.optimizer,
+            "seed": self.seed,
+            "shuffle": self.shuffle,
+            "batch_size": self.training.batch_size,
+            "truncate": self.training.truncate,
+        }
+        return json.loads(json.dumps(settings, default=_fields))
 
     def checkpoints(self) -> Generator[Checkpoint, None, None]:
         last = self.resumed
@@ -68,21 +106,21 @@ class Run:
         if self.validation:
             figures |= trainer.validate(self.validation.batches(None), self.metrics)
         bar.set_postfix({key: figures[key] for key in figures if key != "rate"}, refresh=False)
-        history = [*(last.history if last else []), {"epoch": epoch, **figures}]
+        history = [*(last.model._history if last else ()), {"epoch": epoch, **figures}]
         model, slots = trainer.snapshot()
         best = last.best if last and self.validation and _epochs_since_best(history) else model
         return Checkpoint(
             model._with_history(history),
             best._with_history(history),
             trainer.updates,
-            self.optimizer.kind,
+            self._settings,
             slots,
         )
 
     def _stalled(self, last: Checkpoint | None) -> bool:
         if self.patience is None or last is None:
             return False
-        return _epochs_since_best(last.history) >= self.patience
+        return _epochs_since_best(last.model._history) >= self.patience
 
     def _bar(self, done: int) -> "tqdm[None]":
         return tqdm(  # type: ignore[return-value]
@@ -93,7 +131,13 @@ class Run:
         )
 
 
-def _epochs_since_best(history: list[dict[str, float]]) -> int:
+def _fields(value: object) -> object:
+    """A built-in optimizer's or schedule's settings, or the name of a user's schedule."""
+    built_in = type(value).__module__.startswith("dflow.")
+    return vars(value) if built_in else type(value).__name__
+
+
+def _epochs_since_best(history: Sequence[Mapping[str, float]]) -> int:
     """Over the latest epochs that were validated."""
     validated = itertools.takewhile(lambda record: "validation_loss" in record, reversed(history))
     losses = [record["validation_loss"] for record in validated][::-1]

@@ -6,15 +6,19 @@ import math
 from dataclasses import dataclass
 
 from dflow import _checks as checks
+from dflow._errors import OptionError
 
 _MOST_UPDATES = 2**62
 
 
 class Schedule:
-    """A learning rate as a function of how many updates have been made. Schedules are data."""
+    """A learning rate as a function of how many updates have been made.
+
+    The built-in ones are data. For another, make a subclass that defines `__call__`.
+    """
 
     def __call__(self, updates: int) -> float:
-        raise NotImplementedError
+        raise OptionError("Use a schedule such as cosine_decay(...), or define __call__(updates).")
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ class Warmup(Schedule):
 
 
 def rate_at(rate: float | Schedule, updates: int) -> float:
-    return rate(updates) if isinstance(rate, Schedule) else rate
+    if isinstance(rate, Schedule):
+        return checks.number("A schedule's rate", rate(updates), least=0)
+    return rate
 
 
 def check_rate(subject: str, rate: object) -> float | Schedule:

@@ -10,12 +10,12 @@ from dflow._arrays import Floats
 from dflow._errors import TrainingError
 from dflow._jvm import bridge
 from dflow._model import Model, Params
+from dflow._objective.objective import Objective, Sums
 from dflow._running.network import Network
 from dflow._running.state import blank_state
 from dflow._training import metrics
 from dflow._training.batches import Batch
 from dflow._training.checkpoint import Checkpoint
-from dflow._training.objective import Objective, Sums
 from dflow._training.optimizers import SLOTS, Optimizer
 from dflow._training.schedules import rate_at
 

@@ -58,7 +58,7 @@ public final class Batch {
   public static Batch tokens(String[]... rows) {
     int[] lengths = Arrays.stream(rows).mapToInt(row -> row.length).toArray();
     String[] words = Arrays.stream(rows).flatMap(Arrays::stream).toArray(String[]::new);
-    return new Batch(rows.length, lengths, 1, null, null, words);
+    return new Batch(rows.length, lengths, 1, null, null, categories(words).words);
   }
 
   /** For a {@code category} input whose vocabulary is a count. */
@@ -68,6 +68,9 @@ public final class Batch {
 
   /** For a {@code category} input whose vocabulary is a list of strings. */
   public static Batch categories(String... rows) {
+    if (Arrays.asList(rows).contains(null)) {
+      throw new ShapeException("A batch of strings cannot hold null.");
+    }
     return new Batch(rows.length, null, 1, null, null, rows.clone());
   }
 

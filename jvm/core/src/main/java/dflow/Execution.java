@@ -9,4 +9,9 @@ package dflow;
  * @param seconds summed over the {@code calls}
  */
 public record Execution(
-    String layer, String primitive, String implementation, String layout, int calls, double seconds) {}
+    String layer,
+    String primitive,
+    String implementation,
+    String layout,
+    int calls,
+    double seconds) {}

@@ -43,7 +43,12 @@ final class Profile implements Kernels.Listener {
         new Execution(layer, primitive, implementation, layout, 1, nanos / 1e9),
         (sum, one) ->
             new Execution(
-                layer, primitive, implementation, layout, sum.calls() + 1, sum.seconds() + one.seconds()));
+                layer,
+                primitive,
+                implementation,
+                layout,
+                sum.calls() + 1,
+                sum.seconds() + one.seconds()));
   }
 
   private Object time(Kernels kernels, Method method, Object[] arguments) throws Throwable {

@@ -33,7 +33,9 @@ final class Declarations {
     return states.size() - 1;
   }
 
-  /** A recurrent node's state entry, which starts from the encoder's of that key if there is one. */
+  /**
+   * A recurrent node's state entry, which starts from the encoder's of that key if there is one.
+   */
   Stack.Entry entry(Node node, String key, int depth, int width, String encoder) {
     node.require(width > 0, "has an empty state");
     int initial = -1;

@@ -31,7 +31,8 @@ final class FusedCells {
     if (first.hasMemory()) {
       entries.add(declarations.entry(node, "c", sweepers.size(), first.width(), encoder));
     }
-    return new Layer(shape, new Stack(node.name(), direction, node.rate("dropout"), sweepers, entries));
+    return new Layer(
+        shape, new Stack(node.name(), direction, node.rate("dropout"), sweepers, entries));
   }
 
   private static Cell cell(Node node, int inputWidth) {
@@ -51,6 +52,7 @@ final class FusedCells {
           default -> null;
         };
     node.require(kind != null, "has an unknown formula");
-    return new Cell(kind, inputWidth, width, 0, false, node.has("alpha") ? node.number("alpha") : 0f);
+    return new Cell(
+        kind, inputWidth, width, 0, false, node.has("alpha") ? node.number("alpha") : 0f);
   }
 }

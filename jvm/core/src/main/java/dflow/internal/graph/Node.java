@@ -12,7 +12,13 @@ import java.util.Locale;
  * @param owner the name that its parameters go under: its own, unless it shares another layer's
  * @param suffix what ends the names of its parameters
  */
-record Node(String name, String kind, List<String> inputs, String owner, String suffix, JsonObject options) {
+record Node(
+    String name,
+    String kind,
+    List<String> inputs,
+    String owner,
+    String suffix,
+    JsonObject options) {
   static Node parse(JsonObject json) {
     String name = json.get("name").getAsString();
     return new Node(

@@ -1,7 +1,6 @@
 package dflow.internal.graph;
 
 import dflow.internal.backend.Mask;
-import dflow.internal.tape.Packing;
 import java.util.function.IntUnaryOperator;
 
 /** The source of one update's dropout masks. A mask depends on nothing but its coordinates. */

@@ -36,7 +36,13 @@ public final class Pass {
   }
 
   /** Runs the program, and tells the observer each layer's name before it runs. */
-  public Pass(Program program, Weights weights, Feed feed, Tracking tracking, Tape tape, Consumer<String> observer) {
+  public Pass(
+      Program program,
+      Weights weights,
+      Feed feed,
+      Tracking tracking,
+      Tape tape,
+      Consumer<String> observer) {
     this.program = program;
     this.weights = weights;
     this.feed = feed;

@@ -131,7 +131,11 @@ public final class Program {
   }
 
   private void addOutput(Node parent, String name, int position) {
-    Node node = instructions.get(position).node;
+    Instruction source = instructions.get(position);
+    while (source.node.kind().equals("activation")) {
+      source = instructions.get(source.arguments.get(0));
+    }
+    Node node = source.node;
     parent.require(!shapeAt(position).ids(), "gives ids, not numbers");
     List<String> labels = node.kind().equals("labels") ? node.texts("names") : List.of();
     outputs.add(new Output(name, position, shapeAt(position), labels));

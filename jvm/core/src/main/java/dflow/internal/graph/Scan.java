@@ -39,7 +39,11 @@ final class Scan implements Stack.Sweeper {
   private final int firstOuter;
 
   private Scan(
-      Node scan, String suffix, List<Shape> inputs, Map<String, Integer> state, Declarations declarations) {
+      Node scan,
+      String suffix,
+      List<Shape> inputs,
+      Map<String, Integer> state,
+      Declarations declarations) {
     entries = state.size();
     firstOuter = scan.get("initial").getAsBoolean() ? 2 : 1;
     Map<String, Integer> slots = new HashMap<>();
@@ -73,13 +77,19 @@ final class Scan implements Stack.Sweeper {
     node.require(inputs.get(0).sequence(), "needs a sequence");
     Direction direction = node.choice("direction", Direction.class);
     Map<String, Integer> state = new TreeMap<>();
-    node.get("state").getAsJsonObject().asMap().forEach((key, width) -> state.put(key, width.getAsInt()));
+    node.get("state")
+        .getAsJsonObject()
+        .asMap()
+        .forEach((key, width) -> state.put(key, width.getAsInt()));
     String encoder = node.get("initial").getAsBoolean() ? node.inputs().get(1) : null;
     List<Stack.Entry> entries = new ArrayList<>();
     state.forEach(
-        (key, width) -> entries.add(declarations.entry(node, key, direction.reversed.size(), width, encoder)));
+        (key, width) ->
+            entries.add(declarations.entry(node, key, direction.reversed.size(), width, encoder)));
     List<Scan> scans =
-        direction.suffixes().stream().map(suffix -> new Scan(node, suffix, inputs, state, declarations)).toList();
+        direction.suffixes().stream()
+            .map(suffix -> new Scan(node, suffix, inputs, state, declarations))
+            .toList();
     Stack stack = new Stack(node.name(), direction, 0f, List.copyOf(scans), entries);
     return new Layer(direction.shape(scans.get(0).outputWidth()), stack);
   }
@@ -119,7 +129,8 @@ final class Scan implements Stack.Sweeper {
     int[] imports = imported.stream().toArray();
     for (int slot : imports) {
       if (whole[slot].packing() == null) {
-        whole[slot] = whole[slot].with(Movement.permute(tape, whole[slot].value(), packing.sorting()));
+        whole[slot] =
+            whole[slot].with(Movement.permute(tape, whole[slot].value(), packing.sorting()));
       }
     }
     Signal[] now = new Signal[shapes.size()];

@@ -19,14 +19,17 @@ public final class Loop {
   }
 
   /** Runs forward in time from a state that has the longest sequence first. */
-  public static Flow run(Tape tape, Packing packing, int outputWidth, List<Value> first, Step step) {
+  public static Flow run(
+      Tape tape, Packing packing, int outputWidth, List<Value> first, Step step) {
     return tape.tracksAnything()
         ? recorded(tape, packing, outputWidth, first, step)
         : forgetful(tape, packing, outputWidth, first, step);
   }
 
-  private static Flow recorded(Tape tape, Packing packing, int width, List<Value> first, Step step) {
-    List<Value> outputs = new ArrayList<>(List.of(tape.leaf(tape.arena().allocate(0, width), false)));
+  private static Flow recorded(
+      Tape tape, Packing packing, int width, List<Value> first, Step step) {
+    List<Value> outputs =
+        new ArrayList<>(List.of(tape.leaf(tape.arena().allocate(0, width), false)));
     // For each entry, the last states of the rows that have ended, longest first.
     List<LinkedList<Value>> ended = first.stream().map(entry -> new LinkedList<Value>()).toList();
     List<Value> state = new ArrayList<>(first);
@@ -34,7 +37,9 @@ public final class Loop {
     for (Run run : packing.runs()) {
       for (int entry = 0; entry < state.size(); entry++) {
         Value before = state.get(entry);
-        ended.get(entry).addFirst(Movement.rows(tape, before, run.rows(), before.rows() - run.rows()));
+        ended
+            .get(entry)
+            .addFirst(Movement.rows(tape, before, run.rows(), before.rows() - run.rows()));
         state.set(entry, Movement.rows(tape, before, 0, run.rows()));
       }
       for (int done = 0; done < run.steps(); done++) {
@@ -51,12 +56,15 @@ public final class Loop {
   }
 
   /** With no gradient to come, every step works in the same memory, which stays in cache. */
-  private static Flow forgetful(Tape tape, Packing packing, int width, List<Value> first, Step step) {
+  private static Flow forgetful(
+      Tape tape, Packing packing, int width, List<Value> first, Step step) {
     Tensor outputs = tape.arena().allocate(packing.tokens(), width);
-    List<Value> last = first.stream().map(entry -> tape.leaf(tape.lane().copy(entry.tensor), false)).toList();
+    List<Value> last =
+        first.stream().map(entry -> tape.leaf(tape.lane().copy(entry.tensor), false)).toList();
     int time = 0;
     for (Run run : packing.runs()) {
-      List<Value> live = last.stream().map(entry -> Movement.rows(tape, entry, 0, run.rows())).toList();
+      List<Value> live =
+          last.stream().map(entry -> Movement.rows(tape, entry, 0, run.rows())).toList();
       for (int done = 0; done < run.steps(); done++) {
         Arena.Mark mark = tape.arena().mark();
         int start = run.start() + done * run.rows();

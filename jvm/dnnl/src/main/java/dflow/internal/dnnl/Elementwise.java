@@ -81,7 +81,18 @@ final class Elementwise {
         sums[index] += values[index] * values[index];
       }
     }
-    return sum(sums, width);
+    double sum = sum(sums, width);
+    return Double.isInfinite(sum) ? wideSumOfSquares(source) : sum;
+  }
+
+  /** For values whose squares overflow a float, which is when clipping matters most. */
+  private static double wideSumOfSquares(Tensor source) {
+    double sum = 0;
+    for (int index = 0; index < source.size(); index++) {
+      double value = source.block().host().get(source.offset() + index);
+      sum += value * value;
+    }
+    return sum;
   }
 
   static void dropout(Tensor source, Mask mask, Tensor result) {

@@ -7,13 +7,13 @@ import static org.bytedeco.dnnl.global.dnnl.dnnl_memory_set_data_handle;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_out_of_memory;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_create;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_desc_destroy;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_desc_query;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_desc_query_md;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_destroy;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_execute;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_query_exec_arg_md;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_success;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_desc_query;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_query_impl_info_str;
+import static org.bytedeco.dnnl.global.dnnl.dnnl_success;
 
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Tensor;
@@ -118,7 +118,8 @@ final class Primitive implements AutoCloseable {
   /** oneDNN's name for the code that runs. */
   String implementation() {
     try (PointerPointer<BytePointer> answer = new PointerPointer<>(1)) {
-      Handles.check(dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, answer), recipe);
+      Handles.check(
+          dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, answer), recipe);
       return answer.getString(0);
     }
   }

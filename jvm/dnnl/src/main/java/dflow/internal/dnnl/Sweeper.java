@@ -20,6 +20,7 @@ import dflow.internal.backend.Sweep.Side;
 import dflow.internal.backend.Tensor;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 
 /**
  * Runs a sweep as a chain of dense blocks, since oneDNN knows no lengths. Rows are sorted longest
@@ -74,16 +75,21 @@ final class Sweeper {
     copyState(gradient, result);
     Side spareState = freshState(gradient, arena);
     Tensor[] arguments = new Tensor[GRADIENT + WORKSPACE];
+    Layout[] layouts = new Layout[arguments.length];
     Primitive primitive = null;
     for (int index = trace.pieces.size() - 1; index >= 0; index--) {
       Piece piece = trace.pieces.get(index);
       Run block = piece.block;
       Rnn.Phase phase = primitive == null ? Rnn.Phase.FIRST_BACKWARD : Rnn.Phase.BACKWARD;
       primitive = primitives.get(new Rnn(weights.cell(), phase, block.steps(), block.rows()));
-      if (phase == Rnn.Phase.FIRST_BACKWARD) {
-        // Every block adds to the same weight gradients, whose layout depends on the cell alone.
-        for (int position = GRADIENT + INPUT_WEIGHTS; position <= GRADIENT + BIAS; position++) {
+      // Every block adds to the same weight gradients, so all must agree on their layout.
+      for (int position = GRADIENT + INPUT_WEIGHTS; position <= GRADIENT + BIAS; position++) {
+        Layout layout = primitive.size(position) == 0 ? null : primitive.layout(position);
+        if (phase == Rnn.Phase.FIRST_BACKWARD) {
           arguments[position] = arena.allocate(primitive.size(position), 1);
+          layouts[position] = layout;
+        } else if (!Objects.equals(layout, layouts[position])) {
+          throw new IllegalStateException("oneDNN chose two layouts for one gradient.");
         }
       }
       System.arraycopy(piece.arguments, 0, arguments, 0, GRADIENT);

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from dflow import _checks as checks
 from dflow._arrays import Floats, finite
-from dflow._blueprint.node import Node
+from dflow._blueprint.node import Node, labels_of
 from dflow._data import reading
-from dflow._data.feed import Feed, about_output, by_output, need_dict, read_like_output
+from dflow._data.feed import Feed
+from dflow._data.names import about_output, by_output, need_dict
 from dflow._data.rows import Form, Rows, Selection
 from dflow._errors import OptionError, ShapeError
-from dflow._model import labels_of
-from dflow._training.losses import Loss
+from dflow._objective.losses import Loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +90,11 @@ def found_labels(feed: Feed, losses: list[Loss], y: Any, ignore: Any) -> dict[st
         if loss.kind != "cross_entropy" or labels_of(node):
             continue
         subject = about_output(graph, "y", name)
-        given = _rows(subject, values, form, 1, loss).values
-        if _are_names(given):
-            names = {each for each in given.ravel().tolist() if isinstance(each, str)}
-            found[name] = sorted(names - {ignored})
+        rows = _rows(subject, values, form, 1, loss)
+        if _are_names(rows.values):
+            reading.look_up(subject, rows, {}, 0)  # Refuses whatever is no string.
+            names = {str(each) for each in rows.values.flat}
+            found[name] = sorted(each for each in names if each != ignored)
             if len(found[name]) != node.shape.width:
                 raise ShapeError(
                     f"{subject} holds {len(found[name])} different labels, but the output has "
@@ -115,9 +116,17 @@ def _for_classes(feed: Feed, losses: list[Loss], subject: str, given: Any) -> li
 
 
 def _rows(subject: str, values: object, form: Form, width: int, loss: Loss) -> Rows:
+    each = "one class id or label name" if loss.kind == "cross_entropy" else f"width {width}"
+    fix = f"The {loss.kind} loss of this output takes {each} for each "
+    if form.lengths is None:
+        fix += "row."
+    else:
+        fix += "step. For one target a row, put abbreviate() or pool() in the network."
     if loss.kind == "cross_entropy":
-        subject += ", one class id or label name for each output,"
-    return read_like_output(subject, values, form, width, lenient=True)
+        fix += " Turn one-hot targets into ids with argmax(-1)."
+    elif width > 1:
+        fix += " Class ids go with cross_entropy."
+    return reading.read_like_output(subject, values, form, width, fix)
 
 
 def _are_names(values: NDArray[Any]) -> bool:
@@ -146,7 +155,7 @@ def _read(subject: str, node: Node, loss: Loss, rows: Rows, ignored: object) -> 
         fix = "Ids count from 0, and ignore= can pass over one label."
         rows = reading.ids(subject, rows, node.shape.width, fix)
     else:
-        rows = _probabilities(subject, rows)
+        rows = _probabilities(f"{subject}, for binary_cross_entropy,", rows)
     target = Target(rows.form, rows.values.astype(np.float32), None)
     return target if kept is None else target.weighted(kept)
 
@@ -178,7 +187,7 @@ def _probabilities(subject: str, given: Rows) -> Rows:
     if outside.any():
         position, column = np.argwhere(outside)[0]
         raise ShapeError(
-            f"{subject} expects values from 0 to 1 for binary_cross_entropy, got "
+            f"{subject} expects values from 0 to 1, got "
             f"{rows.values[position, column]} at {rows.form.locate(position)}."
         )
     return rows
@@ -188,7 +197,7 @@ def _class_factors(node: Node, loss: Loss, given: Any, values: Floats) -> NDArra
     binary = loss.kind == "binary_cross_entropy"
     count = 2 if binary else node.shape.width
     labels = () if binary else labels_of(node) or ()
-    if isinstance(given, Mapping):
+    if hasattr(given, "items"):  # A mapping, or a pandas Series.
         table = [1.0] * count
         for key, weight in given.items():
             if isinstance(key, str) and key not in labels:
@@ -207,7 +216,7 @@ def _class_factors(node: Node, loss: Loss, given: Any, values: Floats) -> NDArra
 def _sample_factors(subject: str, given: Any, form: Form) -> NDArray[Any]:
     each_step = np.iterable(given) and np.iterable(next(iter(given), None))
     layout = form if each_step else Form(form.rows)
-    rows = read_like_output(subject, given, layout, 1, lenient=True)
+    rows = reading.read_like_output(subject, given, layout, 1)
     weights = reading.numbers(subject, rows).values
     _need_nonnegative(subject, weights)
     return weights if each_step or form.lengths is None else weights.repeat(form.lengths, axis=0)

@@ -1,5 +1,6 @@
 """The loss of each output of a network, and how they add up."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -9,12 +10,15 @@ from numpy.typing import NDArray
 
 from dflow import _checks as checks
 from dflow._blueprint.graph import Graph
-from dflow._blueprint.node import Node
-from dflow._data.feed import by_output
-from dflow._data.targets import Target
+from dflow._blueprint.node import Node, final_activation
+from dflow._data.names import by_output
 from dflow._errors import OptionError, ShapeError
 from dflow._jvm import bridge
-from dflow._training.losses import NAMES, Loss
+from dflow._objective.losses import NAMES, Loss
+from dflow._objective.targets import Target
+
+# Class ids cross to Java as float32, which holds whole numbers exactly up to here.
+MAX_CLASSES = 2**24
 
 # For each output: the sum of weight times loss, and the sum of the weights.
 Sums = NDArray[np.float64]
@@ -58,9 +62,7 @@ class Objective:
 
 def _suited(name: str, node: Node, given: object) -> Loss:
     if not isinstance(given, Loss) and not (isinstance(given, str) and given in NAMES):
-        raise checks.refuse(
-            "loss", f"one of {', '.join(map(repr, NAMES))} or quantile(levels)", given
-        )
+        raise checks.refuse("loss", "a name or quantile(levels)", given, checks.hint(given, NAMES))
     loss = given if isinstance(given, Loss) else Loss(given)
     width = node.shape.width
     if loss.levels and width % len(loss.levels):
@@ -72,5 +74,15 @@ def _suited(name: str, node: Node, given: object) -> Loss:
         raise ShapeError(
             f"Output {name!r} has width 1, and cross_entropy needs a column for each class. "
             "Use binary_cross_entropy, or a wider output."
+        )
+    if loss.kind == "cross_entropy" and width > MAX_CLASSES:
+        raise ShapeError(
+            f"Output {name!r} has {width:,} classes, and the limit is {MAX_CLASSES:,}."
+        )
+    if loss._classifies and final_activation(node) in ("sigmoid", "softmax"):
+        warnings.warn(
+            f"{loss.kind} takes raw scores, but output {name!r} ends in {final_activation(node)}, "
+            "which would then be applied twice. Leave that activation out while training.",
+            stacklevel=2,
         )
     return loss
