@@ -30,6 +30,7 @@ format: .venv/.lint
 
 bench: .venv/.dflow .venv/.peers
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/scan.py
 
 clean:
 	rm -rf .venv dflow/_jvm/jars jvm/*/target jvm/target

@@ -18,7 +18,7 @@ Kind = TypeVar("Kind", bound="Arrays")
 def as_array(subject: str, data: object, dtype: Any = None) -> NDArray[Any]:
     try:
         if isinstance(data, np.ma.MaskedArray):
-            data = data.astype(np.float64).filled(np.nan)
+            data = np.ma.filled(data.astype(np.float64), np.nan)
         array = np.asarray(data, dtype)
         # Beside a string, NumPy would turn a number or a NaN into text.
         mixed = array.dtype.kind == "U" and not isinstance(data, np.ndarray)

@@ -39,12 +39,12 @@ def test_pages(page, tmp_path, monkeypatch):
     namespace = {}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), namespace)
-    for block in blocks(page, "java"):
+    programs = (blocks(page, language) for language in ("java", "sh", "text"))
+    for block, command, expected in zip(*programs, strict=True):
         (tmp_path / "Predict.java").write_text(block, "utf-8")
         path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
-        (command,) = blocks(page, "sh")
         output = run_command(["sh", "-c", command], env={**os.environ, "PATH": path})
-        assert [output] == blocks(page, "text")
+        assert output == expected
 
 
 def test_the_reference_lists_every_public_name():

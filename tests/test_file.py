@@ -40,6 +40,12 @@ def test_version_1_model_still_opens():
             assert_close(got, expected[row][name])
 
 
+def test_version_1_scan_still_opens():
+    model = d.load(FIXTURES / "scan-1.safetensors")
+    # With weights of one, the forward cell is a running sum and the backward one its reverse.
+    assert d.predict(model, [[[1], [2], [4]]])[0].tolist() == [[1, 7], [3, 6], [7, 4]]
+
+
 def test_version_1_checkpoint_still_resumes():
     checkpoint = d.load(FIXTURES / "checkpoint-1.safetensors")
     assert (checkpoint.epoch, checkpoint.updates) == (2, 2) and checkpoint.best != checkpoint.model

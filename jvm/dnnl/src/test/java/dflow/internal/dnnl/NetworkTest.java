@@ -57,6 +57,18 @@ class NetworkTest {
   }
 
   @Test
+  void runsAndExplainsAScan() {
+    try (Scope scope = Scope.cpu()) {
+      Network network = scope.compile(Model.load(FIXTURES.resolve("scan-1.safetensors")));
+      Batch x = Batch.sequences(new float[][] {{1}, {2}, {4}});
+      assertClose(new float[][] {{1, 7}, {3, 6}, {7, 4}}, network.predict(x).toSequences()[0]);
+      assertTrue(
+          network.explain(Map.of("x", x)).stream()
+              .anyMatch(each -> each.primitive().equals("matmul") && each.calls() == 6));
+    }
+  }
+
+  @Test
   void closingFreesEveryBufferAndHandle() {
     long bytes = Scope.memory();
     long handles = Handles.live();
