@@ -18,6 +18,10 @@ final class DnnlKernels implements Kernels {
   /** The values in one thread's share of a long loop. */
   private static final int CHUNK = 1 << 16;
 
+  // Below these sizes, handing work to another core costs more than it saves.
+  private static final int SHARED_VALUES = 1 << 14;
+  private static final int SHARED_PRODUCTS = 1 << 20;
+
   private final Primitives primitives;
   private final OpenMp threads;
   private final Sweeper sweeper;
@@ -96,7 +100,9 @@ final class DnnlKernels implements Kernels {
     if (left.size() == 0) {
       clear(result);
     } else {
-      new Matmul(transposeLeft, transposeRight).run(primitives, left, right, result);
+      boolean shared = (long) left.size() * result.width() >= SHARED_PRODUCTS;
+      threads.share(shared);
+      new Matmul(transposeLeft, transposeRight, shared).run(primitives, left, right, result);
     }
     if (bias != null) {
       combine(Arithmetic.ADD, result, bias, result);
@@ -115,12 +121,14 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void activate(Activation activation, Tensor source, Tensor result) {
+    threads.share(source.size() >= SHARED_VALUES);
     Activate.run(primitives, activation, source, result);
   }
 
   @Override
   public void activateBackward(
       Activation activation, Tensor source, Tensor output, Tensor gradient, Tensor result) {
+    threads.share(source.size() >= SHARED_VALUES);
     Activate.run(primitives, activation, source, output, gradient, result);
   }
 
@@ -141,12 +149,14 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public Sweep.Trace recur(Sweep sweep, Arena arena) {
+    threads.share(true);
     return sweeper.forward(sweep, arena);
   }
 
   @Override
   public void recurBackward(
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters) {
+    threads.share(true);
     sweeper.backward(trace, gradient, arena, in, parameters);
   }
 

@@ -12,8 +12,12 @@ import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
 import org.bytedeco.dnnl.dnnl_primitive_desc;
 
-/** A matrix product whose sizes come at run time, so that a new token count makes no primitive. */
-record Matmul(boolean transposeLeft, boolean transposeRight) implements Recipe {
+/**
+ * A matrix product whose sizes come at run time, so that a new token count makes no primitive.
+ *
+ * @param shared whether it runs on a team; a primitive remembers the thread count it was made with
+ */
+record Matmul(boolean transposeLeft, boolean transposeRight, boolean shared) implements Recipe {
   @Override
   public int[] arguments() {
     return new int[] {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};

@@ -27,6 +27,7 @@ final class OpenMp {
   private final int threads;
   private final AtomicInteger remaining = new AtomicInteger();
   private int before;
+  private int current;
   private Member member;
   private volatile IntConsumer work;
   private volatile Throwable failure;
@@ -34,6 +35,7 @@ final class OpenMp {
   OpenMp(int threads) {
     this.threads = threads;
     before = threads;
+    current = threads;
   }
 
   /** The function, or null where oneDNN was built without OpenMP. */
@@ -46,7 +48,13 @@ final class OpenMp {
 
   void enter() {
     before = GET == null ? threads : GET.invokeInt(null);
+    current = before;
     resize(threads);
+  }
+
+  /** Sets whether the next primitives use the whole team, or the calling thread alone. */
+  void share(boolean worthSharing) {
+    resize(worthSharing ? threads : 1);
   }
 
   void leave() {
@@ -91,8 +99,9 @@ final class OpenMp {
   }
 
   private void resize(int count) {
-    if (before != threads) {
+    if (SET != null && count != current) {
       SET.invokeVoid(new Object[] {count});
+      current = count;
     }
   }
 }
