@@ -73,7 +73,7 @@ public final class Tape {
   }
 
   /** An operation's result. Its rule gets the result's gradient, and may hand that on once. */
-  Value record(Tensor tensor, boolean track, Consumer<Tensor> rule) {
+  public Value record(Tensor tensor, boolean track, Consumer<Tensor> rule) {
     Value result = leaf(tensor, track);
     if (track) {
       rules.add(
@@ -92,7 +92,7 @@ public final class Tape {
   }
 
   /** If the value is tracked, has {@code writer} fill a new tensor and contributes that. */
-  void derive(Value value, Consumer<Tensor> writer) {
+  public void derive(Value value, Consumer<Tensor> writer) {
     if (value.tracked) {
       Tensor gradient = arena().like(value.tensor);
       writer.accept(gradient);
