@@ -15,18 +15,19 @@ test: .venv/.dflow
 	$(BIN)/python -m pytest
 
 test-heavy: .venv/.dflow .venv/.peers
+	$(MAVEN) --activate-profiles peers test
 	$(BIN)/python -m pytest -m heavy
 
 lint: .venv/.dflow .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(MAVEN) --quiet spotless:check
+	$(MAVEN) --activate-profiles peers --quiet spotless:check
 
 format: .venv/.lint
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
-	$(MAVEN) --quiet spotless:apply
+	$(MAVEN) --activate-profiles peers --quiet spotless:apply
 
 bench: .venv/.dflow .venv/.peers
 	$(BIN)/python benchmarks/training.py

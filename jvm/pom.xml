@@ -87,8 +87,15 @@
     </plugins>
   </build>
 
-  <!-- Each profile names the classifier of one platform's native jars. -->
   <profiles>
+    <profile>
+      <id>peers</id>
+      <modules>
+        <module>peers</module>
+      </modules>
+    </profile>
+
+    <!-- Each of these names the classifier of one platform's native jars. -->
     <profile>
       <id>linux-x86_64</id>
       <activation><os><name>linux</name><arch>amd64</arch></os></activation>
