@@ -56,6 +56,10 @@ public final class DnnlBackend implements Backend {
         dnnl_engine_create(engine, dnnl_cpu, 0), "an engine", () -> dnnl_engine_destroy(engine));
   }
 
+  dnnl_engine engine() {
+    return engine;
+  }
+
   @Override
   public String describe() {
     dnnl_version_t version = dnnl_version();

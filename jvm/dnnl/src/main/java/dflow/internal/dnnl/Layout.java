@@ -2,6 +2,7 @@ package dflow.internal.dnnl;
 
 import dflow.internal.backend.Tensor;
 import java.util.Arrays;
+import java.util.List;
 import java.util.stream.LongStream;
 import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.global.dnnl;
@@ -44,6 +45,16 @@ final class Layout {
   /** Whether a descriptor is of a private format, which holds for one batch size only. */
   static boolean isOpaque(dnnl_memory_desc descriptor) {
     return number(descriptor, dnnl.dnnl_query_format_kind) == dnnl.dnnl_format_kind_opaque;
+  }
+
+  /** The strides of a descriptor that is not opaque, or null if it has inner blocks. */
+  static List<Long> stridesOf(dnnl_memory_desc descriptor) {
+    if (number(descriptor, dnnl.dnnl_query_inner_nblks_s32) > 0) {
+      return null;
+    }
+    LongStream.Builder strides = LongStream.builder();
+    add(strides, descriptor, dnnl.dnnl_query_strides, number(descriptor, dnnl.dnnl_query_ndims_s32));
+    return strides.build().boxed().toList();
   }
 
   private static int number(dnnl_memory_desc descriptor, int query) {

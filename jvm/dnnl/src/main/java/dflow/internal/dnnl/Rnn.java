@@ -1,5 +1,6 @@
 package dflow.internal.dnnl;
 
+import dflow.dnnl.RnnForward;
 import dflow.internal.backend.Cell;
 import java.util.Arrays;
 import org.bytedeco.dnnl.dnnl_engine;
@@ -39,7 +40,7 @@ record Rnn(Cell cell, Phase phase, int steps, int rows) implements Recipe {
   static final int WORKSPACE = 11;
   static final int GRADIENT = 12;
 
-  private static final int[] IDS = {
+  static final int[] IDS = {
     dnnl.DNNL_ARG_SRC_LAYER,
     dnnl.DNNL_ARG_SRC_ITER,
     dnnl.DNNL_ARG_SRC_ITER_C,
@@ -141,69 +142,38 @@ record Rnn(Cell cell, Phase phase, int steps, int rows) implements Recipe {
     return all;
   }
 
-  // spotless:off
   private int forward(
-      dnnl_primitive_desc result, dnnl_engine engine, dnnl_primitive_attr attributes,
+      dnnl_primitive_desc result,
+      dnnl_engine engine,
+      dnnl_primitive_attr attributes,
       dnnl_memory_desc[] at) {
-    int kind = phase == Phase.TRAINING ? dnnl.dnnl_forward_training : dnnl.dnnl_forward_inference;
-    int onward = dnnl.dnnl_unidirectional_left2right;
-    return switch (cell.kind()) {
-      case LSTM -> dnnl.dnnl_lstm_forward_primitive_desc_create(
-          result, engine, kind, onward,
-          at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9], at[10],
-          0, attributes);
-      case GRU_AFTER -> dnnl.dnnl_lbr_gru_forward_primitive_desc_create(
-          result, engine, kind, onward,
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          0, attributes);
-      case GRU_BEFORE -> dnnl.dnnl_gru_forward_primitive_desc_create(
-          result, engine, kind, onward,
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          0, attributes);
-      case TANH, RELU, SIGMOID -> dnnl.dnnl_vanilla_rnn_forward_primitive_desc_create(
-          result, engine, kind, activation(), onward,
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          0, cell.alpha(), 0f, attributes);
-    };
+    return call().forward(result, engine, attributes, phase == Phase.TRAINING, at);
   }
 
-  /** {@code at} describes the tensors, and {@code by} their gradients. */
   private int backward(
-      dnnl_primitive_desc result, dnnl_engine engine, dnnl_primitive_attr attributes,
-      dnnl_memory_desc[] at, dnnl_memory_desc[] by) {
-    int kind = dnnl.dnnl_backward;
+      dnnl_primitive_desc result,
+      dnnl_engine engine,
+      dnnl_primitive_attr attributes,
+      dnnl_memory_desc[] at,
+      dnnl_memory_desc[] by) {
     int flags = phase == Phase.FIRST_BACKWARD ? dnnl.dnnl_rnn_flags_diff_weights_overwrite : 0;
-    int onward = dnnl.dnnl_unidirectional_left2right;
-    return switch (cell.kind()) {
-      case LSTM -> dnnl.dnnl_lstm_backward_primitive_desc_create(
-          result, engine, kind, onward,
-          at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9], at[10],
-          by[0], by[1], by[2], by[3], by[4], by[5], by[6], by[7], by[8], by[9], by[10],
-          flags, null, attributes);
-      case GRU_AFTER -> dnnl.dnnl_lbr_gru_backward_primitive_desc_create(
-          result, engine, kind, onward,
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          by[0], by[1], by[3], by[4], by[7], by[8], by[9],
-          flags, null, attributes);
-      case GRU_BEFORE -> dnnl.dnnl_gru_backward_primitive_desc_create(
-          result, engine, kind, onward,
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          by[0], by[1], by[3], by[4], by[7], by[8], by[9],
-          flags, null, attributes);
-      case TANH, RELU, SIGMOID -> dnnl.dnnl_vanilla_rnn_backward_primitive_desc_create(
-          result, engine, kind, activation(), onward,
-          at[0], at[1], at[3], at[4], at[7], at[8], at[9],
-          by[0], by[1], by[3], by[4], by[7], by[8], by[9],
-          flags, cell.alpha(), 0f, null, attributes);
-    };
+    return call().backward(result, engine, attributes, flags, null, at, by);
   }
-  // spotless:on
 
-  private int activation() {
-    return switch (cell.kind()) {
-      case RELU -> dnnl.dnnl_eltwise_relu;
-      case SIGMOID -> dnnl.dnnl_eltwise_logistic;
-      default -> dnnl.dnnl_eltwise_tanh;
-    };
+  private RnnCall call() {
+    RnnForward.Cell kind =
+        switch (cell.kind()) {
+          case LSTM -> RnnForward.Cell.LSTM;
+          case GRU_AFTER -> RnnForward.Cell.LBR_GRU;
+          case GRU_BEFORE -> RnnForward.Cell.GRU;
+          case TANH, RELU, SIGMOID -> RnnForward.Cell.VANILLA_RNN;
+        };
+    RnnForward.Activation activation =
+        switch (cell.kind()) {
+          case RELU -> RnnForward.Activation.RELU;
+          case SIGMOID -> RnnForward.Activation.LOGISTIC;
+          default -> RnnForward.Activation.TANH;
+        };
+    return new RnnCall(kind, RnnForward.Direction.LEFT2RIGHT, activation, cell.alpha());
   }
 }

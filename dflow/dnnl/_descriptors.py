@@ -1,0 +1,179 @@
+"""Descriptors as values. Python checks names and types; Java checks the rest, on first use."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any
+
+from dflow import _checks as checks
+from dflow._errors import OptionError
+from dflow._jvm import bridge
+
+DTYPES = ("float32", "bfloat16", "uint8")
+CELLS = ("vanilla_rnn", "lstm", "gru", "lbr_gru", "augru", "lbr_augru")
+PROPAGATIONS = ("forward_inference", "forward_training")
+DIRECTIONS = ("left2right", "right2left", "bidirectional_concat", "bidirectional_sum")
+ACTIVATIONS = ("tanh", "relu", "logistic")
+TENSORS = (
+    *("src_layer", "src_iter", "src_iter_c", "attention"),
+    *("weights_layer", "weights_iter", "weights_peephole", "weights_projection", "bias"),
+    *("dst_layer", "dst_iter", "dst_iter_c"),
+)
+GRADIENTS = tuple(f"diff_{name}" for name in TENSORS)
+
+
+@dataclass(frozen=True, repr=False)
+class MemoryDescriptor:
+    """A tensor's `dims`, `dtype`, and `format` or `strides`. Make one with `memory_descriptor`."""
+
+    dims: tuple[int, ...]
+    dtype: str
+    format: str | None
+    strides: tuple[int, ...] | None
+
+    def _to_java(self) -> Any:
+        return call("memoryDescriptor", self.dims, self.dtype, self.format, self.strides)
+
+    def __repr__(self) -> str:
+        layout = repr(self.format) if self.strides is None else f"strides={self.strides}"
+        return f"memory_descriptor({self.dims}, {layout}, dtype={self.dtype!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class RnnDescriptor:
+    """A recurrent operation of fixed sizes. Make one with `rnn_forward` or `rnn_backward`."""
+
+    cell: str
+    propagation: str
+    direction: str
+    activation: str | None
+    alpha: float
+    hint: "RnnDescriptor | None"
+    _tensors: tuple[tuple[str, MemoryDescriptor], ...]
+
+    @property
+    def tensors(self) -> Mapping[str, MemoryDescriptor]:
+        """The memory descriptors that were given, by name."""
+        return MappingProxyType(dict(self._tensors))
+
+    def _to_java(self) -> Any:
+        tensors = list(self.tensors), [each._to_java() for each in self.tensors.values()]
+        if self.hint is not None:
+            return call("backward", self.hint._to_java(), *tensors)
+        options = self.cell, self.propagation, self.direction, self.activation, self.alpha
+        return call("forward", *options, *tensors)
+
+    def __repr__(self) -> str:
+        tensors = ", ".join(f"{name}={list(each.dims)}" for name, each in self._tensors)
+        return f"RnnDescriptor({self.cell} {self.propagation} {self.direction}: {tensors})"
+
+
+def call(method: str, *arguments: Any) -> Any:
+    return bridge.call(f"dnnl.EngineBridge.{method}", *arguments)
+
+
+def need_descriptor(subject: str, value: object) -> MemoryDescriptor:
+    return checks.instance(subject, value, MemoryDescriptor, "Write memory_descriptor(dims, ...).")
+
+
+def check_names(subject: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise OptionError(f"{subject} has no argument {name!r}. {checks.hint(name, known)}")
+
+
+@checks.public
+def memory_descriptor(
+    dims: Iterable[int],
+    format: str | None = None,
+    *,
+    strides: Iterable[int] | None = None,
+    dtype: str = "float32",
+) -> MemoryDescriptor:
+    """Describes a tensor.
+
+    dims: the logical dimensions, whose order does not depend on the layout.
+    format: a tag such as "tnc", or "any" for oneDNN to choose.
+    strides: in place of a format, one for each dimension, counted in values.
+    dtype: "float32", "bfloat16", or "uint8" for workspaces and scratchpads.
+
+    >>> dnnl.memory_descriptor((5, 2, 3), "ntc").dims
+    (5, 2, 3)
+    """
+    if (format is None) == (strides is None):
+        raise OptionError(
+            "memory_descriptor takes a format, such as 'tnc' or 'any', or else strides: "
+            f"got {'neither' if format is None else 'both'}."
+        )
+    return MemoryDescriptor(
+        _sizes("dims", dims),
+        checks.choice("memory_descriptor: dtype", dtype, DTYPES),
+        None if format is None else checks.name("memory_descriptor: format", format),
+        None if strides is None else _sizes("strides", strides),
+    )
+
+
+@checks.public
+def rnn_forward(
+    cell: str,
+    *,
+    propagation: str = "forward_inference",
+    direction: str = "left2right",
+    activation: str | None = None,
+    alpha: float = 0.0,
+    **tensors: MemoryDescriptor | None,
+) -> RnnDescriptor:
+    """Describes the forward pass of a recurrent stack.
+
+    cell: "vanilla_rnn", "lstm", "gru", "lbr_gru", "augru" or "lbr_augru".
+    propagation: "forward_inference", or "forward_training" to fill a workspace.
+    direction: "left2right", "right2left", "bidirectional_concat" or "bidirectional_sum".
+    activation: of a vanilla_rnn, "tanh" (the default), "logistic", or "relu" with slope `alpha`.
+    tensors: `src_layer`, `weights_layer`, `weights_iter`, `bias`, `dst_layer`, and an AUGRU's
+    `attention`. Optional, and absent if None: `src_iter`, `dst_iter`, and an LSTM's `src_iter_c`,
+    `dst_iter_c`, `weights_peephole` and `weights_projection`.
+    """
+    if activation is not None:
+        activation = checks.choice("rnn_forward: activation", activation, ACTIVATIONS)
+    cell = checks.choice("rnn_forward: cell", cell, CELLS)
+    return RnnDescriptor(
+        cell,
+        checks.choice("rnn_forward: propagation", propagation, PROPAGATIONS),
+        checks.choice("rnn_forward: direction", direction, DIRECTIONS),
+        activation or ("tanh" if cell == "vanilla_rnn" else None),
+        checks.number("rnn_forward: alpha", alpha),
+        None,
+        _tensors("rnn_forward", tensors, TENSORS),
+    )
+
+
+@checks.public
+def rnn_backward(hint: RnnDescriptor, **tensors: MemoryDescriptor | None) -> RnnDescriptor:
+    """Describes the backward pass of `hint`, a forward pass in training.
+
+    tensors: a float32 `diff_*` for each of the hint's. The forward tensors are the hint's, but the
+    weight matrices have format "any" unless they are given again: backward wants other layouts.
+    """
+    if not isinstance(hint, RnnDescriptor) or hint.hint is not None:
+        raise checks.refuse("rnn_backward: hint", "a descriptor from rnn_forward", hint)
+    given = _tensors("rnn_backward", tensors, TENSORS + GRADIENTS)
+    return replace(hint, propagation="backward", hint=hint, _tensors=given)
+
+
+def _sizes(name: str, values: object) -> tuple[int, ...]:
+    subject = f"memory_descriptor: {name}"
+    return tuple(
+        checks.count(f"Each of {subject}", each, most=4 * checks.MAX_SIZE)
+        for each in checks.items(subject, values, "whole numbers")
+    )
+
+
+def _tensors(
+    subject: str, given: Mapping[str, object], known: tuple[str, ...]
+) -> tuple[tuple[str, MemoryDescriptor], ...]:
+    check_names(subject, given, known)
+    return tuple(
+        (name, need_descriptor(f"{subject}: {name}", given[name]))
+        for name in known
+        if given.get(name) is not None
+    )

@@ -1,0 +1,131 @@
+"""A scope's oneDNN engine, and the implementations that it finds."""
+
+import json
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from dflow import _checks as checks
+from dflow._errors import Error
+from dflow._running.scope import Scope
+from dflow.dnnl._descriptors import (
+    MemoryDescriptor,
+    RnnDescriptor,
+    call,
+    memory_descriptor,
+    need_descriptor,
+)
+from dflow.dnnl._resources import InScope, Memory, Primitive
+
+SCRATCHPADS = ("library", "user")
+MATH_MODES = ("strict", "bf16", "f16", "tf32", "any")
+
+
+class PrimitiveDescriptor(InScope):
+    """One implementation of an operation on an engine. It holds no native memory."""
+
+    def __init__(self, scope: Scope, handle: Any) -> None:
+        super().__init__(scope, handle)
+        name, workspace_size, layouts = json.loads(str(call("facts", handle)))
+        self._implementation = str(name)
+        self._workspace_size = int(workspace_size)
+        self._layouts = {
+            argument: memory_descriptor(dtype=fields.pop("type").lower(), **fields)
+            for argument, fields in layouts.items()
+        }
+
+    @property
+    def implementation(self) -> str:
+        """oneDNN's name for the implementation, such as "brgemm:avx2"."""
+        return self._implementation
+
+    @property
+    def layouts(self) -> Mapping[str, MemoryDescriptor]:
+        """Every argument that the primitive takes, with each "any" resolved."""
+        return MappingProxyType(self._layouts)
+
+    @property
+    def workspace_size(self) -> int:
+        """The bytes of the workspace; 0 for inference."""
+        return self._workspace_size
+
+    def primitive(self) -> Primitive:
+        """Makes the primitive, in the engine's scope."""
+        return Primitive(self._scope, call("primitive", self._handle))
+
+    def __repr__(self) -> str:
+        return f"PrimitiveDescriptor({self._implementation!r})"
+
+
+class Engine(InScope):
+    """Makes memory and primitives that belong to a scope. Get one with `engine`."""
+
+    @checks.public
+    def memory(self, descriptor: MemoryDescriptor, values: Any = None) -> Memory:
+        """Memory that holds `values`, or else zeros. The format cannot be "any"."""
+        described = need_descriptor("memory: descriptor", descriptor)._to_java()
+        memory = Memory(self._scope, call("memory", self._handle, described), descriptor)
+        if values is not None:
+            try:
+                memory.write(values)
+            except Error:
+                memory.close()
+                raise
+        return memory
+
+    @checks.public
+    def reorder(self, source: MemoryDescriptor, destination: MemoryDescriptor) -> Primitive:
+        """A primitive that copies `src` to `dst`, which has another layout or type."""
+        ends = (
+            need_descriptor("reorder: source", source)._to_java(),
+            need_descriptor("reorder: destination", destination)._to_java(),
+        )
+        return Primitive(self._scope, call("reorder", self._handle, *ends))
+
+    @checks.public
+    def primitive_descriptor(
+        self, operation: RnnDescriptor, *, scratchpad: str = "library", math_mode: str = "strict"
+    ) -> PrimitiveDescriptor:
+        """The implementation that oneDNN prefers for an operation, given its attributes.
+
+        scratchpad: the primitive's own ("library"), or an argument of each call ("user").
+        math_mode: "strict", or the narrowest type that oneDNN may compute float32 in: "bf16",
+        "f16", "tf32" or "any".
+        """
+        return next(self.implementations(operation, scratchpad=scratchpad, math_mode=math_mode))
+
+    @checks.public
+    def implementations(
+        self, operation: RnnDescriptor, *, scratchpad: str = "library", math_mode: str = "strict"
+    ) -> Iterator[PrimitiveDescriptor]:
+        """Every implementation, best first. Each is sought when asked for; none is an error."""
+        fix = "Write rnn_forward(...) or rnn_backward(...)."
+        cursor = call(
+            "implementations",
+            self._handle,
+            checks.instance("operation", operation, RnnDescriptor, fix)._to_java(),
+            checks.choice("scratchpad", scratchpad, SCRATCHPADS),
+            checks.choice("math_mode", math_mode, MATH_MODES),
+        )
+        return self._follow(cursor)
+
+    def _follow(self, cursor: Any) -> Iterator[PrimitiveDescriptor]:
+        while (found := call("next", cursor)) is not None:
+            yield PrimitiveDescriptor(self._scope, found)
+
+    def __repr__(self) -> str:
+        return f"engine({self._scope})"
+
+
+@checks.public
+def engine(scope: Scope) -> Engine:
+    """The oneDNN engine of a CPU scope.
+
+    >>> with d.scope() as scope:
+    ...     columns = dnnl.memory_descriptor((2, 2), "ba")
+    ...     memory = dnnl.engine(scope).memory(columns, [[1, 2], [3, 4]])
+    ...     np.frombuffer(bytes(memory), np.float32).tolist()
+    [1.0, 3.0, 2.0, 4.0]
+    """
+    checks.instance("engine: scope", scope, Scope, "Open one with d.scope().")
+    return Engine(scope, call("engine", scope._handle))

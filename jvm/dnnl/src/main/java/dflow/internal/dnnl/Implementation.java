@@ -1,0 +1,113 @@
+package dflow.internal.dnnl;
+
+import dflow.DflowException;
+import dflow.dnnl.Argument;
+import dflow.dnnl.Attributes;
+import dflow.dnnl.DataType;
+import dflow.dnnl.MemoryDescriptor;
+import dflow.dnnl.PrimitiveDescriptor;
+import dflow.dnnl.RnnDescriptor;
+import java.util.Collections;
+import java.util.EnumMap;
+import java.util.Map;
+import org.bytedeco.dnnl.dnnl_memory_desc;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.dnnl_primitive_desc;
+import org.bytedeco.dnnl.global.dnnl;
+import org.bytedeco.javacpp.BytePointer;
+import org.bytedeco.javacpp.PointerPointer;
+
+/** What oneDNN answered to a request. The native descriptor is made again for each primitive. */
+record Implementation(
+    ScopeEngine engine,
+    RnnRequest request,
+    Attributes attributes,
+    String implementation,
+    Map<Argument, MemoryDescriptor> layouts)
+    implements PrimitiveDescriptor {
+
+  /** The implementation after {@code skipped} better ones, or null if there is none. */
+  static Implementation find(
+      ScopeEngine engine, RnnDescriptor operation, Attributes attributes, int skipped) {
+    Implementation found = ask(engine, new RnnRequest(operation, skipped, false), attributes);
+    // An opaque layout is no value: it cannot be compared, checked or sent to another process.
+    return found != null && found.layouts.containsValue(null)
+        ? ask(engine, new RnnRequest(operation, skipped, true), attributes)
+        : found;
+  }
+
+  private static Implementation ask(ScopeEngine engine, RnnRequest request, Attributes attributes) {
+    dnnl_primitive_desc described = new dnnl_primitive_desc();
+    try (Handles handles = new Handles();
+        Descriptors make = new Descriptors()) {
+      dnnl_primitive_attr settings = ScopeEngine.settings(attributes, handles);
+      int status = request.describe(described, engine.backend().engine(), settings, make);
+      if (status == dnnl.dnnl_last_impl_reached) {
+        return null;
+      } else if (status == dnnl.dnnl_unimplemented) {
+        throw refusal(engine, request);
+      }
+      handles.own(status, request, () -> dnnl.dnnl_primitive_desc_destroy(described));
+      Map<Argument, MemoryDescriptor> layouts = new EnumMap<>(Argument.class);
+      request
+          .operation()
+          .tensors()
+          .forEach(
+              (argument, asked) ->
+                  layouts.put(
+                      argument,
+                      asked.isAny()
+                          ? Formats.name(query(described, argument), request.usual(argument))
+                          : asked));
+      if (request.training()) {
+        layouts.put(Argument.WORKSPACE, bytes(query(described, Argument.WORKSPACE)));
+      }
+      if (attributes.scratchpad() == Attributes.Scratchpad.USER) {
+        layouts.put(Argument.SCRATCHPAD, bytes(query(described, Argument.SCRATCHPAD)));
+      }
+      return new Implementation(
+          engine, request, attributes, name(described), Collections.unmodifiableMap(layouts));
+    }
+  }
+
+  private static DflowException refusal(ScopeEngine engine, RnnRequest request) {
+    boolean narrow =
+        request.operation().tensors().get(Argument.WEIGHTS_LAYER).type() == DataType.BFLOAT16;
+    return new DflowException(
+        "oneDNN refused %s: not implemented on this CPU (%s). %sFormat 'any' lets oneDNN choose layouts that it has, and ONEDNN_VERBOSE=all prints its reason."
+            .formatted(
+                request,
+                engine.backend().describe(),
+                narrow ? "bfloat16 needs AVX-512 or AVX2-VNNI-2, and no projection: use float32. " : ""));
+  }
+
+  private static dnnl_memory_desc query(dnnl_primitive_desc described, Argument argument) {
+    return dnnl.dnnl_primitive_desc_query_md(
+        described, dnnl.dnnl_query_exec_arg_md, RnnRequest.id(argument));
+  }
+
+  /** At least one byte, so that the argument always exists. */
+  private static MemoryDescriptor bytes(dnnl_memory_desc room) {
+    long size = room == null ? 0 : dnnl.dnnl_memory_desc_get_size(room);
+    return MemoryDescriptor.of(DataType.UINT8, "a", Math.max(size, 1));
+  }
+
+  private static String name(dnnl_primitive_desc described) {
+    try (PointerPointer<BytePointer> answer = new PointerPointer<>(1)) {
+      Handles.check(
+          dnnl.dnnl_primitive_desc_query(described, dnnl.dnnl_query_impl_info_str, 0, answer),
+          "an implementation's name");
+      return answer.getString(0);
+    }
+  }
+
+  @Override
+  public ScopePrimitive primitive() {
+    return engine.primitive(request, attributes, layouts);
+  }
+
+  @Override
+  public String toString() {
+    return implementation + " " + layouts;
+  }
+}

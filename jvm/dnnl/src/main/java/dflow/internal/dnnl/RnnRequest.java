@@ -1,0 +1,154 @@
+package dflow.internal.dnnl;
+
+import dflow.dnnl.Argument;
+import dflow.dnnl.MemoryDescriptor;
+import dflow.dnnl.RnnBackward;
+import dflow.dnnl.RnnDescriptor;
+import dflow.dnnl.RnnForward;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.bytedeco.dnnl.dnnl_engine;
+import org.bytedeco.dnnl.dnnl_memory_desc;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.dnnl_primitive_desc;
+import org.bytedeco.dnnl.global.dnnl;
+
+/**
+ * One implementation of a caller's recurrent operation.
+ *
+ * @param skipped how many better implementations to pass over
+ * @param usualFormats whether "any" means a tensor's usual format, instead of oneDNN's choice
+ */
+record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) implements Recipe {
+  /** The forward pass itself, or the hint. */
+  RnnForward forward() {
+    return operation instanceof RnnBackward backward ? backward.hint() : (RnnForward) operation;
+  }
+
+  boolean backward() {
+    return operation instanceof RnnBackward;
+  }
+
+  boolean training() {
+    return forward().propagation() == RnnForward.Propagation.FORWARD_TRAINING;
+  }
+
+  /** The arguments in the order of {@link #arguments}. */
+  List<Argument> names() {
+    List<Argument> names = new ArrayList<>(operation.tensors().keySet());
+    if (training()) {
+      names.add(Argument.WORKSPACE);
+    }
+    return names;
+  }
+
+  boolean writes(Argument argument) {
+    int position = position(argument);
+    return position == Rnn.WORKSPACE
+        || (backward()
+            ? position >= Rnn.GRADIENT && position < Rnn.GRADIENT + Rnn.OUTPUT
+            : position >= Rnn.OUTPUT);
+  }
+
+  /** A tensor in the plain format that oneDNN takes for it. */
+  MemoryDescriptor usual(Argument argument) {
+    boolean transposed = backward() && position(argument) < Rnn.GRADIENT;
+    String format =
+        switch (position(argument) % Rnn.GRADIENT) {
+          case Rnn.INPUT, Rnn.OUTPUT -> "tnc";
+          case Rnn.INPUT_WEIGHTS, Rnn.HIDDEN_WEIGHTS -> transposed ? "ldgoi" : "ldigo";
+          case Rnn.PROJECTION -> transposed ? "ldoi" : "ldio";
+          case Rnn.PEEPHOLE -> forward().cell() == RnnForward.Cell.LSTM ? "ldgo" : "tnc";
+          case Rnn.BIAS -> "ldgo";
+          default -> "ldnc";
+        };
+    return operation.tensors().get(argument).withFormat(format);
+  }
+
+  static int id(Argument argument) {
+    return switch (argument) {
+      case ATTENTION -> dnnl.DNNL_ARG_AUGRU_ATTENTION;
+      case DIFF_ATTENTION -> dnnl.DNNL_ARG_DIFF_AUGRU_ATTENTION;
+      case SCRATCHPAD -> dnnl.DNNL_ARG_SCRATCHPAD;
+      default -> Rnn.IDS[position(argument)];
+    };
+  }
+
+  @Override
+  public int[] arguments() {
+    return names().stream().mapToInt(RnnRequest::id).toArray();
+  }
+
+  /** Gives {@code dnnl_last_impl_reached} if there are too few implementations. */
+  @Override
+  public int describe(
+      dnnl_primitive_desc result,
+      dnnl_engine engine,
+      dnnl_primitive_attr attributes,
+      Descriptors make) {
+    RnnForward pass = forward();
+    RnnCall call = new RnnCall(pass.cell(), pass.direction(), pass.activation(), pass.alpha());
+    dnnl_memory_desc[] at = descriptors(make);
+    if (!backward()) {
+      return advance(call.forward(result, engine, attributes, training(), at), result);
+    }
+    dnnl_primitive_desc hint = new dnnl_primitive_desc();
+    try (Handles handles = new Handles()) {
+      int status = new RnnRequest(pass, 0, usualFormats).describe(hint, engine, attributes, make);
+      if (status != dnnl.dnnl_success) {
+        return status;
+      }
+      handles.own(status, pass, () -> dnnl.dnnl_primitive_desc_destroy(hint));
+      dnnl_memory_desc[] by = Arrays.copyOfRange(at, Rnn.GRADIENT, at.length);
+      return advance(call.backward(result, engine, attributes, 0, hint, at, by), result);
+    }
+  }
+
+  private int advance(int created, dnnl_primitive_desc result) {
+    int status = created;
+    for (int count = 0; count < skipped && status == dnnl.dnnl_success; count++) {
+      status = dnnl.dnnl_primitive_desc_next_impl(result);
+      if (status != dnnl.dnnl_success) {
+        dnnl.dnnl_primitive_desc_destroy(result);
+      }
+    }
+    return status;
+  }
+
+  private dnnl_memory_desc[] descriptors(Descriptors make) {
+    dnnl_memory_desc[] at = new dnnl_memory_desc[Rnn.IDS.length];
+    for (Map.Entry<Argument, MemoryDescriptor> tensor : operation.tensors().entrySet()) {
+      boolean replaced = usualFormats && tensor.getValue().isAny();
+      at[position(tensor.getKey())] =
+          make.of(replaced ? usual(tensor.getKey()) : tensor.getValue());
+    }
+    return at;
+  }
+
+  private static int position(Argument argument) {
+    int position =
+        switch (argument) {
+          case SRC_LAYER, DIFF_SRC_LAYER -> Rnn.INPUT;
+          case SRC_ITER, DIFF_SRC_ITER -> Rnn.FIRST_HIDDEN;
+          case SRC_ITER_C, DIFF_SRC_ITER_C -> Rnn.FIRST_MEMORY;
+          case WEIGHTS_LAYER, DIFF_WEIGHTS_LAYER -> Rnn.INPUT_WEIGHTS;
+          case WEIGHTS_ITER, DIFF_WEIGHTS_ITER -> Rnn.HIDDEN_WEIGHTS;
+          case WEIGHTS_PEEPHOLE, DIFF_WEIGHTS_PEEPHOLE, ATTENTION, DIFF_ATTENTION -> Rnn.PEEPHOLE;
+          case WEIGHTS_PROJECTION, DIFF_WEIGHTS_PROJECTION -> Rnn.PROJECTION;
+          case BIAS, DIFF_BIAS -> Rnn.BIAS;
+          case DST_LAYER, DIFF_DST_LAYER -> Rnn.OUTPUT;
+          case DST_ITER, DIFF_DST_ITER -> Rnn.LAST_HIDDEN;
+          case DST_ITER_C, DIFF_DST_ITER_C -> Rnn.LAST_MEMORY;
+          case WORKSPACE -> Rnn.WORKSPACE;
+          case SCRATCHPAD, SRC, DST -> throw new IllegalArgumentException(argument.name());
+        };
+    return argument.name().startsWith("DIFF_") ? Rnn.GRADIENT + position : position;
+  }
+
+  @Override
+  public String toString() {
+    return operation.toString();
+  }
+}

@@ -1,0 +1,125 @@
+package dflow.internal.dnnl;
+
+import dflow.DflowException;
+import dflow.ShapeException;
+import dflow.dnnl.Argument;
+import dflow.dnnl.Attributes;
+import dflow.dnnl.Engine;
+import dflow.dnnl.Memory;
+import dflow.dnnl.MemoryDescriptor;
+import dflow.dnnl.PrimitiveDescriptor;
+import dflow.dnnl.RnnDescriptor;
+import dflow.internal.engine.Device;
+import java.util.EnumMap;
+import java.util.Iterator;
+import java.util.Map;
+import java.util.NoSuchElementException;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.global.dnnl;
+
+/** Makes memory and primitives that a scope's device owns. */
+public record ScopeEngine(Device device) implements Engine {
+  /** Refuses a scope that is closed, or on another backend. */
+  public ScopeEngine {
+    if (!(device.whileOpen(device::backend) instanceof DnnlBackend)) {
+      throw new DflowException(
+          "oneDNN's engine needs a CPU scope, got " + device.describe() + ". Open one on the CPU.");
+    }
+  }
+
+  DnnlBackend backend() {
+    return (DnnlBackend) device.backend();
+  }
+
+  /** Does work on the scope's threads, during which the scope cannot close. */
+  void run(Runnable work) {
+    device.call(device, lane -> work.run());
+  }
+
+  @Override
+  public Memory memory(MemoryDescriptor descriptor) {
+    ScopeMemory memory = new ScopeMemory(this, definite("Memory", descriptor));
+    return device.adopt(memory, memory::allocate);
+  }
+
+  @Override
+  public dflow.dnnl.Primitive reorder(MemoryDescriptor source, MemoryDescriptor destination) {
+    Map<Argument, MemoryDescriptor> layouts = new EnumMap<>(Argument.class);
+    layouts.put(Argument.SRC, definite("A reorder's source", source));
+    layouts.put(Argument.DST, definite("A reorder's destination", destination));
+    if (!source.dims().equals(destination.dims())) {
+      throw new ShapeException(
+          "A reorder keeps the dims, got %s and %s. Their order does not depend on the format.",
+          source, destination);
+    }
+    return primitive(new ReorderRequest(source, destination), Attributes.DEFAULT, layouts);
+  }
+
+  @Override
+  public Iterator<PrimitiveDescriptor> implementations(
+      RnnDescriptor operation, Attributes attributes) {
+    Required.value("operation", operation);
+    Required.value("attributes", attributes);
+    return new Iterator<>() {
+      private int taken;
+      private boolean sought;
+      private Implementation found;
+
+      @Override
+      public boolean hasNext() {
+        if (!sought) {
+          run(() -> found = Implementation.find(ScopeEngine.this, operation, attributes, taken));
+          sought = true;
+        }
+        return found != null;
+      }
+
+      @Override
+      public PrimitiveDescriptor next() {
+        if (!hasNext()) {
+          throw new NoSuchElementException();
+        }
+        taken++;
+        sought = false;
+        return found;
+      }
+    };
+  }
+
+  ScopePrimitive primitive(
+      Recipe recipe, Attributes attributes, Map<Argument, MemoryDescriptor> layouts) {
+    ScopePrimitive primitive = new ScopePrimitive(this, recipe, layouts);
+    return device.adopt(primitive, () -> run(() -> primitive.create(attributes)));
+  }
+
+  /** oneDNN never gets to own a scratchpad: its own is not counted, nor safe across threads. */
+  static dnnl_primitive_attr settings(Attributes attributes, Handles owner) {
+    dnnl_primitive_attr made = new dnnl_primitive_attr();
+    owner.own(
+        dnnl.dnnl_primitive_attr_create(made),
+        attributes,
+        () -> dnnl.dnnl_primitive_attr_destroy(made));
+    int mode =
+        switch (attributes.mathMode()) {
+          case STRICT -> dnnl.dnnl_fpmath_mode_strict;
+          case BF16 -> dnnl.dnnl_fpmath_mode_bf16;
+          case F16 -> dnnl.dnnl_fpmath_mode_f16;
+          case TF32 -> dnnl.dnnl_fpmath_mode_tf32;
+          case ANY -> dnnl.dnnl_fpmath_mode_any;
+        };
+    Handles.check(dnnl.dnnl_primitive_attr_set_fpmath_mode(made, mode), attributes);
+    Handles.check(
+        dnnl.dnnl_primitive_attr_set_scratchpad_mode(made, dnnl.dnnl_scratchpad_mode_user),
+        attributes);
+    return made;
+  }
+
+  private static MemoryDescriptor definite(String subject, MemoryDescriptor descriptor) {
+    if (Required.value(subject + "'s descriptor", descriptor).isAny()) {
+      throw new ShapeException(
+          "%s needs a definite layout, got %s. Take one from a primitive descriptor's layouts.",
+          subject, descriptor);
+    }
+    return descriptor;
+  }
+}
