@@ -166,10 +166,10 @@ def test_every_cell_direction_and_pass(engine, random, variant, direction, layer
 
 
 @pytest.mark.parametrize("states", [(), ("src",), ("dst",)], ids=str)
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_states_are_optional(engine, random, variant, states):
-    drawn = draw(random, variant, "left2right", 1, states)
-    check_float32(engine, random, variant, "left2right", drawn)
+@pytest.mark.parametrize(("variant", "direction", "layers"), CASES)
+def test_states_are_optional(engine, random, variant, direction, layers, states):
+    drawn = draw(random, variant, direction, layers, states)
+    check_float32(engine, random, variant, direction, drawn)
 
 
 @pytest.mark.parametrize(("steps", "rows", "hidden"), [(1, 1, 1), (1, 17, 40), (3, 33, 64)])
@@ -231,9 +231,10 @@ def test_bfloat16_is_right_or_else_refused(engine, random, variant):
         assert abs((gradient * way).sum() - slope) <= 5e-2 * np.linalg.norm(gradient), name
 
 
-def test_a_second_backward_pass_adds_only_to_the_weights_gradients(engine, random):
-    inputs, dims = draw(random, "augru", "left2right", 1)
-    forward = describe("augru", "left2right", dims, "forward_training")
+@pytest.mark.parametrize("variant", ["peephole", "projection", "gru", "lbr_augru"])
+def test_a_second_backward_pass_adds_only_to_the_weights_gradients(engine, random, variant):
+    inputs, dims = draw(random, variant, "left2right", 1)
+    forward = describe(variant, "left2right", dims, "forward_training")
     made = run(engine, forward, inputs)
     workspace = made["workspace"].descriptor
     spare = engine.memory(workspace)
@@ -241,7 +242,7 @@ def test_a_second_backward_pass_adds_only_to_the_weights_gradients(engine, rando
     gradients = {f"diff_{name}": open_layout(name, each) for name, each in dims.items()}
     backward = dnnl.rnn_backward(forward, **gradients)
     values = inputs | {"diff_dst_layer": normal(random, *dims["dst_layer"])}
-    reused = {name: made[name] for name in ("dst_layer", "dst_iter", "workspace")}
+    reused = {name: made[name] for name in made if name.startswith(("dst", "workspace"))}
     memories = run(engine, backward, values, reused)
     once = {name: memories[f"diff_{name}"].read() for name in inputs}
     with pytest.raises(d.Error, match="a backward pass uses it up"):

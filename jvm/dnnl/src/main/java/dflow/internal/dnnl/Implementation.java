@@ -65,8 +65,9 @@ record Implementation(
       if (attributes.scratchpad() == Attributes.Scratchpad.USER) {
         layouts.put(Argument.SCRATCHPAD, bytes(query(described, Argument.SCRATCHPAD)));
       }
+      String name = request.replaced() ? AugruBackward.NAME : name(described);
       return new Implementation(
-          engine, request, attributes, name(described), Collections.unmodifiableMap(layouts));
+          engine, request, attributes, name, Collections.unmodifiableMap(layouts));
     }
   }
 

@@ -1,12 +1,14 @@
 package dflow.internal.dnnl;
 
 import dflow.dnnl.Argument;
+import dflow.dnnl.DataType;
 import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.RnnBackward;
 import dflow.dnnl.RnnDescriptor;
 import dflow.dnnl.RnnForward;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import org.bytedeco.dnnl.dnnl_engine;
@@ -35,9 +37,38 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
     return forward().propagation() == RnnForward.Propagation.FORWARD_TRAINING;
   }
 
+  /** Whether {@link AugruBackward} runs in oneDNN's place. */
+  boolean replaced() {
+    return backward() && operation.tensors().containsKey(Argument.ATTENTION);
+  }
+
+  /**
+   * The caller's tensors, and a first state for a backward pass that has none: without one, oneDNN
+   * gets the gradient of the recurrent weights wrong.
+   */
+  Map<Argument, MemoryDescriptor> tensors() {
+    Map<Argument, MemoryDescriptor> all = new EnumMap<>(operation.tensors());
+    if (backward() && !all.containsKey(Argument.SRC_ITER)) {
+      MemoryDescriptor weights = all.get(Argument.WEIGHTS_ITER);
+      all.put(Argument.SRC_ITER, state(weights.type(), weights.dims().get(2)));
+      all.put(Argument.DIFF_SRC_ITER, state(DataType.FLOAT32, weights.dims().get(2)));
+      if (forward().cell() == RnnForward.Cell.LSTM) {
+        all.put(Argument.SRC_ITER_C, state(DataType.FLOAT32, weights.dims().get(4)));
+        all.put(Argument.DIFF_SRC_ITER_C, all.get(Argument.SRC_ITER_C));
+      }
+    }
+    return all;
+  }
+
+  private MemoryDescriptor state(DataType type, long width) {
+    List<Long> stack = operation.tensors().get(Argument.WEIGHTS_ITER).dims();
+    long rows = operation.tensors().get(Argument.SRC_LAYER).dims().get(1);
+    return MemoryDescriptor.of(type, "ldnc", stack.get(0), stack.get(1), rows, width);
+  }
+
   /** The arguments in the order of {@link #arguments}. */
   List<Argument> names() {
-    List<Argument> names = new ArrayList<>(operation.tensors().keySet());
+    List<Argument> names = new ArrayList<>(tensors().keySet());
     if (training()) {
       names.add(Argument.WORKSPACE);
     }
@@ -119,10 +150,10 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
 
   private dnnl_memory_desc[] descriptors(Descriptors make) {
     dnnl_memory_desc[] at = new dnnl_memory_desc[Rnn.IDS.length];
-    for (Map.Entry<Argument, MemoryDescriptor> tensor : operation.tensors().entrySet()) {
-      boolean replaced = usualFormats && tensor.getValue().isAny();
+    for (Map.Entry<Argument, MemoryDescriptor> tensor : tensors().entrySet()) {
+      boolean fixed = usualFormats && tensor.getValue().isAny();
       at[position(tensor.getKey())] =
-          make.of(replaced ? usual(tensor.getKey()) : tensor.getValue());
+          make.of(fixed ? usual(tensor.getKey()) : tensor.getValue());
     }
     return at;
   }

@@ -22,14 +22,15 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
   private final ScopeEngine engine;
   private final Recipe recipe;
 
-  /** In the order of the recipe's arguments, and then the scratchpad if it is the caller's. */
   private final Map<Argument, MemoryDescriptor> layouts;
+
+  /** The arguments that oneDNN takes and the caller does not give. */
+  private final Map<Argument, Tensor> own = new EnumMap<>(Argument.class);
 
   private final Handles handles = new Handles();
   private final dnnl_stream stream = new dnnl_stream();
   private final Arena arena;
   private Primitive primitive;
-  private Tensor ownScratchpad;
 
   ScopePrimitive(ScopeEngine engine, Recipe recipe, Map<Argument, MemoryDescriptor> layouts) {
     super("This primitive is closed, or its scope is. Make it again.");
@@ -47,7 +48,15 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
         () -> dnnl.dnnl_stream_destroy(stream));
     primitive = new Primitive(recipe, cpu, ScopeEngine.settings(attributes, handles));
     if (!layouts.containsKey(Argument.SCRATCHPAD) && primitive.scratchpadSize() > 0) {
-      ownScratchpad = arena.allocate(1, primitive.scratchpadSize());
+      own.put(Argument.SCRATCHPAD, arena.allocate(1, primitive.scratchpadSize()));
+    }
+    List<Argument> names = recipe instanceof RnnRequest request ? request.names() : List.of();
+    for (int position = 0; position < names.size(); position++) {
+      if (!layouts.containsKey(names.get(position))) {
+        Tensor zeros = arena.allocate(1, primitive.size(position));
+        Rows.clear(zeros);
+        own.put(names.get(position), zeros);
+      }
     }
   }
 
@@ -114,11 +123,15 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
             memory.workspaceOf = null;
           }
         });
-    ScopeMemory scratchpad = memories.get(Argument.SCRATCHPAD);
-    primitive.execute(
-        stream,
-        scratchpad == null ? ownScratchpad : scratchpad.tensor(),
-        memories.values().stream().map(ScopeMemory::tensor).toArray(Tensor[]::new));
+    if (recipe instanceof RnnRequest request && request.replaced()) {
+      new AugruBackward(memories, request.forward().cell() == RnnForward.Cell.LBR_AUGRU).run();
+    } else {
+      // A recipe lists its arguments in the order of their enum.
+      Map<Argument, Tensor> tensors = new EnumMap<>(own);
+      memories.forEach((argument, memory) -> tensors.put(argument, memory.tensor()));
+      Tensor scratchpad = tensors.remove(Argument.SCRATCHPAD);
+      primitive.execute(stream, scratchpad, tensors.values().toArray(Tensor[]::new));
+    }
     if (recipe instanceof RnnRequest request && request.training() && !request.backward()) {
       workspace.workspaceOf = request.forward();
     } else if (recipe instanceof ReorderRequest copy && Formats.alike(copy.from(), copy.to())) {
