@@ -87,6 +87,12 @@ def test_a_primitive_descriptor_answers(engine):
     assert engine.primitive_descriptor(backward()).workspace_size == training.workspace_size
 
 
+def test_chosen_layouts_can_be_asked_for(engine):
+    chosen = engine.primitive_descriptor(lstm())
+    again = engine.primitive_descriptor(lstm(**chosen.layouts))
+    assert (again.implementation, again.layouts) == (chosen.implementation, chosen.layouts)
+
+
 def test_implementations_are_sought_lazily():
     with d.scope() as scope:
         engine = dnnl.engine(scope)
@@ -196,7 +202,19 @@ def test_wrong_memory(engine, descriptor, message):
         ),
         (
             lstm(weights_layer=tensor((1, 1, 6, 4, 5), "ldgoi")),
-            r"oneDNN refused lstm forward_inference .*weights_layer=float32 \[1, 1, 6, 4, 5\] ldgoi",
+            r"refused lstm forward_inference .*weights_layer=float32 \[1, 1, 6, 4, 5\] ldgoi",
+        ),
+        (
+            dnnl.rnn_forward(
+                "gru",
+                **TENSORS
+                | {
+                    "weights_layer": tensor((1, 1, 6, 3, 5), "ldgOi32o"),
+                    "weights_iter": tensor((1, 1, 5, 3, 5), "ldgOi32o"),
+                    "bias": tensor((1, 1, 3, 5), "ldgo"),
+                },
+            ),
+            "cannot take weights_layer in a blocked format",
         ),
         (dnnl.rnn_backward(lstm(), **GRADIENTS), "must be a forward_training pass"),
         (backward(diff_bias=None), r"missing \[diff_bias\]"),

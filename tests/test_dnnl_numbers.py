@@ -45,7 +45,9 @@ def step(variant, x, h, c, attention, weights):
         return functions[variant](gates[0]), c
     if VARIANTS[variant][0] == "lstm":
         peep = weights.get("weights_peephole", np.zeros(3))
-        c = sigmoid(gates[1] + peep[1] * c) * c + sigmoid(gates[0] + peep[0] * c) * np.tanh(gates[2])
+        c = sigmoid(gates[1] + peep[1] * c) * c + sigmoid(gates[0] + peep[0] * c) * np.tanh(
+            gates[2]
+        )
         h = sigmoid(gates[3] + peep[2] * c) * np.tanh(c)
         return h @ weights.get("weights_projection", np.eye(h.shape[1])), c
     update, reset = (1 - attention) * sigmoid(gates[0]), sigmoid(gates[1])
@@ -192,7 +194,11 @@ def padded(name, dims):
     return dnnl.memory_descriptor(dims, strides=strides)
 
 
-@pytest.mark.parametrize("layout", [batch_major, padded])
+def only_the_input_batch_major(name, dims):
+    return dnnl.memory_descriptor(dims, "ntc" if name == "src_layer" else "any")
+
+
+@pytest.mark.parametrize("layout", [batch_major, padded, only_the_input_batch_major])
 @pytest.mark.parametrize(("variant", "direction", "layers"), CASES)
 def test_the_callers_layouts(engine, random, variant, direction, layers, layout):
     drawn = draw(random, variant, direction, layers)

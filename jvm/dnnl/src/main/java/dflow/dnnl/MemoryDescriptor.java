@@ -40,7 +40,8 @@ public record MemoryDescriptor(List<Long> dims, DataType type, String format, Li
     }
     if (span * type.bytes > MAX_BYTES) {
       throw new ShapeException(
-          "Memory of dims %s needs %,.0f bytes, and the limit is %,d. Use a smaller batch or shorter sequences.",
+          "Memory of dims %s needs %,.0f bytes, and the limit is %,d. Use a smaller batch or"
+              + " shorter sequences.",
           dims, span * type.bytes, MAX_BYTES);
     }
   }

@@ -21,7 +21,9 @@ public record RnnForward(
     Map<Argument, MemoryDescriptor> tensors)
     implements RnnDescriptor {
 
-  /** LSTM gates are ordered input, forget, candidate, output; GRU gates update, reset, candidate. */
+  /**
+   * LSTM gates are ordered input, forget, candidate, output; GRU gates update, reset, candidate.
+   */
   public enum Cell {
     VANILLA_RNN,
     LSTM,

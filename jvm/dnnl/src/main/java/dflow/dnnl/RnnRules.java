@@ -108,7 +108,9 @@ final class RnnRules {
     long layers = weights.get(0);
     long hidden = weights.get(4);
     long outputs =
-        given.containsKey(WEIGHTS_PROJECTION) ? dimsOf(given, WEIGHTS_PROJECTION, 4).get(3) : hidden;
+        given.containsKey(WEIGHTS_PROJECTION)
+            ? dimsOf(given, WEIGHTS_PROJECTION, 4).get(3)
+            : hidden;
     long sides = direction == Direction.LEFT2RIGHT || direction == Direction.RIGHT2LEFT ? 1 : 2;
     long joined = direction == Direction.BIDIRECTIONAL_CONCAT ? 2 * outputs : outputs;
     long gates = cell == Cell.VANILLA_RNN ? 1 : cell == Cell.LSTM ? 4 : 3;
@@ -119,7 +121,8 @@ final class RnnRules {
     }
     if (layers > 1 && inputs != outputs) {
       throw new ShapeException(
-          "A stack of %d layers needs inputs as wide as its state, %d, got %d. Make the first layer an operation of its own.",
+          "A stack of %d layers needs inputs as wide as its state, %d, got %d. Make the first layer"
+              + " an operation of its own.",
           layers, outputs, inputs);
     }
     given.forEach(
@@ -139,7 +142,8 @@ final class RnnRules {
               };
           if (!tensor.dims().equals(expected)) {
             throw new ShapeException(
-                "%s of this %s %s must have the dims %s (%s), got %s. Their order does not depend on the format.",
+                "%s of this %s %s must have the dims %s (%s), got %s. Their order does not depend"
+                    + " on the format.",
                 argument, word(direction), word(cell), expected, axes(argument), tensor.dims());
           }
         });

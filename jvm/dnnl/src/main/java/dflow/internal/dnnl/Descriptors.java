@@ -36,8 +36,10 @@ final class Descriptors implements AutoCloseable {
         value,
         made ->
             value.format() == null
-                ? dnnl_memory_desc_create_with_strides(made, dims.length, dims, type, unboxed(value.strides()))
-                : dnnl_memory_desc_create_with_tag(made, dims.length, dims, type, Formats.tag(value.format())));
+                ? dnnl_memory_desc_create_with_strides(
+                    made, dims.length, dims, type, unboxed(value.strides()))
+                : dnnl_memory_desc_create_with_tag(
+                    made, dims.length, dims, type, Formats.tag(value.format())));
   }
 
   private static long[] unboxed(List<Long> values) {
@@ -50,8 +52,7 @@ final class Descriptors implements AutoCloseable {
 
   private dnnl_memory_desc make(Object request, ToIntFunction<dnnl_memory_desc> create) {
     dnnl_memory_desc made = new dnnl_memory_desc();
-    handles.own(
-        create.applyAsInt(made), request, () -> dnnl_memory_desc_destroy(made));
+    handles.own(create.applyAsInt(made), request, () -> dnnl_memory_desc_destroy(made));
     return made;
   }
 

@@ -80,7 +80,9 @@ public final class EngineBridge {
   public static String facts(PrimitiveDescriptor described) {
     return new Gson()
         .toJson(
-            new Object[] {described.implementation(), described.workspaceSize(), described.layouts()});
+            new Object[] {
+              described.implementation(), described.workspaceSize(), described.layouts()
+            });
   }
 
   /** A recurrent primitive. */

@@ -60,6 +60,10 @@ public final class Formats {
     }
   }
 
+  static boolean isBlocked(MemoryDescriptor tensor) {
+    return tensor.format() != null && tensor.format().chars().anyMatch(Character::isDigit);
+  }
+
   static int tag(String format) {
     return format.equals(ANY) ? dnnl.dnnl_format_tag_any : TAGS.get(format);
   }

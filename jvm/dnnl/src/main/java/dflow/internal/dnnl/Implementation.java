@@ -1,6 +1,7 @@
 package dflow.internal.dnnl;
 
 import dflow.DflowException;
+import dflow.ShapeException;
 import dflow.dnnl.Argument;
 import dflow.dnnl.Attributes;
 import dflow.dnnl.DataType;
@@ -48,6 +49,7 @@ record Implementation(
         throw refusal(engine, request);
       }
       handles.own(status, request, () -> dnnl.dnnl_primitive_desc_destroy(described));
+      checkBlocks(request, name(described));
       Map<Argument, MemoryDescriptor> layouts = new EnumMap<>(Argument.class);
       request
           .operation()
@@ -71,6 +73,22 @@ record Implementation(
     }
   }
 
+  /** Other kernels than brgemm may accept blocked weights, and then read them as plain ones. */
+  private static void checkBlocks(RnnRequest request, String name) {
+    request
+        .tensors()
+        .forEach(
+            (argument, tensor) -> {
+              boolean weights = RnnRequest.isMatrix(argument) && name.startsWith("brgemm");
+              if (Formats.isBlocked(tensor) && !weights) {
+                throw new ShapeException(
+                    "oneDNN's %s cannot take %s in a blocked format, got %s. Give it the format"
+                        + " 'any'.",
+                    name, argument, tensor);
+              }
+            });
+  }
+
   private static DflowException refusal(ScopeEngine engine, RnnRequest request) {
     boolean narrow =
         request.operation().tensors().get(Argument.WEIGHTS_LAYER).type() == DataType.BFLOAT16;
@@ -79,7 +97,9 @@ record Implementation(
             .formatted(
                 request,
                 engine.backend().describe(),
-                narrow ? "bfloat16 needs AVX-512 or AVX2-VNNI-2, and no projection: use float32. " : ""));
+                narrow
+                    ? "bfloat16 needs AVX-512 or AVX2-VNNI-2, and no projection: use float32. "
+                    : ""));
   }
 
   private static dnnl_memory_desc query(dnnl_primitive_desc described, Argument argument) {

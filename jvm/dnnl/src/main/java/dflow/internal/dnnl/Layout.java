@@ -53,7 +53,11 @@ final class Layout {
       return null;
     }
     LongStream.Builder strides = LongStream.builder();
-    add(strides, descriptor, dnnl.dnnl_query_strides, number(descriptor, dnnl.dnnl_query_ndims_s32));
+    add(
+        strides,
+        descriptor,
+        dnnl.dnnl_query_strides,
+        number(descriptor, dnnl.dnnl_query_ndims_s32));
     return strides.build().boxed().toList();
   }
 

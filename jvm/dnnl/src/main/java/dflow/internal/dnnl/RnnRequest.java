@@ -43,11 +43,23 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
   }
 
   /**
-   * The caller's tensors, and a first state for a backward pass that has none: without one, oneDNN
+   * Whether oneDNN gets a dense copy of the input. Its backward pass reads the input as one matrix
+   * whenever the output is one, whatever the input's own strides.
+   */
+  boolean copiesInput() {
+    MemoryDescriptor input = operation.tensors().get(Argument.SRC_LAYER);
+    return backward() && !input.isAny() && !"tnc".equals(input.format());
+  }
+
+  /**
+   * The tensors as oneDNN gets them. A backward pass always has a first state: without one, oneDNN
    * gets the gradient of the recurrent weights wrong.
    */
   Map<Argument, MemoryDescriptor> tensors() {
     Map<Argument, MemoryDescriptor> all = new EnumMap<>(operation.tensors());
+    if (copiesInput()) {
+      all.put(Argument.SRC_LAYER, usual(Argument.SRC_LAYER));
+    }
     if (backward() && !all.containsKey(Argument.SRC_ITER)) {
       MemoryDescriptor weights = all.get(Argument.WEIGHTS_ITER);
       all.put(Argument.SRC_ITER, state(weights.type(), weights.dims().get(2)));
@@ -96,6 +108,13 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
           default -> "ldnc";
         };
     return operation.tensors().get(argument).withFormat(format);
+  }
+
+  static boolean isMatrix(Argument argument) {
+    int position = position(argument);
+    return position == Rnn.INPUT_WEIGHTS
+        || position == Rnn.HIDDEN_WEIGHTS
+        || position == Rnn.PROJECTION;
   }
 
   static int id(Argument argument) {
@@ -152,8 +171,7 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
     dnnl_memory_desc[] at = new dnnl_memory_desc[Rnn.IDS.length];
     for (Map.Entry<Argument, MemoryDescriptor> tensor : tensors().entrySet()) {
       boolean fixed = usualFormats && tensor.getValue().isAny();
-      at[position(tensor.getKey())] =
-          make.of(fixed ? usual(tensor.getKey()) : tensor.getValue());
+      at[position(tensor.getKey())] = make.of(fixed ? usual(tensor.getKey()) : tensor.getValue());
     }
     return at;
   }

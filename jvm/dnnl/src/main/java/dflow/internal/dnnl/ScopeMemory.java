@@ -119,19 +119,28 @@ final class ScopeMemory extends Resource implements Memory {
 
   private void reorder(FloatBuffer values, boolean inward) {
     MemoryDescriptor plain = Formats.plain(descriptor.dims());
-    DnnlBackend backend = engine.backend();
-    try (Arena arena = new Arena(backend);
-        Primitives primitives = new Primitives(backend, backend.engine())) {
+    try (Arena arena = new Arena(engine.backend())) {
       Tensor staged = arena.allocate(1, values.limit());
       FloatBuffer host = staged.block().host();
       if (inward) {
         workspaceOf = null;
         host.put(staged.offset(), values, 0, staged.size());
-        primitives.run(new ReorderRequest(plain, descriptor), staged, tensor);
+        copy(new ReorderRequest(plain, descriptor), staged, tensor);
       } else {
-        primitives.run(new ReorderRequest(descriptor, plain), tensor, staged);
+        copyTo(plain, staged);
         values.put(0, host, staged.offset(), staged.size());
       }
+    }
+  }
+
+  /** For a caller that holds this open. */
+  void copyTo(MemoryDescriptor layout, Tensor result) {
+    copy(new ReorderRequest(descriptor, layout), tensor, result);
+  }
+
+  private void copy(ReorderRequest request, Tensor source, Tensor result) {
+    try (Primitives primitives = new Primitives(engine.backend(), engine.backend().engine())) {
+      primitives.run(request, source, result);
     }
   }
 

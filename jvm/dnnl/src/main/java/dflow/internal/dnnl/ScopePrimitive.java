@@ -24,7 +24,7 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
 
   private final Map<Argument, MemoryDescriptor> layouts;
 
-  /** The arguments that oneDNN takes and the caller does not give. */
+  /** What oneDNN gets in addition to the caller's memory, or in its place. */
   private final Map<Argument, Tensor> own = new EnumMap<>(Argument.class);
 
   private final Handles handles = new Handles();
@@ -50,12 +50,14 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
     if (!layouts.containsKey(Argument.SCRATCHPAD) && primitive.scratchpadSize() > 0) {
       own.put(Argument.SCRATCHPAD, arena.allocate(1, primitive.scratchpadSize()));
     }
-    List<Argument> names = recipe instanceof RnnRequest request ? request.names() : List.of();
-    for (int position = 0; position < names.size(); position++) {
-      if (!layouts.containsKey(names.get(position))) {
-        Tensor zeros = arena.allocate(1, primitive.size(position));
-        Rows.clear(zeros);
-        own.put(names.get(position), zeros);
+    if (recipe instanceof RnnRequest request) {
+      List<Argument> names = request.names();
+      for (Argument argument : names) {
+        boolean copied = argument == Argument.SRC_LAYER && request.copiesInput();
+        if (copied || !layouts.containsKey(argument)) {
+          own.put(argument, arena.allocate(1, primitive.size(names.indexOf(argument))));
+          Rows.clear(own.get(argument));
+        }
       }
     }
   }
@@ -78,7 +80,8 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
 
   private ScopeMemory checked(Argument argument, Memory given) {
     if (!(given instanceof ScopeMemory memory)) {
-      throw new DflowException(argument + " must be memory that an Engine made, got " + given + ".");
+      throw new DflowException(
+          argument + " must be memory that an Engine made, got " + given + ".");
     }
     if (!memory.engine.equals(engine)) {
       memory.whileOpen(() -> null);
@@ -126,11 +129,7 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
     if (recipe instanceof RnnRequest request && request.replaced()) {
       new AugruBackward(memories, request.forward().cell() == RnnForward.Cell.LBR_AUGRU).run();
     } else {
-      // A recipe lists its arguments in the order of their enum.
-      Map<Argument, Tensor> tensors = new EnumMap<>(own);
-      memories.forEach((argument, memory) -> tensors.put(argument, memory.tensor()));
-      Tensor scratchpad = tensors.remove(Argument.SCRATCHPAD);
-      primitive.execute(stream, scratchpad, tensors.values().toArray(Tensor[]::new));
+      launch(memories);
     }
     if (recipe instanceof RnnRequest request && request.training() && !request.backward()) {
       workspace.workspaceOf = request.forward();
@@ -139,10 +138,24 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
     }
   }
 
+  private void launch(Map<Argument, ScopeMemory> memories) {
+    if (recipe instanceof RnnRequest request && request.copiesInput()) {
+      memories
+          .get(Argument.SRC_LAYER)
+          .copyTo(request.usual(Argument.SRC_LAYER), own.get(Argument.SRC_LAYER));
+    }
+    // A recipe lists its arguments in the order of their enum.
+    Map<Argument, Tensor> tensors = new EnumMap<>(own);
+    memories.forEach((argument, memory) -> tensors.putIfAbsent(argument, memory.tensor()));
+    Tensor scratchpad = tensors.remove(Argument.SCRATCHPAD);
+    primitive.execute(stream, scratchpad, tensors.values().toArray(Tensor[]::new));
+  }
+
   private static void checkWorkspace(RnnForward filledBy, RnnForward hint) {
     if (filledBy == null) {
       throw new DflowException(
-          "workspace holds no forward pass: a backward pass uses it up. Run the forward pass first, or keep a copy made by a reorder.");
+          "workspace holds no forward pass: a backward pass uses it up. Run the forward pass first,"
+              + " or keep a copy made by a reorder.");
     }
     if (!filledBy.equals(hint)) {
       throw new DflowException(
