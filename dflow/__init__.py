@@ -1,5 +1,6 @@
 """Functional dataflow for sequence models: composed in Python, run on the JVM."""
 
+from dflow import dnnl, ops
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import Layer
 from dflow._errors import (
@@ -80,6 +81,7 @@ __all__ = [
     "cosine_decay",
     "cut",
     "dense",
+    "dnnl",
     "dropout",
     "embedding",
     "epochs",
@@ -94,6 +96,7 @@ __all__ = [
     "lstm",
     "memory",
     "multiply",
+    "ops",
     "outputs",
     "pool",
     "predict",

@@ -82,6 +82,10 @@ def own_cells():
         h = d.add(layer(x), layer(state["h"]))
         return h, {"h": h}
 
+    def nd4j(x, state):
+        h = d.ops.gru_cell(x, state["h"]).h
+        return h, {"h": h}
+
     twice = d.shared(lstm(3))
     return {
         "layer-normalised": d.abbreviate()(lstm(3, normalised=True, direction="both")(X)),
@@ -100,6 +104,7 @@ def own_cells():
         "swap": d.scan(lambda x, s: (x, {"a": s["b"], "b": s["a"]}), state={"a": 2, "b": 2})(X),
         "outer alone": d.scan(lambda x, s: (site, {"h": site}), state={"h": 2})(X),
         "shared inside": d.scan(tied, state={"h": 3}, direction="both")(X),
+        "gru_cell": d.scan(nd4j, state={"h": 2})(X),
         "shared whole": pipe(X, twice, twice),
     }
 
