@@ -1,10 +1,12 @@
 """dflow.dnnl's answers, against float64 NumPy and its finite differences."""
 
 import itertools
+import os
+import sys
 
 import numpy as np
 import pytest
-from support import assert_close, assert_slope, normal
+from support import assert_close, assert_slope, normal, run_command
 from toolz import pipe
 
 import dflow as d
@@ -181,6 +183,13 @@ def test_sizes_that_change_the_chosen_layouts(engine, random, variant, steps, ro
     check_float32(engine, random, variant, "left2right", drawn)
 
 
+def test_a_cpu_whose_choice_would_be_opaque():
+    """Without AVX2, oneDNN would pack these weights."""
+    test = f"{__file__}::test_sizes_that_change_the_chosen_layouts[lstm-1-17-40]"
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", test]
+    assert "1 passed" in run_command(command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX"})
+
+
 def batch_major(name, dims):
     if name.endswith(("src_layer", "dst_layer")):
         return dnnl.memory_descriptor(dims, "ntc")
@@ -225,7 +234,7 @@ def test_bfloat16_is_right_or_else_refused(engine, random, variant):
             describe(variant, "left2right", dims, "forward_training", narrow)
         )
     except d.Error as error:
-        assert "AVX-512, " not in str(error), "this CPU has the instructions"
+        assert ", AVX-512, " not in str(error), "this CPU has the instructions"
         assert "weights_layer=bfloat16 [1, 1, 6, " in str(error)
         assert "bfloat16 needs AVX-512" in str(error)
         return

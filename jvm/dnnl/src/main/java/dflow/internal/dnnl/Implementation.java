@@ -93,7 +93,8 @@ record Implementation(
     boolean narrow =
         request.operation().tensors().get(Argument.WEIGHTS_LAYER).type() == DataType.BFLOAT16;
     return new DflowException(
-        "oneDNN refused %s: not implemented on this CPU (%s). %sFormat 'any' lets oneDNN choose layouts that it has, and ONEDNN_VERBOSE=all prints its reason."
+        ("oneDNN refused %s: not implemented on this CPU (%s). %sFormat 'any' lets oneDNN choose"
+                + " layouts that it has, and ONEDNN_VERBOSE=all prints its reason.")
             .formatted(
                 request,
                 engine.backend().describe(),

@@ -159,7 +159,8 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
     }
     if (!filledBy.equals(hint)) {
       throw new DflowException(
-          "workspace must come from the hint, %s, but was filled by %s. Describe the backward pass from the forward pass that ran."
+          ("workspace must come from the hint, %s, but was filled by %s. Describe the backward"
+                  + " pass from the forward pass that ran.")
               .formatted(hint, filledBy));
     }
   }
