@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,13 @@ import dflow as d
 def scope():
     with d.scope() as opened:
         yield opened
+
+
+@pytest.fixture
+def start():
+    """The native memory in use, once earlier tests' garbage is gone."""
+    gc.collect()
+    return d.memory()
 
 
 @pytest.fixture

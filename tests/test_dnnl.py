@@ -273,6 +273,7 @@ def test_the_workspace_must_come_from_the_hint(engine):
         primitive.execute(**memories | {"workspace": filled["workspace"]})
 
 
+@pytest.mark.usefixtures("start")
 def test_the_scope_owns_everything():
     with d.scope() as scope:
         engine, before = dnnl.engine(scope), d.memory()

@@ -147,6 +147,7 @@ def test_what_does_not_depend_on_the_state_runs_once(scope):
     assert sum(each.calls for each in explained if each.primitive == "matmul") == 1 + 9
 
 
+@pytest.mark.usefixtures("start")
 def test_inference_keeps_no_step():
     with d.scope() as scope:
         network, before = scope.compile(d.init(lstm(32)(X))), d.memory()

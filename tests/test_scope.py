@@ -1,5 +1,4 @@
 import copy
-import gc
 import pickle
 import sys
 import threading
@@ -14,13 +13,6 @@ import dflow as d
 
 MODEL = d.init(pipe(d.sequence(8), d.lstm(32, direction="both"), d.gru(16), d.dense(4)))
 X = np.ones((4, 9, 8))
-
-
-@pytest.fixture
-def start():
-    """The memory in use, once earlier tests' garbage is gone."""
-    gc.collect()
-    return d.memory()
 
 
 def test_scopes_nest_and_free_on_failure(start):
@@ -111,6 +103,7 @@ def test_resident_memory_levels_off_over_2000_shapes():
     assert final_native - native < 1
 
 
+@pytest.mark.usefixtures("start")
 def test_new_shapes_make_no_new_copies_of_the_weights():
     cell = d.gru(200, reset="before")  # Its layouts do not depend on the batch size, on any CPU.
     x, y = np.ones((40, 3, 100)), np.ones((40, 3, 200))

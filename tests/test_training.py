@@ -1,4 +1,3 @@
-import gc
 import itertools
 import json
 import pickle
@@ -233,9 +232,7 @@ def test_a_checkpoint_resumes_to_the_same_weights(tmp_path, optimizer, stop):
     assert d.fit(unbroken[-1], X, Y, **options) == unbroken[-1].best
 
 
-def test_epochs_is_lazy_and_abandoning_it_frees_its_scope():
-    gc.collect()
-    start = d.memory()
+def test_epochs_is_lazy_and_abandoning_it_frees_its_scope(start):
     run = d.epochs(MODEL, X, Y, **OPTIONS)
     assert d.memory() == start
     assert [each.updates for each in itertools.islice(run, 2)] == [3, 6]
@@ -275,9 +272,8 @@ def test_truncation_with_one_target_for_each_sequence(scope):
     assert_same_weights(checkpoint.model, {n: model.params[n] - gradients[n] for n in gradients})
 
 
-def test_a_non_finite_loss_stops_and_keeps_the_last_epoch():
-    gc.collect()
-    start, model = d.memory(), d.init(d.dense(1)(d.vector(1)))
+def test_a_non_finite_loss_stops_and_keeps_the_last_epoch(start):
+    model = d.init(d.dense(1)(d.vector(1)))
     options = {"loss": "mse", "optimizer": d.sgd(10)}
     with pytest.raises(d.TrainingError, match=r"non-finite.*learning rate") as caught:
         d.fit(model, [[10], [20]], [1, 2], **options, epochs=100)

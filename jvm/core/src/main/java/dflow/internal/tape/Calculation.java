@@ -72,61 +72,48 @@ public final class Calculation {
   public static Value activate(Tape tape, Activation activation, Value source) {
     Tensor result = tape.arena().like(source.tensor);
     tape.kernels().activate(activation, source.tensor, result);
-    return tape.record(
+    return tape.derived(
         result,
-        source.tracked,
-        gradient ->
-            tape.derive(
-                source,
-                into ->
-                    tape.kernels()
-                        .activateBackward(activation, source.tensor, result, gradient, into)));
+        source,
+        (gradient, into) ->
+            tape.kernels().activateBackward(activation, source.tensor, result, gradient, into));
   }
 
   /** Each row with zero mean and unit variance. */
   public static Value normalize(Tape tape, Value source, float epsilon) {
     Tensor result = tape.arena().like(source.tensor);
     tape.kernels().normalize(source.tensor, epsilon, result);
-    return tape.record(
+    return tape.derived(
         result,
-        source.tracked,
-        gradient ->
-            tape.derive(
-                source,
-                into -> tape.kernels().normalizeBackward(source.tensor, epsilon, gradient, into)));
+        source,
+        (gradient, into) ->
+            tape.kernels().normalizeBackward(source.tensor, epsilon, gradient, into));
   }
 
   /** The source with the mask's units dropped. */
   public static Value dropout(Tape tape, Value source, Mask mask) {
     Tensor result = tape.arena().like(source.tensor);
     tape.kernels().dropout(source.tensor, mask, result);
-    return tape.record(
-        result,
-        source.tracked,
-        gradient -> tape.derive(source, into -> tape.kernels().dropout(gradient, mask, into)));
+    return tape.derived(
+        result, source, (gradient, into) -> tape.kernels().dropout(gradient, mask, into));
   }
 
   /** For each of {@code groups}, the sum of the rows that the index puts in it. */
   public static Value sum(Tape tape, Value source, int[] index, int groups) {
     Tensor result = tape.lane().zeros(groups, source.width());
     tape.kernels().scatter(source.tensor, index, result);
-    return tape.record(
-        result,
-        source.tracked,
-        gradient -> tape.derive(source, into -> tape.kernels().gather(gradient, index, into)));
+    return tape.derived(
+        result, source, (gradient, into) -> tape.kernels().gather(gradient, index, into));
   }
 
   /** For each of {@code groups}, the maximum of the rows that the index puts in it. */
   public static Value maximum(Tape tape, Value source, int[] index, int groups) {
     Tensor result = tape.arena().allocate(groups, source.width());
     tape.kernels().maximum(source.tensor, index, result);
-    return tape.record(
+    return tape.derived(
         result,
-        source.tracked,
-        gradient ->
-            tape.derive(
-                source,
-                into ->
-                    tape.kernels().maximumBackward(source.tensor, index, result, gradient, into)));
+        source,
+        (gradient, into) ->
+            tape.kernels().maximumBackward(source.tensor, index, result, gradient, into));
   }
 }

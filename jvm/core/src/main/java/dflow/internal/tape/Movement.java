@@ -48,12 +48,10 @@ public final class Movement {
     }
     Tensor result = tape.arena().like(source.tensor);
     tape.kernels().gather(source.tensor, permutation.index(), result);
-    return tape.record(
+    return tape.derived(
         result,
-        source.tracked,
-        gradient ->
-            tape.derive(
-                source, into -> tape.kernels().gather(gradient, permutation.inverseIndex(), into)));
+        source,
+        (gradient, into) -> tape.kernels().gather(gradient, permutation.inverseIndex(), into));
   }
 
   /** The rows that the index names, with zeros for -1. */
@@ -82,16 +80,13 @@ public final class Movement {
   public static Value columns(Tape tape, Value source, int start, int count) {
     Tensor result = tape.arena().allocate(source.rows(), count);
     tape.kernels().copyColumns(source.tensor, start, count, 0, result);
-    return tape.record(
+    return tape.derived(
         result,
-        source.tracked,
-        gradient ->
-            tape.derive(
-                source,
-                into -> {
-                  tape.kernels().clear(into);
-                  tape.kernels().copyColumns(gradient, 0, count, start, into);
-                }));
+        source,
+        (gradient, into) -> {
+          tape.kernels().clear(into);
+          tape.kernels().copyColumns(gradient, 0, count, start, into);
+        });
   }
 
   /** The parts one below another. */

@@ -6,6 +6,7 @@ import dflow.internal.backend.Lane;
 import dflow.internal.backend.Tensor;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 
 /** Records a gradient rule for each operation as it runs, and plays the rules backward. */
@@ -84,6 +85,14 @@ public final class Tape {
           });
     }
     return result;
+  }
+
+  /**
+   * The result of an operation on one value. Its rule fills the source's gradient, given second.
+   */
+  Value derived(Tensor tensor, Value source, BiConsumer<Tensor, Tensor> rule) {
+    return record(
+        tensor, source.tracked, gradient -> derive(source, into -> rule.accept(gradient, into)));
   }
 
   /** The rule of an operation with several results. */

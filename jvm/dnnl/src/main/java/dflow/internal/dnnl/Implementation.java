@@ -15,8 +15,6 @@ import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
 import org.bytedeco.dnnl.dnnl_primitive_desc;
 import org.bytedeco.dnnl.global.dnnl;
-import org.bytedeco.javacpp.BytePointer;
-import org.bytedeco.javacpp.PointerPointer;
 
 /** What oneDNN answered to a request. The native descriptor is made again for each primitive. */
 record Implementation(
@@ -49,7 +47,7 @@ record Implementation(
         throw refusal(engine, request);
       }
       handles.own(status, request, () -> dnnl.dnnl_primitive_desc_destroy(described));
-      checkBlocks(request, name(described));
+      checkBlocks(request, Primitive.implementationOf(described));
       Map<Argument, MemoryDescriptor> layouts = new EnumMap<>(Argument.class);
       request
           .operation()
@@ -67,7 +65,7 @@ record Implementation(
       if (attributes.scratchpad() == Attributes.Scratchpad.USER) {
         layouts.put(Argument.SCRATCHPAD, bytes(query(described, Argument.SCRATCHPAD)));
       }
-      String name = request.replaced() ? AugruBackward.NAME : name(described);
+      String name = request.replaced() ? AugruBackward.NAME : Primitive.implementationOf(described);
       return new Implementation(
           engine, request, attributes, name, Collections.unmodifiableMap(layouts));
     }
@@ -112,15 +110,6 @@ record Implementation(
   private static MemoryDescriptor bytes(dnnl_memory_desc room) {
     long size = room == null ? 0 : dnnl.dnnl_memory_desc_get_size(room);
     return MemoryDescriptor.of(DataType.UINT8, "a", Math.max(size, 1));
-  }
-
-  private static String name(dnnl_primitive_desc described) {
-    try (PointerPointer<BytePointer> answer = new PointerPointer<>(1)) {
-      Handles.check(
-          dnnl.dnnl_primitive_desc_query(described, dnnl.dnnl_query_impl_info_str, 0, answer),
-          "an implementation's name");
-      return answer.getString(0);
-    }
   }
 
   @Override

@@ -115,11 +115,16 @@ final class Primitive implements AutoCloseable {
     return recipe;
   }
 
-  /** oneDNN's name for the code that runs. */
   String implementation() {
+    return implementationOf(descriptor);
+  }
+
+  /** oneDNN's name for the code that a descriptor would run. */
+  static String implementationOf(dnnl_primitive_desc descriptor) {
     try (PointerPointer<BytePointer> answer = new PointerPointer<>(1)) {
       Handles.check(
-          dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, answer), recipe);
+          dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, answer),
+          "an implementation's name");
       return answer.getString(0);
     }
   }
