@@ -75,8 +75,10 @@ def hint(name: object, known: Iterable[str]) -> str:
 
 def describe(value: object) -> str:
     """A short account of a value, for a message."""
-    if value is None or isinstance(value, str | numbers.Number | list | tuple):
+    if value is None or isinstance(value, str | numbers.Number | type):
         return reprlib.repr(value)
+    if isinstance(value, list | tuple) and "\n" not in (text := reprlib.repr(value)):
+        return text
     return f"a value of type {type(value).__name__}"
 
 

@@ -6,6 +6,10 @@ import math
 import numpy as np
 
 
+def float64(values):
+    return np.array(values, np.float64)
+
+
 def sigmoid(x):
     return (1 + np.tanh(x / 2)) / 2
 
@@ -95,7 +99,7 @@ class Row:
         self.output = value
 
     def weight(self, suffix):
-        return np.float64(self.params[f"{self.node.get('shares', self.name)}.{suffix}"])
+        return float64(self.params[f"{self.node.get('shares', self.name)}.{suffix}"])
 
     def directions(self, position=0):
         name = self.node["inputs"][position]
@@ -289,7 +293,7 @@ def run(blueprint, params, x, state=None, noise=None):
             json.loads(blueprint.to_json())["nodes"],
             params,
             {name: data[row] for name, data in x.items()},
-            {name: np.float64(entry[:, row]) for name, entry in (state or {}).items()},
+            {name: float64(entry[:, row]) for name, entry in (state or {}).items()},
             row,
             noise,
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import reference
+from reference import float64
 
 import dflow as d
 
@@ -61,7 +62,7 @@ def pad(rows, filler=0.0, steps=None):
 
 def assert_slope(function, point, gradient, random, what):
     """The gradient agrees with central differences of a float64 function, in random directions."""
-    point = np.float64(point)
+    point = float64(point)
     assert gradient.shape == point.shape, what
     for direction in random.standard_normal((2, *point.shape)):
         expected = (function(point + 1e-7 * direction) - function(point - 1e-7 * direction)) / 2e-7

@@ -316,3 +316,10 @@ def test_threads_share_a_primitive(engine, random):
     inputs = normal(random, 64, 4, 3, 6)
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(answer, inputs)), list(map(answer, inputs)))
+
+
+def test_memory_is_an_array_and_is_not_made_directly(scope):
+    memory = dnnl.engine(scope).memory(dnnl.memory_descriptor((1, 2), "ba"), [[3, 4]])
+    assert np.asarray(memory).tolist() == [[3, 4]]
+    with pytest.raises(d.OptionError, match=r"dnnl.engine\(scope\)"):
+        dnnl.Engine(scope)

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from reference import float64
 from support import assert_close, assert_slope, normal, run_command
 from toolz import pipe
 
@@ -61,7 +62,7 @@ def step(variant, x, h, c, attention, weights):
 
 
 def reference(variant, direction, inputs):
-    given = {name: np.float64(values) for name, values in inputs.items()}
+    given = {name: float64(values) for name, values in inputs.items()}
     layers, sides, outputs, _, hidden = given["weights_iter"].shape
     steps, rows, _ = given["src_layer"].shape
     h = given.get("src_iter", np.zeros((layers, sides, rows, outputs))).copy()
@@ -230,9 +231,10 @@ def test_bfloat16_is_right_or_else_refused(engine, random, variant):
 
     inputs, dims = drawn = draw(random, variant, "left2right", 1)
     try:
-        engine.primitive_descriptor(
-            describe(variant, "left2right", dims, "forward_training", narrow)
-        )
+        forward = describe(variant, "left2right", dims, "forward_training", narrow)
+        gradients = {f"diff_{name}": narrow(f"diff_{name}", each) for name, each in dims.items()}
+        engine.primitive_descriptor(forward)
+        engine.primitive_descriptor(dnnl.rnn_backward(forward, **gradients))
     except d.Error as error:
         assert ", AVX-512, " not in str(error), "this CPU has the instructions"
         assert "weights_layer=bfloat16 [1, 1, 6, " in str(error)
@@ -241,7 +243,7 @@ def test_bfloat16_is_right_or_else_refused(engine, random, variant):
     # bfloat16 keeps 8 bits, 0.4%, and each of four steps rounds its inputs, gates and state.
     found = check(engine, random, variant, "left2right", drawn, narrow, tolerance=3e-2)
     for name, (loss, gradient) in found.items():
-        point, way = np.float64(inputs[name]), random.standard_normal(gradient.shape)
+        point, way = float64(inputs[name]), random.standard_normal(gradient.shape)
         slope = (loss(point + 1e-6 * way) - loss(point - 1e-6 * way)) / 2e-6
         assert abs((gradient * way).sum() - slope) <= 5e-2 * np.linalg.norm(gradient), name
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from reference import float64
 from support import assert_close, normal
 
 import dflow as d
@@ -131,7 +132,7 @@ def test_the_conversions_refuse():
 
 def test_another_type_is_computed_in_float32_with_a_warning(inputs):
     with pytest.warns(UserWarning, match="cudnn_rnn computes in float32, but input is float64"):
-        wide = ops.cudnn_rnn(**inputs | {"input": np.float64(inputs["input"])}).output
+        wide = ops.cudnn_rnn(**inputs | {"input": float64(inputs["input"])}).output
     assert wide.dtype == np.float64
     assert np.array_equal(wide, ops.cudnn_rnn(**inputs).output)
 

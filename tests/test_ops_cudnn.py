@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 import reference
+from reference import float64
 from support import LENGTHS, assert_close, assert_slope, normal
 
-from dflow import ops
+from dflow import Error, ops
 
 UNITS, STEPS = 5, 7
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
@@ -86,7 +87,7 @@ class Case:
         return x * mask / (1 - rate)
 
     def expect(self, x, h, c, params):
-        x, cells = np.float64(x), list(self.cells(np.float64(params)))
+        x, cells = float64(x), list(self.cells(float64(params)))
         x = x if self.time_major else x.swapaxes(0, 1)
         given = [h, c] if self.mode == "lstm" else [h]
         states = [
@@ -223,3 +224,18 @@ def test_canonical_form(random, cell, input_mode, direction):
     for actual, expected in zip(canonical, case.canonical(params), strict=True):
         assert [array.tolist() for array in actual] == [array.tolist() for array in expected]
     assert np.array_equal(ops.cudnn_rnn_canonical_to_params(*sizes, *canonical, **options), params)
+
+
+def test_outputs_swapped_with_their_gradients_are_refused(random):
+    params = normal(random, ops.cudnn_rnn_params_size(1, 4, 3))
+    inputs = (
+        normal(random, 5, 2, 3),
+        normal(random, 1, 2, 4),
+        normal(random, 1, 2, 4),
+        params,
+        [5, 2],
+    )
+    *outputs, reserve, host = ops.cudnn_rnn(*inputs)
+    gradients = [normal(random, *output.shape) for output in outputs]
+    with pytest.raises(Error, match="outputs come first"):
+        ops.cudnn_rnn_backprop(*inputs, *gradients, *outputs, reserve, host)

@@ -84,20 +84,25 @@ print(epochs >= 2, d.memory(), result == d.fit(model, x, x, **options, epochs=ep
     assert "interrupted after" in errors
 
 
-def test_a_forked_child_is_told_to_spawn():
-    output = run_python("""
-        import os, signal, sys
-        network = d.scope().compile(d.init(d.dense(2)(d.vector(1))))
-        if os.fork() == 0:
-            signal.alarm(60)  # Ends a child that hangs.
-            try:
-                network([[1]])
-            except d.SetupError as error:
-                print(error)
-            del network
-            sys.exit()
-        print(os.wait()[1], network([[1]]).shape)
-    """)
+@pytest.mark.parametrize("host", ["", HOST_JVM], ids=["own JVM", "joined JVM"])
+def test_a_forked_child_is_told_to_spawn(host):
+    code = """
+import gc, os, signal, sys
+network = d.scope().compile(d.init(d.dense(2)(d.vector(1))))
+if os.fork() == 0:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(60)  # Ends a child that hangs.
+    try:
+        network([[1]])
+    except d.SetupError as error:
+        print(error)
+    del network
+    growth = np.ones(20_000_000)  # JPype would answer this with a Java collection.
+    gc.collect()
+    sys.exit()
+print(os.wait()[1], network([[1]]).shape)
+"""
+    output = run_python(host + code)
     assert "spawn" in output and output.endswith("\n0 (1, 2)\n")
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import reference
+from reference import float64
 from support import assert_close, normal, pad
 from test_layers import CELLS
 from toolz import pipe
@@ -36,7 +37,7 @@ def test_alone_as_in_a_batch(scope, random, cell, direction):
         for key in first:
             assert_close(row_of(last, row)[key], last_alone[key])
             assert_close(row_of(together.state, row)[key], alone.state[key])
-        summed = {name: summed[name] + np.float64(alone.params[name]) for name in summed}
+        summed = {name: summed[name] + float64(alone.params[name]) for name in summed}
     for name, gradient in summed.items():
         assert_close(together.params[name], gradient, what=name)
 
@@ -64,6 +65,34 @@ def test_state_carries_a_sequence_across_calls(scope, random):
         assert_close(np.concatenate(parts), whole[row])
     for key, entry in last.items():
         assert_close(state[key], entry)
+
+
+def test_steps_add_up_to_the_whole(scope, random):
+    words = d.embedding(3)(d.tokens(["a", "b"], name="words"))
+    layers = (
+        d.conv1d(4, 3),
+        d.lstm(5),
+        d.scan(lambda x, s: (s["h"], {"h": d.add(x, s["h"])}), state={"h": 5}),
+    )
+    body = pipe(d.concat(words, d.vector(2, name="site")), *layers)
+    network = scope.compile(d.init(d.outputs(steps=body, now=d.abbreviate()(body))))
+    x = {"words": random.choice(["a", "b", "c"], (3, 6)), "site": normal(random, 3, 2)}
+    whole, state = network(x), None
+    for time in range(6):
+        y, state = network.step({**x, "words": x["words"][:, time]}, state)
+        assert_close(y["steps"], whole["steps"][:, time])
+    assert_close(y["now"], whole["now"])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [d.gru(2, direction="both"), d.conv1d(2, 3, padding="same"), d.reverse(), d.pool("max")],
+    ids=repr,
+)
+def test_step_refuses_a_model_that_needs_the_whole_sequence(scope, layer):
+    network = scope.compile(d.init(d.chain(layer, name="culprit")(d.sequence(3))))
+    with pytest.raises(d.OptionError, match="layer 'culprit'"):
+        network.step(np.ones((1, 3)), None)
 
 
 def test_a_sequence_longer_than_one_block_may_be(scope, random):

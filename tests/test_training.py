@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import reference
+from reference import float64
 from support import ROOT, assert_close, normal, run_python
 from toolz import pipe
 
@@ -26,14 +27,14 @@ def assert_same_weights(model, params, tolerance=1e-5):
 
 def by_hand(scope, model, batches, rule, clip_norm=np.inf):
     """A float64 training loop over `grad`. The rule takes an update's number, from 1."""
-    params = {name: np.float64(value) for name, value in model.params.items()}
+    params = {name: float64(value) for name, value in model.params.items()}
     memory = {name: {"mean": 0, "square": 0} for name in params}
     for number, (x, y) in enumerate(batches, 1):
         network = scope.compile(d.Model(model.blueprint, params))
         gradients = network.grad(x, y, loss="cross_entropy")[1]
-        norm = np.sqrt(sum((np.float64(each) ** 2).sum() for each in gradients.values()))
+        norm = np.sqrt(sum((float64(each) ** 2).sum() for each in gradients.values()))
         for name, gradient in gradients.items():
-            gradient = np.float64(gradient) * min(1, clip_norm / (norm + 1e-6))
+            gradient = float64(gradient) * min(1, clip_norm / (norm + 1e-6))
             params[name] = rule(number, params[name], gradient, memory[name])
     return params
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from dflow import _checks as checks
 from dflow._blueprint.graph import Graph, Pins
@@ -68,6 +69,15 @@ class Blueprint:
     def __reduce__(self) -> tuple[Any, ...]:
         return Blueprint.from_json, (self.to_json(),)
 
+    def _no_arithmetic(self, *_: object, **__: object) -> NoReturn:
+        raise OptionError(
+            "A blueprint holds no numbers, so operators and NumPy do not work on it. Use add, "
+            "subtract, multiply, affine, columns, activation or dense."
+        )
+
+    __add__ = __sub__ = __mul__ = __matmul__ = __truediv__ = __neg__ = _no_arithmetic
+    __radd__ = __rsub__ = __rmul__ = __rmatmul__ = __array_ufunc__ = _no_arithmetic
+
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A blueprint cannot be changed. Apply a layer to make a new one.")
 
@@ -83,6 +93,10 @@ def single(blueprint: object, subject: str) -> Node:
             fix = "thread_first gives None after a step that is neither callable nor a tuple."
         elif hasattr(blueprint, "blueprint"):
             fix = "To extend a model, use its .blueprint."
+        elif isinstance(blueprint, int | float):
+            fix = "Constants go in affine(scale, shift): 1 - x is affine(-1, 1)(x)."
+        elif isinstance(blueprint, Mapping):
+            fix = "Pass one entry, such as state['h']."
         elif callable(blueprint):
             fix = "Apply the layer to a blueprint first, or combine layers with chain()."
         raise OptionError(f"{subject} takes a blueprint, got {checks.describe(blueprint)}. {fix}")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from dflow._blueprint.node import Node, Parameter, Tie, post_order
-from dflow._errors import ShapeError
+from dflow._errors import OptionError, ShapeError
 
 MAX_NODES = 2000
 
@@ -96,6 +96,29 @@ class Graph:
             for node in self.nodes
             for suffix, extent in node.outline.state.items()
         }
+
+    def need_causal(self, subject: str) -> None:
+        """Refuses a graph whose answer would change if its sequences came in pieces."""
+        if self._obstacle:
+            raise OptionError(f"{subject} feeds sequences a piece at a time, but {self._obstacle}")
+
+    @cached_property
+    def _obstacle(self) -> str | None:
+        if not any(node.shape.sequence for node in self.inputs.values()):
+            return "no input is a sequence."
+        summaries: set[Node] = set()
+        for node in self.nodes:
+            reason = node.outline.needs_whole
+            summarised = not summaries.isdisjoint(node.inputs)
+            if summarised and node.shape.sequence:
+                reason = "spreads a summary of the whole sequence over time"
+            if reason:
+                return f"layer {self.names[node]!r} {reason}. Give it whole sequences."
+            if not node.shape.sequence and (
+                summarised or any(n.shape.sequence for n in node.inputs)
+            ):
+                summaries.add(node)
+        return None
 
     @cached_property
     def json(self) -> str:

@@ -73,7 +73,8 @@ class FeedReader:
             if isinstance(words := node.options.get("vocabulary"), tuple)
         }
 
-    def read(self, x: Any, lengths: Any) -> Feed:
+    def read(self, x: Any, lengths: Any, one_step: bool = False) -> Feed:
+        """With `one_step`, each sequence comes as a single step with no time axis."""
         names = self._graph.inputs
         if not isinstance(x, Mapping):
             if len(names) > 1:
@@ -88,21 +89,26 @@ class FeedReader:
             raise ShapeError("lengths is given a state. Pass it by keyword, as state=.")
         check_keys("lengths", "sequence input", lengths, self._sequences)
         inputs = [
-            self._read(name, node, x[name], lengths.get(name)) for name, node in names.items()
+            self._read(name, node, x[name], lengths.get(name), one_step)
+            for name, node in names.items()
         ]
         counts = {name: rows.form.rows for name, rows in zip(names, inputs, strict=True)}
         if len(set(counts.values())) > 1:
             raise ShapeError(f"Every input must have the same number of rows, got {counts}.")
         return Feed(self._graph, inputs, output_forms(self._graph, inputs))
 
-    def _read(self, name: str, node: Node, data: object, lengths: Any) -> Rows:
+    def _read(self, name: str, node: Node, data: object, lengths: Any, one_step: bool) -> Rows:
         subject, shape = f"Input {name!r}", node.shape
         if lengths is not None:
             lengths = reading.read_lengths("lengths", lengths)
         index = self._vocabularies.get(name)
         width = None if shape.ids else shape.width
-        expected = reading.Expected(subject, shape.sequence, width, dtype=object if index else None)
+        expected = reading.Expected(
+            subject, shape.sequence and not one_step, width, dtype=object if index else None
+        )
         rows = reading.read_rows(expected, data, lengths)
+        if one_step and shape.sequence:
+            rows = Rows(rows.values, Form(rows.form.rows, np.ones(rows.form.rows, np.int32), 1))
         if index:
             return reading.look_up(subject, rows, index, unknown=0)
         if shape.ids:

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -85,11 +86,12 @@ def _start(jpype: Any) -> None:
 
 
 def _uncouple_collectors(jpype: Any) -> None:
-    """Stops JPype from following each Java collection with a full Python one.
+    """Stops JPype from answering each language's collections with a full one of the other's.
 
-    That takes over 100 ms once PyTorch is imported, and dflow leaves no Java garbage in Python.
-    JPype has no setting for it, so this clears the private reference by which it watches Java.
+    Python's takes over 100 ms once PyTorch is imported, and dflow needs neither. JPype has no
+    setting for it, so this clears the private reference by which it watches Java.
     """
+    _stop_watching_python()
     with contextlib.suppress(jpype.JException, TypeError):  # Another JPype may be built otherwise.
         queue = jpype.JClass("org.jpype.ref.JPypeReferenceQueue")
         field = queue.class_.getDeclaredField("sentinel")
@@ -100,6 +102,10 @@ def _uncouple_collectors(jpype: Any) -> None:
                 sentinel.clear()
                 return
             time.sleep(0.005)
+
+
+def _stop_watching_python() -> None:
+    gc.callbacks[:] = [each for each in gc.callbacks if getattr(each, "__module__", "") != "_jpype"]
 
 
 def _join(jpype: Any) -> None:
@@ -125,7 +131,9 @@ def _after_fork() -> None:
         import jpype.config
 
         _forked = True
-        jpype.config.onexit = False  # Shutting the parent's JVM down would hang the child.
+        # Collecting in the parent's JVM, or shutting it down, would hang the child.
+        _stop_watching_python()
+        jpype.config.onexit = False
 
 
 if hasattr(os, "register_at_fork"):

@@ -208,6 +208,7 @@ def started(subject: str, outline: Outline, source: Blueprint) -> Blueprint:
         raise ShapeError(
             f"{subject} expects an initial state {describe(outline)}, but the {encoder.kind} "
             f"leaves {describe(encoder.outline)}. "
-            "Give both the same cell, width, layers and directions."
+            "Each of those needs an entry of its name and shape: match the widths, layers and "
+            "directions, and use the same cell or declare the entries in scan's state=."
         )
     return source

@@ -1,6 +1,7 @@
 """A user's own recurrent cell."""
 
 import dataclasses
+import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -16,6 +17,15 @@ from dflow._layers.inputs import vector
 from dflow._layers.recurrent import DIRECTIONS, FinalState, check_initial, reason_for_whole, started
 
 Step = Callable[[Blueprint, Mapping[str, Blueprint]], tuple[Blueprint, Mapping[str, Blueprint]]]
+
+
+class _Entries(dict[str, Blueprint]):
+    """The state as a step gets it."""
+
+    def __missing__(self, key: object) -> Blueprint:
+        raise OptionError(
+            f"The step reads state[{key!r}], but scan's state= declares {list(self)}."
+        )
 
 
 @checks.public
@@ -42,8 +52,12 @@ def scan(
     >>> list(d.init(pipe(d.sequence(3), d.scan(step, state={"h": 8}))).params)
     ['scan.dense.weight', 'scan.dense.bias']
     """
-    if not callable(step):
-        raise checks.refuse("scan: step", "a function of x and state", step)
+    try:
+        inspect.signature(step).bind("x", "state")
+    except (TypeError, ValueError):
+        raise checks.refuse(
+            "scan: step", "a function of two arguments, x and state", step
+        ) from None
     options = _options(state, direction)
     check_initial("scan", initial)
     return Layer(describe_call("scan", options), partial(_apply, step, options, initial), name)
@@ -71,7 +85,7 @@ def _apply(
     subject = title("scan", name)
     x = vector(single(blueprint, subject).shape.width)
     state = {key: vector(width, name=f"state.{key}") for key, width in options["state"].items()}
-    results = _results(subject, step(x, dict(state)), list(state))
+    results = _results(subject, step(x, _Entries(state)), list(state))
     body, outer = _separate(results, {each._node for each in (x, *state.values())})
     encoder = [initial._source] if initial else []
     return _attach(options, body, [blueprint, *encoder, *outer], bool(initial), name)

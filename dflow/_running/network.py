@@ -62,8 +62,26 @@ class Network:
         >>> state
         State({'lstm.h': [1, 2, 8], 'lstm.c': [1, 2, 8]})
         """
-        _, y, last, _ = self._forward("run", x, lengths, state)
-        return y, last
+        feed = self._reader.read(x, lengths)
+        outputs, last, _ = self._forward("run", feed, state)
+        return feed.restore(outputs), last
+
+    @checks.public
+    def step(self, x: Any, state: Mapping[str, Any] | None = None) -> tuple[Any, State]:
+        """One step of a stream: `x` and the output have no time axis. A state of None starts one.
+
+        A model that needs the future, or the whole sequence, is refused.
+
+        >>> with d.scope() as scope:
+        ...     net = scope.compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        ...     y, state = net.step(np.ones((2, 3)), None)
+        ...     net.step(np.ones((2, 3)), state)[0].shape
+        (2, 8)
+        """
+        self._graph.need_causal("step")
+        feed = self._reader.read(x, None, one_step=True)
+        outputs, last, _ = self._forward("run", feed, state)
+        return feed.as_result(outputs), last
 
     @checks.public
     def grad(
@@ -117,8 +135,10 @@ class Network:
         ...     pullback(np.ones_like(y)).inputs.shape
         (2, 5, 3)
         """
-        feed, y, last, handle = self._forward("linearize", x, lengths, state, _seed(seed))
-        return y, last, Pullback(self, handle, feed, named_inputs=isinstance(x, Mapping))
+        feed = self._reader.read(x, lengths)
+        outputs, last, handle = self._forward("linearize", feed, state, _seed(seed))
+        pullback = Pullback(self, handle, feed, named_inputs=isinstance(x, Mapping))
+        return feed.restore(outputs), last, pullback
 
     @checks.public
     def explain(self, x: Any, lengths: Any = None) -> Explanation:
@@ -146,14 +166,13 @@ class Network:
         return outputs
 
     def _forward(
-        self, method: str, x: Any, lengths: Any, state: Any, *options: int
-    ) -> tuple[Feed, Any, State, Any]:
-        feed = self._reader.read(x, lengths)
+        self, method: str, feed: Feed, state: Any, *options: int
+    ) -> tuple[list[Floats], State, Any]:
         first = read_state("state", self._state, state, feed.rows)
         outputs, last = feed.blanks(), blank_state(self._state, feed.rows)
         frame = [*feed.frame(), *first, *outputs, *last]
         handle = bridge.call_with(method, frame, self._handle, feed.rows, *options)
-        return feed, feed.restore(outputs), as_state(self._state, last), handle
+        return outputs, as_state(self._state, last), handle
 
     def _blank_parameters(self) -> dict[str, Floats]:
         return {name: np.empty_like(self._model.params[name]) for name in self._parameters}

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow._blueprint.graph import Graph
 from dflow._data.feed import Feed
 from dflow._data.rows import Selection
-from dflow._errors import OptionError, ShapeError
+from dflow._errors import ShapeError
 from dflow._objective.targets import Target
 
 # Rows are sorted by length times a random factor of about this spread. A strict sort would give the
@@ -45,7 +44,7 @@ class Examples:
 
     def __post_init__(self) -> None:
         if self.truncate is not None:
-            _check_truncation(self.feed.graph)
+            self.feed.graph.need_causal("truncate")
             if any(not np.array_equal(each, self._lengths[0]) for each in self._lengths):
                 raise ShapeError("truncate needs every sequence input to have the same lengths.")
 
@@ -88,25 +87,3 @@ class Examples:
 
 def _unfinished(target: Target) -> Target:
     return target.weighted(np.zeros(1)) if target.form.lengths is None else target
-
-
-def _check_truncation(graph: Graph) -> None:
-    if not any(node.shape.sequence for node in graph.inputs.values()):
-        raise OptionError("truncate cuts sequences, but no input is a sequence.")
-    summaries = set()
-    for node in graph.nodes:
-        reason = node.outline.needs_whole
-        if any(each in summaries for each in node.inputs):
-            summaries.add(node)
-            reason = (
-                "spreads a summary of the whole sequence over time"
-                if node.shape.sequence
-                else reason
-            )
-        elif not node.shape.sequence and any(each.shape.sequence for each in node.inputs):
-            summaries.add(node)
-        if reason:
-            raise OptionError(
-                f"truncate feeds sequences a piece at a time, but layer {graph.names[node]!r} "
-                f"{reason}. Train it on whole sequences."
-            )

@@ -17,6 +17,13 @@ ARGUMENTS = (*TENSORS, *GRADIENTS, "workspace", "scratchpad", "src", "dst")
 class InScope:
     """A Java object that works for as long as its scope is open, and keeps the scope alive."""
 
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        if len(arguments) < 2 or not isinstance(arguments[0], Scope):
+            raise OptionError(
+                f"{cls.__name__} is not made directly. Start from dnnl.engine(scope)."
+            )
+        return super().__new__(cls)
+
     def __init__(self, scope: Scope, handle: Any) -> None:
         self._scope = scope
         self._handle = handle
@@ -68,6 +75,9 @@ class Memory(Owned):
         array = np.empty(self._descriptor.dims, np.float32)
         bridge.call_with("dnnl.EngineBridge.read", [array], self._handle)
         return array
+
+    def __array__(self, dtype: Any = None, copy: object = None) -> Any:
+        return np.asarray(self.read(), dtype)
 
     def __bytes__(self) -> bytes:
         """The buffer as it lies in memory, padding included."""

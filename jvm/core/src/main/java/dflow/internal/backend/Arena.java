@@ -47,7 +47,10 @@ public final class Arena implements AutoCloseable {
     return new Mark(current, used, handedOut);
   }
 
-  /** Forgets the tensors made since the mark. The same requests will then need no new block. */
+  /**
+   * Forgets the tensors made since the mark. If they spread over blocks, adds one that holds them
+   * all.
+   */
   public void rewind(Mark mark) {
     if (current == mark.block) {
       used = mark.used;

@@ -15,9 +15,11 @@ import dflow.internal.tape.Movement;
 import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.IntPredicate;
+import java.util.stream.Stream;
 
 /** A program with its weights on a device. Calls share the weights and nothing else. */
 public final class Executable extends Resource {
@@ -72,9 +74,16 @@ public final class Executable extends Resource {
         lane -> reader.accept(new Results(forward(feed, Tracking.NOTHING, new Tape(lane, false)))));
   }
 
-  /** What each layer runs on, timed on a second pass so that making primitives does not count. */
+  /** What each layer runs on, in the fastest of a few passes: the first makes the primitives. */
   public List<Execution> explain(Feed feed) {
-    run(feed, results -> {});
+    return Stream.generate(() -> profile(feed))
+        .limit(5)
+        .min(
+            Comparator.comparingDouble(pass -> pass.stream().mapToDouble(Execution::seconds).sum()))
+        .orElseThrow();
+  }
+
+  private List<Execution> profile(Feed feed) {
     Profile profile = new Profile();
     call(
         device,

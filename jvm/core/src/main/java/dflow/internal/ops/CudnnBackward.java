@@ -40,6 +40,7 @@ public final class CudnnBackward implements Operation {
             Checks.gradient(name + "_backprop", arrays.get(7 + index), shapes.get(index)));
       }
     }
+    reserve.requireOutput(arrays.get(5).values());
     stepGradients = arrays.get(7) == null ? null : strip(arrays.get(7), shapes.get(0));
   }
 

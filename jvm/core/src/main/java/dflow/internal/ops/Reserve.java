@@ -7,6 +7,7 @@ import dflow.internal.engine.Pullback;
 import dflow.internal.engine.Resource;
 import dflow.internal.engine.Results;
 import dflow.internal.graph.Feed;
+import java.nio.FloatBuffer;
 import java.util.Map;
 import java.util.function.Consumer;
 
@@ -16,6 +17,7 @@ public final class Reserve extends Resource {
   private final Map<String, Object> fingerprints;
   private Executable executable;
   private Pullback pullback;
+  private FloatBuffer lastHidden;
 
   Reserve(CudnnInputs inputs) {
     super("This reserve_space is closed, or its scope is. Run the forward pass in an open scope.");
@@ -25,7 +27,20 @@ public final class Reserve extends Resource {
 
   void record(Device device, CudnnInputs inputs, Feed feed, Consumer<Results> reader) {
     executable = device.compile(inputs.stack.program(), inputs.stack.parameters(inputs.params));
-    pullback = executable.linearize(feed, reader);
+    lastHidden = FloatBuffer.allocate(Operand.size(inputs.hiddenShape));
+    pullback = executable.linearize(feed, reader.andThen(pass -> pass.readState(0, lastHidden)));
+  }
+
+  /** Catches outputs swapped with their gradients. The caller's may have been rounded to halves. */
+  void requireOutput(FloatBuffer outputH) {
+    for (int index = 0; index < lastHidden.limit(); index++) {
+      float made = lastHidden.get(index);
+      if (Math.abs(outputH.get(index) - made) > 1e-2f * Math.max(1e-2f, Math.abs(made))) {
+        throw new DflowException(
+            "output_h is not what the forward pass gave. The three outputs come first, and then"
+                + " their three gradients.");
+      }
+    }
   }
 
   void requireSame(CudnnOptions given) {

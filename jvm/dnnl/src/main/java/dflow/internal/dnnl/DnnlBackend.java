@@ -76,7 +76,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Block allocate(int size) {
-    return HugePages.advise(NativeMemory.allocate(size));
+    return Pages.preferHuge(NativeMemory.allocate(size));
   }
 
   @Override

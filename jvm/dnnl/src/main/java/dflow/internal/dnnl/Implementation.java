@@ -43,8 +43,8 @@ record Implementation(
       int status = request.describe(described, engine.backend().engine(), settings, make);
       if (status == dnnl.dnnl_last_impl_reached) {
         return null;
-      } else if (status == dnnl.dnnl_unimplemented) {
-        throw refusal(engine, request);
+      } else if (status == dnnl.dnnl_unimplemented || status == dnnl.dnnl_invalid_arguments) {
+        throw refusal(engine, request, status);
       }
       handles.own(status, request, () -> dnnl.dnnl_primitive_desc_destroy(described));
       checkBlocks(request, Primitive.implementationOf(described));
@@ -87,14 +87,15 @@ record Implementation(
             });
   }
 
-  private static DflowException refusal(ScopeEngine engine, RnnRequest request) {
+  private static DflowException refusal(ScopeEngine engine, RnnRequest request, int status) {
     boolean narrow =
         request.operation().tensors().get(Argument.WEIGHTS_LAYER).type() == DataType.BFLOAT16;
     return new DflowException(
-        ("oneDNN refused %s: not implemented on this CPU (%s). %sFormat 'any' lets oneDNN choose"
+        ("oneDNN refused %s: %s on this CPU (%s). %sFormat 'any' lets oneDNN choose"
                 + " layouts that it has, and ONEDNN_VERBOSE=all prints its reason.")
             .formatted(
                 request,
+                status == dnnl.dnnl_unimplemented ? "not implemented" : "invalid layouts",
                 engine.backend().describe(),
                 narrow
                     ? "bfloat16 needs AVX-512 or AVX2-VNNI-2, and no projection: use float32. "

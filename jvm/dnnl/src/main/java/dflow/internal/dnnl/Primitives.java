@@ -33,6 +33,7 @@ final class Primitives implements AutoCloseable {
   private final dnnl_engine engine;
   private final Arena arena;
   private Tensor scratchpad;
+  private long evictions;
   private Kernels.Listener listener;
 
   Primitives(Backend backend, dnnl_engine engine) {
@@ -63,6 +64,10 @@ final class Primitives implements AutoCloseable {
         Iterator<Primitive> oldest = cache.values().iterator();
         oldest.next().close();
         oldest.remove();
+        // Replacing primitives fragments the heap, and the process would keep growing.
+        if (++evictions % (CAPACITY / 4) == 0) {
+          Pages.returnFree();
+        }
       }
       primitive = new Primitive(recipe, engine, attributes);
       cache.put(recipe, primitive);
