@@ -165,7 +165,7 @@ def test_dropout_draws_a_new_mask_for_each_update():
 
 def test_shuffling_uses_each_row_once_in_batches_of_similar_length():
     # Row n alone has id n, and each update lowers the entries that it sees by the update's rate.
-    lengths = RANDOM.integers(1, 100, 203)
+    lengths = RANDOM.permutation(np.geomspace(1, 1000, 203).astype(int))
     x = [np.full(length, row) for row, length in enumerate(lengths)]
     blueprint = pipe(d.tokens(203), d.embedding(1), d.pool("first"))
     model = d.Model(blueprint, {"embedding.weight": np.zeros((203, 1))})
@@ -181,7 +181,7 @@ def test_shuffling_uses_each_row_once_in_batches_of_similar_length():
 
     first = batches(0)
     assert sorted(map(len, first)) == [3] + [20] * 10
-    assert np.mean([lengths[rows].std() for rows in first]) < lengths.std() / 2
+    assert np.mean([np.log(lengths[rows]).std() for rows in first]) < np.log(lengths).std() / 2
     assert len({tuple(rows) for rows in first + batches(1)}) > 18
 
 

@@ -16,8 +16,10 @@ from dflow._errors import SetupError
 
 _FLAGS = (
     "-Xrs",  # Python keeps its Ctrl-C handler.
-    "-XX:+UseSerialGC",
-    "-Xmn16m",  # Numbers live outside the heap, so a small nursery keeps the process small.
+    "-XX:+UseG1GC",  # The serial collector grows the heap rather than collect old garbage.
+    # Numbers live outside the heap, so a heap that starts small keeps the process small.
+    "-Xms32m",
+    "-Xmn16m",
     "-XX:-UsePerfData",
     "-XX:+IgnoreUnrecognizedVMOptions",
     "--enable-native-access=ALL-UNNAMED",

@@ -17,7 +17,7 @@ from dflow._objective.targets import Target
 
 # Rows are sorted by length times a random factor of about this spread. A strict sort would give the
 # same batches in every epoch, and in many data sets length goes with class.
-_LENGTH_JITTER = 0.2
+_LENGTH_JITTER = 0.5
 
 
 @dataclass(frozen=True, eq=False)
