@@ -156,6 +156,12 @@ def test_a_convolution_of_known_weights(scope):
     assert state["conv1d.history"].tolist() == [[[3]]]
 
 
+def test_softplus_keeps_its_smallest_results(scope):
+    x = np.arange(-80, 80, 0.125)[:, None]
+    y = scope.compile(d.init(d.activation("softplus")(d.vector(1))))(x)
+    np.testing.assert_allclose(y, np.logaddexp(0, x), rtol=1e-6)
+
+
 def test_tied_maxima_share_one_gradient(scope):
     network = scope.compile(d.init(d.pool("max")(d.sequence(1))))
     _, _, pullback = network.vjp(np.array([[[1], [4], [4]]]))

@@ -121,6 +121,10 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void activate(Activation activation, Tensor source, Tensor result) {
+    if (activation.kind() == Activation.Kind.SOFTPLUS) {
+      Elementwise.softplus(source, result);
+      return;
+    }
     threads.share(source.size() >= SHARED_VALUES);
     Activate.run(primitives, activation, source, result);
   }

@@ -112,6 +112,19 @@ final class Elementwise {
     }
   }
 
+  /** oneDNN's loses its small results to cancellation, and can even go below zero. */
+  static void softplus(Tensor source, Tensor result) {
+    for (int start = 0; start < source.size(); start += Tiles.SIZE) {
+      int count = Math.min(Tiles.SIZE, source.size() - start);
+      float[] values = Tiles.mine().load(0, source, start, count);
+      for (int index = 0; index < count; index++) {
+        double value = values[index];
+        values[index] = (float) (Math.max(value, 0) + Math.log1p(Math.exp(-Math.abs(value))));
+      }
+      Tiles.store(values, start, count, result);
+    }
+  }
+
   static double sum(float[] values, int count) {
     double sum = 0;
     for (int index = 0; index < count; index++) {
