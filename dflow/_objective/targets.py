@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,19 +48,14 @@ def read_targets(
     ignore: Any = None,
 ) -> list[Target]:
     graph = feed.graph
-    need_dict(graph, "y", y)
     options = zip(
-        graph.outputs.items(),
-        feed.outputs,
-        losses,
-        by_output(graph, "y", y, complete=True),
+        _by_target(feed, losses, y, ignore),
         by_output(graph, "sample_weights", sample_weights),
         _for_classes(feed, losses, "class_weights", class_weights),
-        _for_classes(feed, losses, "ignore", ignore),
         strict=True,
     )
     targets = []
-    for (name, node), form, loss, values, samples, classes, ignored in options:
+    for ((name, node), form, loss, values, ignored), samples, classes in options:
         subject = about_output(graph, "y", name)
         width = loss._target_width(node.shape.width)
         target = _read(subject, node, loss, _rows(subject, values, form, width, loss), ignored)
@@ -75,21 +70,11 @@ def read_targets(
 
 def found_labels(feed: Feed, losses: list[Loss], y: Any, ignore: Any) -> dict[str, list[str]]:
     """The sorted names in `y`, for each output that is given names and has no labels yet."""
-    graph = feed.graph
-    need_dict(graph, "y", y)
-    options = zip(
-        graph.outputs.items(),
-        feed.outputs,
-        losses,
-        by_output(graph, "y", y, complete=True),
-        _for_classes(feed, losses, "ignore", ignore),
-        strict=True,
-    )
     found = {}
-    for (name, node), form, loss, values, ignored in options:
+    for (name, node), form, loss, values, ignored in _by_target(feed, losses, y, ignore):
         if loss.kind != "cross_entropy" or labels_of(node):
             continue
-        subject = about_output(graph, "y", name)
+        subject = about_output(feed.graph, "y", name)
         rows = _rows(subject, values, form, 1, loss)
         if _are_names(rows.values):
             reading.look_up(subject, rows, {}, 0)  # Refuses whatever is no string.
@@ -104,12 +89,27 @@ def found_labels(feed: Feed, losses: list[Loss], y: Any, ignore: Any) -> dict[st
     return found
 
 
+def _by_target(
+    feed: Feed, losses: list[Loss], y: Any, ignore: Any
+) -> Iterator[tuple[tuple[str, Node], Form, Loss, Any, Any]]:
+    """Each output's name and node, with its form, loss, targets and ignored label."""
+    need_dict(feed.graph, "y", y)
+    return zip(
+        feed.graph.outputs.items(),
+        feed.outputs,
+        losses,
+        by_output(feed.graph, "y", y, complete=True),
+        _for_classes(feed, losses, "ignore", ignore),
+        strict=True,
+    )
+
+
 def _for_classes(feed: Feed, losses: list[Loss], subject: str, given: Any) -> list[Any]:
     """An option that only the entropies take. One value for all outputs passes over the others."""
     values = by_output(feed.graph, subject, given)
     each_named = feed.graph.named_outputs and isinstance(given, Mapping)
+    meant = each_named or not any(each._classifies for each in losses)
     for loss, value in zip(losses, values, strict=True):
-        meant = each_named or not any(each._classifies for each in losses)
         if value is not None and not loss._classifies and meant:
             raise OptionError(f"{subject} belongs to the entropy losses, not to {loss.kind!r}.")
     return [value if loss._classifies else None for loss, value in zip(losses, values, strict=True)]
