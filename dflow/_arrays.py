@@ -66,7 +66,7 @@ def finite(subject: str, data: object, shape: tuple[int, ...], axes: str = "") -
     return array
 
 
-def _sealed(array: Floats) -> Floats:
+def sealed(array: Floats) -> Floats:
     """A view of a read-only array, which NumPy refuses to make writable."""
     array.flags.writeable = False
     return array.view()
@@ -79,14 +79,14 @@ class Arrays(Mapping[str, Floats]):
         if not isinstance(arrays, Mapping):
             raise checks.refuse(type(self).__name__, "a mapping of names to arrays", arrays)
         self._arrays = {
-            name: _sealed(as_floats(repr(name), data).copy()) for name, data in arrays.items()
+            name: sealed(as_floats(repr(name), data).copy()) for name, data in arrays.items()
         }
 
     @classmethod
     def _adopt(cls: type[Kind], arrays: Mapping[str, Floats]) -> Kind:
         """Takes over arrays that nothing else refers to, without copying them."""
         result = cls({})
-        result._arrays = {name: _sealed(array) for name, array in arrays.items()}
+        result._arrays = {name: sealed(array) for name, array in arrays.items()}
         return result
 
     def __getitem__(self, name: str) -> Floats:

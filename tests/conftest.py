@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import forced
 
 import dflow as d
 
@@ -12,6 +13,13 @@ import dflow as d
 def scope():
     with d.scope() as opened:
         yield opened
+
+
+@pytest.fixture(params=["fused", "stepped in shares"])
+def plan(request):
+    """Runs a test on each of the CPU's paths, whatever its sizes would choose."""
+    with forced(request.param):
+        yield request.param
 
 
 @pytest.fixture

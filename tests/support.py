@@ -1,5 +1,6 @@
 """Random data for any blueprint, and comparisons with the reference."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -11,9 +12,27 @@ import reference
 from reference import float64
 
 import dflow as d
+from dflow._jvm import bridge
 
 ROOT = Path(__file__).parent.parent
 LENGTHS = [3, 6, 0, 1, 6, 4]
+
+# How the CPU can run a call: whether on oneDNN's RNN primitive, and in how many shares of rows.
+PLANS = {
+    "fused": (True, 1),
+    "stepped": (False, 1),
+    "fused in shares": (True, 3),
+    "stepped in shares": (False, 3),
+}
+
+
+@contextlib.contextmanager
+def forced(plan):
+    bridge.call("dnnl.Plans.force", *PLANS[plan])
+    try:
+        yield
+    finally:
+        bridge.call("dnnl.Plans.force", False, 0)
 
 
 def assert_close(actual, expected, tolerance=1e-5, what=""):

@@ -3,7 +3,7 @@ import time
 
 import numpy as np
 import pytest
-from support import run_python
+from support import forced, run_python
 from toolz import pipe
 
 import dflow as d
@@ -13,7 +13,8 @@ def test_each_layer_says_what_ran(scope):
     blueprint = pipe(d.tokens(5), d.embedding(8), d.gru(16), d.pool("max"), d.dense(4))
     network = scope.compile(d.init(blueprint))
     start = time.perf_counter()
-    explained = network.explain([[1, 2, 3], [4]])
+    with forced("fused"):
+        explained = network.explain([[1, 2, 3], [4]])
     assert 0 < sum(each.seconds for each in explained) < time.perf_counter() - start
     found = {(each.layer, each.primitive): each for each in explained}
     # One block has both rows, and one the longer alone.
@@ -28,7 +29,7 @@ def test_each_layer_says_what_ran(scope):
 def test_it_agrees_with_onednns_own_log(monkeypatch):
     monkeypatch.setenv("ONEDNN_VERBOSE", "profile_exec")
     output = run_python("""
-        layers = d.lstm(64), d.gru(8, reset="before"), d.dense(4, activation="relu")
+        layers = d.lstm(32), d.gru(8, reset="before"), d.dense(4, activation="relu")
         network = d.scope().compile(d.init(pipe(d.sequence(20), *layers)))
         for each in network.explain(np.ones((4, 4, 20))):
             if each.implementation != "java":

@@ -8,6 +8,8 @@ import pytest
 
 import dflow as d
 
+pytestmark = pytest.mark.usefixtures("plan")
+
 CELLS = {
     "lstm": d.lstm,
     "lstm_projected": partial(d.lstm, projection=3),

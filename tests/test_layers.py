@@ -9,6 +9,8 @@ from toolz import pipe
 
 import dflow as d
 
+pytestmark = pytest.mark.usefixtures("plan")
+
 CELLS = {
     "lstm": d.lstm,
     "projected": partial(d.lstm, projection=2),

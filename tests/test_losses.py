@@ -6,6 +6,8 @@ from toolz import pipe
 
 import dflow as d
 
+pytestmark = pytest.mark.usefixtures("plan")
+
 LENGTHS = [4, 0, 2, 5]
 QUANTILES = d.quantile([0.1, 0.5, 0.8])
 LOSSES = ["mse", "mae", "huber", "cross_entropy", "binary_cross_entropy", QUANTILES]

@@ -10,6 +10,8 @@ from toolz import pipe
 
 import dflow as d
 
+pytestmark = pytest.mark.usefixtures("plan")
+
 
 @pytest.mark.parametrize("direction", ["forward", "backward", "both", "sum"])
 @pytest.mark.parametrize("cell", ["lstm", "projected peephole", "gru after", "gru before", "leaky"])

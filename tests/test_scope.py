@@ -177,7 +177,7 @@ def test_threads_caps_the_threads_that_start(monkeypatch):
     ("options", "error"),
     [
         ({"device": "cuda"}, d.SetupError),
-        ({"precision": "bfloat16"}, d.SetupError),
+        ({"precision": "half"}, d.OptionError),
         ({"device": "gpu"}, d.OptionError),
         ({"threads": 0}, d.OptionError),
         ({"threads": 10**6}, d.OptionError),

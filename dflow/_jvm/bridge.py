@@ -1,5 +1,6 @@
 """Calls into Java. Arrays cross as raw addresses; Bridge.java says what each call expects."""
 
+import array
 import ctypes
 import functools
 import weakref
@@ -8,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dflow._errors import ClosedError, Error, FormatError, SetupError, ShapeError
+from dflow._errors import ClosedError, Error, FileError, FormatError, SetupError, ShapeError
 from dflow._jvm import start
 
 Frame = Sequence[NDArray[Any] | None]
@@ -17,6 +18,7 @@ _ERRORS: dict[str, type[Error]] = {
     "dflow.DflowException": Error,
     "dflow.ShapeException": ShapeError,
     "dflow.FormatException": FormatError,
+    "dflow.FileException": FileError,
     "dflow.ClosedException": ClosedError,
     "dflow.SetupException": SetupError,
 }
@@ -49,13 +51,20 @@ def call(name: str, *arguments: Any) -> Any:
 
 def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
     """Calls a method whose first arguments are a table of contiguous arrays."""
-    table = (ctypes.c_int64 * (2 * len(frame)))()
-    for position, array in enumerate(frame):
-        if array is not None and not array.flags.c_contiguous:
+    table = array.array("q")
+    for each in frame:
+        if each is not None and not each.flags.c_contiguous:
             raise Error("A fault in dflow itself; please report it: an array is not contiguous.")
-        entry: list[Any] = [0, -1] if array is None else [array.ctypes.data, array.nbytes]
-        table[2 * position : 2 * position + 2] = entry
-    return call(name, ctypes.addressof(table), len(frame), *arguments)
+        table.extend((0, -1) if each is None else (address(each), each.nbytes))
+    return call(name, table.buffer_info()[0], len(frame), *arguments)
+
+
+def address(values: NDArray[Any]) -> int:
+    """Where a contiguous array starts. The caller keeps it alive."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(values))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # Read-only or empty. This way takes five times as long.
+        return values.ctypes.data
 
 
 def closer(owner: object, resource: Any) -> Callable[[], object]:

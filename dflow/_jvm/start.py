@@ -43,7 +43,8 @@ def jars() -> list[str]:
 
 def running() -> bool:
     """Whether dflow has used the JVM, and this process still can."""
-    return _joined and not _forked and sys.modules["jpype"].isJVMStarted()
+    usable = _joined and not _forked and not sys.is_finalizing()
+    return usable and sys.modules["jpype"].isJVMStarted()
 
 
 def connect() -> Any:
@@ -54,15 +55,15 @@ def connect() -> Any:
             "This process was forked after the JVM started, and a JVM does not survive a fork. "
             "Use multiprocessing.get_context('spawn')."
         )
-    import jpype
-
     if not _joined:
+        import jpype
+
         with _lock:
             if not _joined:
                 _join(jpype) if jpype.isJVMStarted() else _start(jpype)
                 _prepare(jpype)
                 _joined = True
-    return jpype
+    return sys.modules["jpype"]
 
 
 def describe_java() -> str:

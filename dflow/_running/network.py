@@ -16,7 +16,8 @@ from dflow._objective.objective import Objective
 from dflow._objective.targets import read_targets
 from dflow._running.explanation import Execution, Explanation
 from dflow._running.pullback import Pullback
-from dflow._running.state import State, as_state, blank_state, read_state
+from dflow._running.shortcut import Shortcut
+from dflow._running.state import State, StateLayout
 
 NO_DROPOUT = -1
 
@@ -35,12 +36,11 @@ class Network:
         self._reader = FeedReader(graph)
         program = bridge.call("parse", graph.json)
         self._parameters = [str(name) for name in bridge.call("parameterNames", program)]
-        self._state = {
-            str(key): graph.state[str(key)] for key in bridge.call("stateNames", program)
-        }
-        self._no_state = [None] * len(self._state)
+        keys = map(str, bridge.call("stateNames", program))
+        self._state = StateLayout({key: graph.state[key] for key in keys})
         values = [model.params[name] for name in self._parameters]
         self._handle = bridge.call_with("compile", values, device, program)
+        self._shortcut = Shortcut(graph, self._state, self._handle)
         self._close = bridge.closer(self, self._handle)
 
     @checks.public
@@ -79,6 +79,8 @@ class Network:
         (2, 8)
         """
         self._graph.need_causal("step")
+        if result := self._shortcut.step(x, state):
+            return result
         feed = self._reader.read(x, None, one_step=True)
         outputs, last, _ = self._forward("run", feed, state)
         return feed.as_result(outputs), last
@@ -111,7 +113,7 @@ class Network:
         feed = self._reader.read(x, lengths)
         targets = read_targets(feed, objective.losses, y, sample_weights, class_weights, ignore)
         sums, gradients = objective.blank_sums(), self._blank_parameters()
-        frame = [*feed.frame(), *self._no_state, *objective.frame(targets), sums]
+        frame = [*feed.frame(), *self._state.absent, *objective.frame(targets), sums]
         frame += gradients.values()
         bridge.call_with("gradient", frame, self._handle, feed.rows, objective.handle, _seed(seed))
         return objective.total(sums), gradients
@@ -151,7 +153,7 @@ class Network:
         """
         feed = self._reader.read(x, lengths)
         text = bridge.call_with(
-            "explain", [*feed.frame(), *self._no_state], self._handle, feed.rows
+            "explain", [*feed.frame(), *self._state.absent], self._handle, feed.rows
         )
         return Explanation(Execution(**fields) for fields in json.loads(str(text)))
 
@@ -161,18 +163,17 @@ class Network:
 
     def _predict(self, feed: Feed) -> list[Floats]:
         outputs = feed.blanks()
-        frame = [*feed.frame(), *self._no_state, *outputs, *self._no_state]
+        frame = [*feed.frame(), *self._state.absent, *outputs, *self._state.absent]
         bridge.call_with("run", frame, self._handle, feed.rows)
         return outputs
 
     def _forward(
         self, method: str, feed: Feed, state: Any, *options: int
     ) -> tuple[list[Floats], State, Any]:
-        first = read_state("state", self._state, state, feed.rows)
-        outputs, last = feed.blanks(), blank_state(self._state, feed.rows)
-        frame = [*feed.frame(), *first, *outputs, *last]
-        handle = bridge.call_with(method, frame, self._handle, feed.rows, *options)
-        return outputs, as_state(self._state, last), handle
+        first = self._state.read("state", state, feed.rows)
+        outputs, last = feed.blanks(), self._state.blank(feed.rows)
+        frame = [*feed.frame(), *first, *outputs, *self._state.frame(last)]
+        return outputs, last, bridge.call_with(method, frame, self._handle, feed.rows, *options)
 
     def _blank_parameters(self) -> dict[str, Floats]:
         return {name: np.empty_like(self._model.params[name]) for name in self._parameters}

@@ -10,7 +10,7 @@ from dflow._blueprint.node import final_activation, labels_of
 from dflow._data.feed import Feed, FeedReader
 from dflow._data.rows import Selection
 from dflow._model import Model, need_model
-from dflow._running.scope import Scope, check_settings
+from dflow._running.scope import Scope, Settings, check_settings
 
 
 @checks.public
@@ -74,7 +74,7 @@ def classify(
 
 
 def _run(
-    model: Model, x: Any, lengths: Any, batch_size: int, settings: tuple[str, int]
+    model: Model, x: Any, lengths: Any, batch_size: int, settings: Settings
 ) -> tuple[Feed, list[Floats]]:
     batch_size = checks.count("batch_size", batch_size)
     feed = FeedReader(model.blueprint._graph).read(x, lengths)

@@ -11,7 +11,7 @@ from dflow._data.feed import Feed
 from dflow._data.names import about_output, by_output, need_dict
 from dflow._errors import OptionError
 from dflow._jvm import bridge
-from dflow._running.state import State, as_state, blank_state, read_state
+from dflow._running.state import State
 
 if TYPE_CHECKING:
     from dflow._running.network import Network
@@ -46,13 +46,14 @@ class Pullback:
     def __call__(self, d_y: Any, d_state: Mapping[str, Any] | None = None) -> Gradients:
         """Takes the gradients of the output and of the last state. None means zeros."""
         network, graph, rows = self._network, self._network._graph, self._inputs[0].rows
-        given = [*self._read_outputs(d_y), *read_state("d_state", network._state, d_state, rows)]
+        given = [*self._read_outputs(d_y), *network._state.read("d_state", d_state, rows)]
         blanks = [
             None if node.shape.ids else form.blank(node.shape.width)
             for form, node in zip(self._inputs, graph.inputs.values(), strict=True)
         ]
-        params, state = network._blank_parameters(), blank_state(network._state, rows)
-        bridge.call_with("pullBack", [*given, *blanks, *params.values(), *state], self._handle)
+        params, state = network._blank_parameters(), network._state.blank(rows)
+        frame = [*given, *blanks, *params.values(), *network._state.frame(state)]
+        bridge.call_with("pullBack", frame, self._handle)
         inputs = [
             None if values is None else form.restore(values)
             for form, values in zip(self._inputs, blanks, strict=True)
@@ -60,7 +61,7 @@ class Pullback:
         return Gradients(
             dict(zip(graph.inputs, inputs, strict=True)) if self._named_inputs else inputs[0],
             params,
-            as_state(network._state, state),
+            state,
         )
 
     def _read_outputs(self, d_y: Any) -> list[Any]:

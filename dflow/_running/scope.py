@@ -12,14 +12,17 @@ from dflow._running.network import Network
 
 MAX_THREADS = 1024
 
+# A scope's device, thread count and precision.
+Settings = tuple[str, int, str]
+
 
 class Scope:
     """Owns every native buffer and primitive made in it. Open one with `scope`."""
 
     @checks.public
-    def __init__(self, device: str, threads: int) -> None:
-        self._description = f"Scope(device={device!r}, threads={threads})"
-        self._handle = bridge.call("open", device, threads)
+    def __init__(self, device: str, threads: int, precision: str = "float32") -> None:
+        self._description = f"Scope(device={device!r}, threads={threads}, precision={precision!r})"
+        self._handle = bridge.call("open", device, threads, precision)
         self._close = bridge.closer(self, self._handle)
 
     @checks.public
@@ -53,16 +56,14 @@ class Scope:
         return self._description
 
 
-def check_settings(device: str, threads: int | None, precision: str) -> tuple[str, int]:
-    """The device and thread count that a scope would get."""
+def check_settings(device: str, threads: int | None, precision: str) -> Settings:
     if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
         raise SetupError("This dflow has no CUDA backend. Use device='cpu'.")
-    if checks.choice("precision", precision, ("float32", "bfloat16")) == "bfloat16":
-        raise SetupError("This dflow cannot compute in bfloat16. Use precision='float32'.")
+    checks.choice("precision", precision, ("float32", "bfloat16"))
     if threads is None:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         threads = min(usable or os.cpu_count() or 1, MAX_THREADS)
-    return device, checks.count("threads", threads, most=MAX_THREADS)
+    return device, checks.count("threads", threads, most=MAX_THREADS), precision
 
 
 @checks.public

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from dflow._errors import OptionError, TrainingError
 from dflow._model import Model
 from dflow._objective.objective import Objective
-from dflow._running.scope import Scope
+from dflow._running.scope import Scope, Settings
 from dflow._training.batches import Examples
 from dflow._training.checkpoint import Checkpoint
 from dflow._training.optimizers import Optimizer
@@ -41,7 +41,7 @@ class Run:
     seed: int
     shuffle: bool
     progress: bool | None
-    scope: tuple[str, int]
+    scope: Settings
 
     def __post_init__(self) -> None:
         if self.resumed is None:

@@ -12,7 +12,6 @@ from dflow._jvm import bridge
 from dflow._model import Model, Params
 from dflow._objective.objective import Objective, Sums
 from dflow._running.network import Network
-from dflow._running.state import blank_state
 from dflow._training import metrics
 from dflow._training.batches import Batch
 from dflow._training.checkpoint import Checkpoint
@@ -38,7 +37,7 @@ class Trainer:
         self._objective = objective
         self._optimizer = optimizer
         self._seed = seed
-        self._carried: list[Any] = network._no_state
+        self._carried: list[Any] = network._state.absent
         self.updates = resumed.updates if resumed else 0
         names = network._parameters
         slots: Iterable[Mapping[str, Floats]] = (
@@ -99,9 +98,9 @@ class Trainer:
     def _call(
         self, method: str, handle: Any, batch: Batch, outputs: list[Any], *options: float
     ) -> tuple[Sums, Any]:
-        network, feed, sums = self._network, batch.feed, self._objective.blank_sums()
-        first = self._carried if batch.continues else network._no_state
-        last = blank_state(network._state, feed.rows) if batch.goes_on else network._no_state
+        layout, feed, sums = self._network._state, batch.feed, self._objective.blank_sums()
+        first = self._carried if batch.continues else layout.absent
+        last = layout.frame(layout.blank(feed.rows)) if batch.goes_on else layout.absent
         frame = [
             *feed.frame(),
             *first,

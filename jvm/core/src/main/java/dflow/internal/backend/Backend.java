@@ -10,7 +10,7 @@ public interface Backend extends AutoCloseable {
     String device();
 
     /** A backend whose calls each use up to {@code threads} threads. */
-    Backend open(int threads);
+    Backend open(int threads, Precision precision);
   }
 
   /** The library, its version and the hardware it found. */
@@ -22,12 +22,18 @@ public interface Backend extends AutoCloseable {
   /** The operations, with private scratch space for one caller at a time. */
   Kernels openKernels();
 
+  /** Into how many shares of rows a call is cut, to run side by side: at most one for each row. */
+  int shares(Load load);
+
   /**
-   * A cell's weights in whatever layouts this backend likes.
+   * Prepares a cell's weights. That should cost little until they are used.
    *
    * @param parameters in the order of {@link Cell#parameters}; they outlive the result
    */
   CellWeights prepare(Cell cell, List<Tensor> parameters);
+
+  /** Prepares a matrix, which outlives the result. That should cost little until it is used. */
+  Matrix prepare(Tensor weights);
 
   @Override
   void close();

@@ -2,6 +2,7 @@ package dflow.internal.backend;
 
 import java.nio.FloatBuffer;
 import java.util.List;
+import java.util.function.IntConsumer;
 
 /**
  * The primitive operations that every layer lowers to. Results go in the last tensor argument,
@@ -23,6 +24,16 @@ public interface Kernels extends AutoCloseable {
 
   /** Leaves the calling thread as {@link #begin} found it. */
   void end();
+
+  /**
+   * Runs numbered tasks, side by side where {@link Backend#shares} may exceed 1. Each may use this
+   * or another instance, with no {@link #begin} of its own.
+   */
+  default void forEach(int tasks, IntConsumer task) {
+    for (int number = 0; number < tasks; number++) {
+      task.accept(number);
+    }
+  }
 
   /** Copies host values, from index 0, to the device. */
   void upload(FloatBuffer source, Tensor result);
@@ -53,14 +64,18 @@ public interface Kernels extends AutoCloseable {
   /** Sends each gradient of {@link #maximum} to the first row that reached the maximum. */
   void maximumBackward(Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result);
 
-  /** The matrix product, of transposed factors where asked, plus a row of biases unless null. */
+  /** The matrix product, of transposed factors where asked. */
   void matmul(
-      Tensor left,
-      boolean transposeLeft,
-      Tensor right,
-      boolean transposeRight,
-      Tensor bias,
-      Tensor result);
+      Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result);
+
+  /** {@code source · matrixᵀ}, plus a row of biases unless null, plus the result if it adds. */
+  void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result);
+
+  /** {@code gradient · matrix}, which is the source's gradient in {@link #project}. */
+  void projectBackward(Tensor gradient, Matrix matrix, Tensor result);
+
+  /** Runs a formula on tensors with equally many rows. Columns that it does not write are kept. */
+  void evaluate(Formula formula, Tensor[] sources, Tensor[] results);
 
   /** Elementwise arithmetic. An operand with one row or one column is repeated. */
   void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result);
@@ -83,6 +98,9 @@ public interface Kernels extends AutoCloseable {
 
   /** Zeroes the dropped units and scales up the rest. It is its own gradient. */
   void dropout(Tensor source, Mask mask, Tensor result);
+
+  /** Whether {@link #recur} is the way to run a cell on these steps. If not, scan's loop is. */
+  boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training);
 
   /**
    * Fills {@code sweep.out()}.

@@ -4,6 +4,7 @@ import com.google.gson.Gson;
 import dflow.internal.backend.Loss;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Optimizer;
+import dflow.internal.backend.Precision;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Pullback;
@@ -40,8 +41,8 @@ public final class Bridge {
   }
 
   /** Opens a scope. */
-  public static Device open(String device, int threads) {
-    return Device.open(device, threads);
+  public static Device open(String device, int threads, String precision) {
+    return Device.open(device, threads, Precision.valueOf(precision.toUpperCase(Locale.ROOT)));
   }
 
   /** A scope's library and hardware. */

@@ -5,8 +5,10 @@ import dflow.SetupException;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Lane;
+import dflow.internal.backend.Precision;
 import dflow.internal.graph.Program;
 import java.nio.FloatBuffer;
+import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.ServiceLoader;
@@ -27,8 +29,13 @@ public final class Device extends Resource {
     this.backend = backend;
   }
 
-  /** Opens the backend that serves a device. */
+  /** Opens the backend that serves a device, in float32. */
   public static Device open(String device, int threads) {
+    return open(device, threads, Precision.FLOAT32);
+  }
+
+  /** Opens the backend that serves a device. */
+  public static Device open(String device, int threads, Precision precision) {
     if (threads < 1 || threads > MAX_THREADS) {
       throw new DflowException(
           "threads must be from 1 to " + MAX_THREADS + ", got " + threads + ".");
@@ -36,7 +43,7 @@ public final class Device extends Resource {
     for (Backend.Provider provider :
         ServiceLoader.load(Backend.Provider.class, Device.class.getClassLoader())) {
       if (provider.device().equals(device)) {
-        return new Device(provider.open(threads));
+        return new Device(provider.open(threads, precision));
       }
     }
     throw new SetupException(
@@ -71,21 +78,34 @@ public final class Device extends Resource {
 
   /** Lends a lane. What the work allocates in it dies when the work returns. */
   <T> T withLane(Function<Lane, T> work) {
-    Lane lane = idle.pollFirst();
-    if (lane == null) {
-      lane = new Lane(backend.openKernels(), new Arena(backend));
-    }
+    return withCrew(1, crew -> work.apply(crew.lanes().get(0)));
+  }
+
+  /** Lends several lanes. They come back in order, so that each keeps its part in the next call. */
+  <T> T withCrew(int size, Function<Crew, T> work) {
+    List<Lane> lanes = new ArrayList<>(size);
     try {
-      lane.kernels().begin();
-      T result = work.apply(lane);
-      lane.arena().reset();
-      return result;
+      while (lanes.size() < size) {
+        Lane lane = idle.pollFirst();
+        lanes.add(lane == null ? new Lane(backend.openKernels(), new Arena(backend)) : lane);
+      }
+      lanes.get(0).kernels().begin();
+      try {
+        T result = work.apply(new Crew(lanes));
+        for (Lane lane : lanes) {
+          lane.arena().reset();
+        }
+        return result;
+      } finally {
+        lanes.get(0).kernels().end();
+      }
     } catch (RuntimeException | Error failure) {
-      lane.arena().close();
+      lanes.forEach(lane -> lane.arena().close());
       throw failure;
     } finally {
-      lane.kernels().end();
-      idle.addFirst(lane);
+      for (int number = lanes.size() - 1; number >= 0; number--) {
+        idle.addFirst(lanes.get(number));
+      }
     }
   }
 

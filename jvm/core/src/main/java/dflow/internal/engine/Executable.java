@@ -2,13 +2,14 @@ package dflow.internal.engine;
 
 import dflow.Execution;
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.CellWeights;
+import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Lane;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Program;
+import dflow.internal.graph.Share;
 import dflow.internal.graph.Tracking;
 import dflow.internal.graph.Weights;
 import dflow.internal.tape.Movement;
@@ -17,6 +18,7 @@ import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.IntPredicate;
 import java.util.stream.Stream;
@@ -24,7 +26,7 @@ import java.util.stream.Stream;
 /** A program with its weights on a device. Calls share the weights and nothing else. */
 public final class Executable extends Resource {
   final Device device;
-  final Weights weights = new Weights(new ArrayList<>(), new ArrayList<>());
+  final Weights weights;
   private final Program program;
   private final Arena arena;
 
@@ -32,34 +34,31 @@ public final class Executable extends Resource {
     super("This network is closed, or its scope is. Compile the model again in an open scope.");
     this.device = device;
     this.program = program;
+    weights = new Weights(program);
     arena = new Arena(device.backend());
   }
 
   void load(List<FloatBuffer> values) {
-    weights.parameters().addAll(upload(values, arena));
-    for (Program.BoundCell bound : program.cells()) {
-      List<Tensor> tensors = bound.parameters().stream().map(weights.parameters()::get).toList();
-      weights.cells().add(device.backend().prepare(bound.cell(), tensors));
-    }
+    List<Tensor> parameters = upload(values, arena);
+    device.inLane(lane -> weights.load(parameters, device.backend(), lane.kernels(), arena));
   }
 
   /** One tensor for each parameter, in {@code home}: the given values, or zeros for null. */
   List<Tensor> upload(List<FloatBuffer> values, Arena home) {
-    return device.withLane(
-        lane -> {
-          Tape tape = new Tape(new Lane(lane.kernels(), home), false);
-          List<Tensor> tensors = new ArrayList<>();
-          for (Program.Parameter parameter : program.parameters()) {
-            FloatBuffer given = values.get(tensors.size());
-            int rows = parameter.rows();
-            int width = parameter.size() / rows;
-            tensors.add(
-                given == null
-                    ? tape.lane().zeros(rows, width)
-                    : Movement.upload(tape, given, rows, width, false).tensor());
-          }
-          return tensors;
-        });
+    return device.withLane(lane -> upload(values, new Lane(lane.kernels(), home)));
+  }
+
+  List<Tensor> upload(List<FloatBuffer> values, Lane lane) {
+    Tape tape = new Tape(lane, false);
+    List<Tensor> tensors = new ArrayList<>();
+    for (Program.Parameter parameter : program.parameters()) {
+      FloatBuffer given = values.get(tensors.size());
+      tensors.add(
+          given == null
+              ? lane.zeros(parameter.rows(), parameter.width())
+              : Movement.upload(tape, given, parameter.rows(), parameter.width(), false).tensor());
+    }
+    return tensors;
   }
 
   /** The program that this runs. */
@@ -69,45 +68,81 @@ public final class Executable extends Resource {
 
   /** Runs forward. The reader takes what it wants before the results are freed. */
   public void run(Feed feed, Consumer<Results> reader) {
-    call(
-        device,
-        lane -> reader.accept(new Results(forward(feed, Tracking.NOTHING, new Tape(lane, false)))));
+    score(feed, null, Tracking.NOTHING, reader);
   }
 
   /** What each layer runs on, in the fastest of a few passes: the first makes the primitives. */
   public List<Execution> explain(Feed feed) {
     return Stream.generate(() -> profile(feed))
-        .limit(5)
+        .skip(1)
+        .limit(4)
         .min(
             Comparator.comparingDouble(pass -> pass.stream().mapToDouble(Execution::seconds).sum()))
         .orElseThrow();
   }
 
   private List<Execution> profile(Feed feed) {
-    Profile profile = new Profile();
-    call(
-        device,
-        lane -> {
-          Tape tape = new Tape(new Lane(profile.watch(lane.kernels()), lane.arena()), false);
-          lane.kernels().listen(profile);
-          try {
-            new Pass(program, weights, feed, Tracking.NOTHING, tape, profile::enter);
-          } finally {
-            lane.kernels().listen(null);
-          }
-        });
-    return profile.executions();
+    List<Share> shares = divide(feed, Tracking.NOTHING);
+    List<Profile> profiles = Stream.generate(Profile::new).limit(shares.size()).toList();
+    whileOpen(
+        () ->
+            device.withCrew(
+                shares.size(),
+                crew -> {
+                  crew.each(at -> profile(shares.get(at), crew.lanes().get(at), profiles.get(at)));
+                  return null;
+                }));
+    return Profile.sum(profiles);
+  }
+
+  private void profile(Share share, Lane lane, Profile profile) {
+    Tape tape = new Tape(new Lane(profile.watch(lane.kernels()), lane.arena()), false);
+    lane.kernels().listen(profile);
+    try {
+      new Pass(program, weights, share, Tracking.NOTHING, tape, profile::enter);
+    } finally {
+      lane.kernels().listen(null);
+    }
   }
 
   /** Runs forward and scores the outputs, then runs backward if any parameter is tracked. */
   public void score(Feed feed, List<Target> targets, Tracking tracking, Consumer<Results> reader) {
-    call(
-        device,
-        lane -> {
-          Results results = new Results(forward(feed, tracking, new Tape(lane, false)));
-          results.score(targets);
-          reader.accept(results);
+    whileOpen(
+        () ->
+            perform(
+                feed,
+                targets,
+                tracking,
+                (results, kernels) -> {
+                  reader.accept(results);
+                  return null;
+                }));
+  }
+
+  /** {@link #score}, for a caller that holds this open. With null targets, it only runs forward. */
+  <T> T perform(
+      Feed feed, List<Target> targets, Tracking tracking, BiFunction<Results, Kernels, T> reader) {
+    List<Share> shares = divide(feed, tracking);
+    return device.withCrew(
+        shares.size(),
+        crew -> {
+          Pass[] passes = new Pass[shares.size()];
+          crew.each(
+              at ->
+                  passes[at] =
+                      forward(shares.get(at), tracking, new Tape(crew.lanes().get(at), false)));
+          Results results = new Results(crew, passes);
+          if (targets != null) {
+            results.score(targets);
+          }
+          return reader.apply(results, crew.kernels());
         });
+  }
+
+  private List<Share> divide(Feed feed, Tracking tracking) {
+    feed.check(program);
+    int count = feed.rows() < 2 ? 1 : device.backend().shares(program.load(feed, tracking));
+    return count == 1 ? List.of(Share.whole(feed)) : Share.divide(feed, count);
   }
 
   /** Runs forward, and keeps what backward passes will need. */
@@ -126,13 +161,13 @@ public final class Executable extends Resource {
     return adopt(trainer, () -> trainer.load(slots));
   }
 
-  Pass forward(Feed feed, Tracking tracking, Tape tape) {
-    return new Pass(program, weights, feed, tracking, tape);
+  Pass forward(Share share, Tracking tracking, Tape tape) {
+    return new Pass(program, weights, share, tracking, tape, name -> {});
   }
 
   @Override
   protected void release() {
-    weights.cells().forEach(CellWeights::close);
+    weights.close();
     arena.close();
   }
 }

@@ -22,8 +22,11 @@ final class Profile implements Kernels.Listener {
     layer = name;
   }
 
-  List<Execution> executions() {
-    return new ArrayList<>(executions.values());
+  /** The work of passes that ran side by side, added up. */
+  static List<Execution> sum(List<Profile> profiles) {
+    Profile total = new Profile();
+    profiles.forEach(profile -> profile.executions.values().forEach(total::add));
+    return new ArrayList<>(total.executions.values());
   }
 
   /** Kernels that do the same work, and report what the backend's library does not. */
@@ -38,17 +41,21 @@ final class Profile implements Kernels.Listener {
   @Override
   public void ran(String primitive, String implementation, String layout, long nanos) {
     reportedNanos += nanos;
+    add(new Execution(layer, primitive, implementation, layout, 1, nanos / 1e9));
+  }
+
+  private void add(Execution work) {
     executions.merge(
-        List.of(layer, primitive, implementation, layout),
-        new Execution(layer, primitive, implementation, layout, 1, nanos / 1e9),
-        (sum, one) ->
+        List.of(work.layer(), work.primitive(), work.implementation(), work.layout()),
+        work,
+        (sum, more) ->
             new Execution(
-                layer,
-                primitive,
-                implementation,
-                layout,
-                sum.calls() + 1,
-                sum.seconds() + one.seconds()));
+                sum.layer(),
+                sum.primitive(),
+                sum.implementation(),
+                sum.layout(),
+                sum.calls() + more.calls(),
+                sum.seconds() + more.seconds()));
   }
 
   private Object time(Kernels kernels, Method method, Object[] arguments) throws Throwable {
@@ -61,7 +68,7 @@ final class Profile implements Kernels.Listener {
       throw failure.getCause();
     }
     long nanos = System.nanoTime() - start;
-    if (reportedNanos == reportedBefore) {
+    if (reportedNanos == reportedBefore && !method.getName().equals("fuses")) {
       String name = method.getName().replaceAll("[A-Z]", "_$0").toLowerCase(Locale.ROOT);
       ran(name, "java", "ab", nanos);
     }

@@ -3,6 +3,8 @@ package dflow.internal.engine;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Lane;
 import dflow.internal.graph.Feed;
+import dflow.internal.graph.Pass;
+import dflow.internal.graph.Share;
 import dflow.internal.graph.Tracking;
 import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
@@ -13,7 +15,7 @@ import java.util.function.Consumer;
 public final class Pullback extends Resource {
   private final Executable executable;
   private final Arena arena;
-  private Results results;
+  private Pass pass;
 
   Pullback(Executable executable) {
     super("This pullback is closed, because its network or scope is. Call vjp in an open scope.");
@@ -25,9 +27,10 @@ public final class Pullback extends Resource {
     executable.device.inLane(
         lane -> {
           Tape tape = new Tape(new Lane(lane.kernels(), arena), true);
-          results = new Results(executable.forward(feed, Tracking.EVERYTHING, tape));
+          feed.check(executable.program());
+          pass = executable.forward(Share.whole(feed), Tracking.EVERYTHING, tape);
           tape.rewind(lane);
-          reader.accept(results);
+          reader.accept(new Results(new Crew(List.of(lane)), pass));
         });
   }
 
@@ -42,15 +45,16 @@ public final class Pullback extends Resource {
     call(
         executable.device,
         lane -> {
-          results.pass.tape().rewind(lane);
-          results.pullBack(outputs, state);
-          reader.accept(results);
+          pass.tape().rewind(lane);
+          Seeds.give(pass, outputs, state);
+          pass.tape().backward();
+          reader.accept(new Results(new Crew(List.of(lane)), pass));
         });
   }
 
   @Override
   protected void release() {
-    results = null;
+    pass = null;
     arena.close();
   }
 }

@@ -1,137 +1,180 @@
 package dflow.internal.engine;
 
 import dflow.ShapeException;
-import dflow.internal.backend.Activation;
-import dflow.internal.backend.Lane;
-import dflow.internal.backend.Loss;
+import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Pass;
+import dflow.internal.graph.Program;
 import dflow.internal.graph.Signal;
-import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
-import dflow.internal.tape.Packing;
-import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
+import java.util.function.Function;
 
-/** The host's view of a pass: it reads outputs and gradients, and brings in targets. */
+/** The host's view of one call, whose rows were shared among some passes. */
 public final class Results {
-  private static final Activation LOG_SOFTMAX = new Activation(Activation.Kind.LOG_SOFTMAX, 0f);
+  /** Below this many values, copying them takes less time than starting the other threads. */
+  private static final int SHARED_COPY = 1 << 16;
 
   /** The two sums of one output's loss, which is their ratio. */
   public record Score(double weightedLoss, double weight) {}
 
-  final Pass pass;
-  private final Tape tape;
+  private final Crew crew;
+  private final Pass[] passes;
   private final List<Score> scores = new ArrayList<>();
+  private final Tensor[] gradients;
 
-  Results(Pass pass) {
-    this.pass = pass;
-    tape = pass.tape();
+  Results(Crew crew, Pass... passes) {
+    this.crew = crew;
+    this.passes = passes;
+    gradients = new Tensor[passes[0].program().parameters().size()];
   }
 
   /** An output's length in each row, or null if it is not a sequence. */
   public int[] lengths(int output) {
-    Packing packing = pass.output(output).packing();
-    return packing == null ? null : packing.lengths();
+    if (passes[0].output(output).packing() == null) {
+      return null;
+    }
+    int[] lengths = new int[passes[0].share().feed().rows()];
+    for (Pass pass : passes) {
+      int[] own = pass.output(output).packing().lengths();
+      System.arraycopy(own, 0, lengths, pass.share().first(), own.length);
+    }
+    return lengths;
   }
 
   /** The number of values in an output. */
   public int size(int output) {
-    return pass.output(output).value().tensor().size();
+    Signal first = passes[0].output(output);
+    return Tensor.checkSize((long) rowsBefore(passes.length, output) * first.value().width());
   }
 
   /** Copies an output, with its rows one after another. */
   public void readOutput(int output, FloatBuffer into) {
-    Signal signal = pass.output(output);
-    Value value = tape.leaf(signal.value().tensor(), false);
-    if (signal.packing() != null) {
-      value = Movement.permute(tape, value, signal.packing().fromRows().inverse());
+    checkRoom(size(output), into);
+    if (into.limit() >= SHARED_COPY) {
+      crew.each(number -> readOutput(number, output, into));
+    } else {
+      for (int number = 0; number < passes.length; number++) {
+        readOutput(number, output, into);
+      }
     }
-    download(value.tensor(), into);
+  }
+
+  private void readOutput(int number, int output, FloatBuffer into) {
+    Pass pass = passes[number];
+    Signal signal = pass.output(output);
+    Value value = pass.tape().leaf(signal.value().tensor(), false);
+    if (signal.packing() != null) {
+      value = Movement.permute(pass.tape(), value, signal.packing().fromRows().inverse());
+    }
+    kernels(pass).download(value.tensor(), part(number, output, into, value.width()));
   }
 
   /** Copies an entry of the last state. */
   public void readState(int entry, FloatBuffer into) {
-    download(pass.lastState(entry).tensor(), into);
-  }
-
-  /** Copies a parameter's gradient. */
-  public void readParameterGradient(int parameter, FloatBuffer into) {
-    download(tape.gradientOf(pass.parameter(parameter)), into);
-  }
-
-  /** Copies the gradient of an input of numbers. */
-  public void readInputGradient(int input, FloatBuffer into) {
-    download(tape.gradientOf(pass.input(input)), into);
+    readState(entry, into, pass -> pass.lastState(entry).tensor());
   }
 
   /** Copies the gradient of an entry of the first state. */
   public void readStateGradient(int entry, FloatBuffer into) {
-    download(tape.gradientOf(pass.firstState(entry)), into);
+    readState(entry, into, pass -> pass.tape().gradientOf(pass.firstState(entry)));
   }
 
-  /** Each output's loss, if the pass was scored. */
+  private void readState(int entry, FloatBuffer into, Function<Pass, Tensor> source) {
+    Program.StateEntry shape = passes[0].program().states().get(entry);
+    checkRoom((long) shape.depth() * passes[0].share().feed().rows() * shape.width(), into);
+    for (Pass pass : passes) {
+      int rows = pass.share().rows();
+      Tensor tensor = source.apply(pass);
+      for (int depth = 0; depth < shape.depth(); depth++) {
+        kernels(pass)
+            .download(
+                tensor.slice(depth * rows, rows), pass.share().state(into, depth, shape.width()));
+      }
+    }
+  }
+
+  /** Copies a parameter's gradient. */
+  public void readParameterGradient(int parameter, FloatBuffer into) {
+    Tensor gradient = gradient(parameter);
+    checkRoom(gradient.size(), into);
+    crew.kernels().download(gradient, into);
+  }
+
+  /** Copies the gradient of an input of numbers. Only a pullback, which is one pass, has any. */
+  public void readInputGradient(int input, FloatBuffer into) {
+    Tensor gradient = passes[0].tape().gradientOf(passes[0].input(input));
+    checkRoom(gradient.size(), into);
+    crew.kernels().download(gradient, into);
+  }
+
+  /** Each output's loss, if the call was scored. */
   public List<Score> scores() {
     return scores;
   }
 
+  /** A parameter's gradient, summed over the passes in a fixed order. */
+  Tensor gradient(int parameter) {
+    if (gradients[parameter] == null) {
+      Tensor sum = passes[0].tape().gradientOf(passes[0].parameter(parameter));
+      for (Pass pass : Arrays.asList(passes).subList(1, passes.length)) {
+        crew.kernels().accumulate(pass.tape().gradientOf(pass.parameter(parameter)), sum);
+      }
+      gradients[parameter] = sum;
+    }
+    return gradients[parameter];
+  }
+
   /** Finds each output's loss, and the total's gradient for whatever is tracked. */
   void score(List<Target> targets) {
-    Lane lane = tape.lane();
-    for (int output = 0; output < targets.size(); output++) {
+    double[] weights = new double[targets.size()];
+    for (int output = 0; output < weights.length; output++) {
       Target target = targets.get(output);
-      Signal signal = pass.output(output);
-      Value predicted = signal.value();
-      if (target.loss().kind() == Loss.Kind.CROSS_ENTROPY) {
-        predicted = Calculation.activate(tape, LOG_SOFTMAX, predicted);
-      }
-      int width = target.loss().targetWidth(predicted.width());
-      Tensor values = alongside(signal, target.values(), width);
-      Tensor weights = target.weights() == null ? null : alongside(signal, target.weights(), width);
-      double weight = target.totalWeight();
-      float scale = weight == 0 ? 0 : (float) (target.share() / weight);
-      Tensor gradient = lane.arena().like(predicted.tensor());
-      double sum =
-          lane.kernels().loss(target.loss(), predicted.tensor(), values, weights, scale, gradient);
-      scores.add(new Score(sum, weight));
-      tape.contribute(predicted, gradient);
+      int width = target.loss().targetWidth(passes[0].output(output).value().width());
+      target.checkSize((long) rowsBefore(passes.length, output) * width);
+      weights[output] = target.totalWeight();
     }
-    tape.backward();
+    double[][] sums = new double[weights.length][passes.length];
+    crew.each(
+        number -> {
+          for (int output = 0; output < weights.length; output++) {
+            Target target =
+                targets.get(output).from(rowsBefore(number, output), passes[number].output(output));
+            sums[output][number] = Seeds.score(passes[number], output, target, weights[output]);
+          }
+          passes[number].tape().backward();
+        });
+    for (int output = 0; output < weights.length; output++) {
+      scores.add(new Score(Arrays.stream(sums[output]).sum(), weights[output]));
+    }
   }
 
-  /** Runs backward from gradients of the outputs and the last state. Null means zeros. */
-  void pullBack(List<FloatBuffer> outputs, List<FloatBuffer> state) {
-    for (int output = 0; output < outputs.size(); output++) {
-      if (outputs.get(output) != null) {
-        Signal signal = pass.output(output);
-        Value value = signal.value();
-        tape.contribute(value, alongside(signal, outputs.get(output), value.width()));
-      }
-    }
-    for (int entry = 0; entry < state.size(); entry++) {
-      if (state.get(entry) != null) {
-        Value last = pass.lastState(entry);
-        Value given = Movement.upload(tape, state.get(entry), last.rows(), last.width(), false);
-        tape.contribute(last, given.tensor());
-      }
-    }
-    tape.backward();
+  /** One pass's part of values that go with an output. */
+  private FloatBuffer part(int number, int output, FloatBuffer values, int width) {
+    int rows = passes[number].output(output).value().rows();
+    return values.slice(rowsBefore(number, output) * width, rows * width);
   }
 
-  /** Uploads values that have an output's rows and steps, and packs them the same way. */
-  private Tensor alongside(Signal output, FloatBuffer values, int width) {
-    Value rows = Movement.upload(tape, values, output.value().rows(), width, false);
-    Packing packing = output.packing();
-    return (packing == null ? rows : Movement.permute(tape, rows, packing.fromRows())).tensor();
+  /** How many steps or vectors of an output the first passes made. */
+  private int rowsBefore(int number, int output) {
+    long rows = 0;
+    for (int earlier = 0; earlier < number; earlier++) {
+      rows += passes[earlier].output(output).value().rows();
+    }
+    return Tensor.checkSize(rows);
   }
 
-  private void download(Tensor tensor, FloatBuffer into) {
-    if (into.limit() != tensor.size()) {
-      throw new ShapeException("Expected room for %d values, got %d.", tensor.size(), into.limit());
+  private static Kernels kernels(Pass pass) {
+    return pass.tape().lane().kernels();
+  }
+
+  private static void checkRoom(long size, FloatBuffer into) {
+    if (into.limit() != size) {
+      throw new ShapeException("Expected room for %d values, got %d.", size, into.limit());
     }
-    tape.lane().kernels().download(tensor, into);
   }
 }

@@ -1,18 +1,16 @@
 package dflow.internal.engine;
 
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Pass;
 import dflow.internal.graph.Tracking;
-import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
+import java.util.function.IntFunction;
 import java.util.function.IntPredicate;
 
 /** Updates an executable's parameters. They and the optimizer's averages stay on the device. */
@@ -59,14 +57,30 @@ public final class Trainer extends Resource {
       Feed feed, List<Target> targets, long number, double rate, Consumer<Results> reader) {
     return whileOpen(
         () ->
-            executable.device.withLane(
-                lane -> {
-                  Results results =
-                      new Results(executable.forward(feed, tracking, new Tape(lane, false)));
-                  results.score(targets);
+            executable.perform(
+                feed,
+                targets,
+                tracking,
+                (results, kernels) -> {
                   reader.accept(results);
-                  return update(results, number, rate);
+                  for (Results.Score score : results.scores()) {
+                    if (!Float.isFinite((float) score.weightedLoss())) {
+                      return Outcome.LOSS_NOT_FINITE;
+                    }
+                  }
+                  return results.scores().stream().allMatch(score -> score.weight() == 0)
+                      ? Outcome.NO_TARGETS
+                      : update(kernels, results::gradient, number, rate);
                 }));
+  }
+
+  /** An update from gradients that were found elsewhere, in the order of the parameters. */
+  public synchronized Outcome apply(List<FloatBuffer> gradients, long number, double rate) {
+    return whileOpen(
+        () ->
+            executable.device.withLane(
+                lane ->
+                    update(lane.kernels(), executable.upload(gradients, lane)::get, number, rate)));
   }
 
   /** Copies the parameters and then each running average, all in the order of the parameters. */
@@ -84,22 +98,14 @@ public final class Trainer extends Resource {
         });
   }
 
-  private Outcome update(Results results, long number, double rate) {
-    if (!results.scores().stream()
-        .allMatch(score -> Float.isFinite((float) score.weightedLoss()))) {
-      return Outcome.LOSS_NOT_FINITE;
-    }
-    if (results.scores().stream().allMatch(score -> score.weight() == 0)) {
-      return Outcome.NO_TARGETS;
-    }
-    Pass pass = results.pass;
-    Kernels kernels = pass.tape().lane().kernels();
+  private Outcome update(Kernels kernels, IntFunction<Tensor> gradient, long number, double rate) {
+    List<Tensor> parameters = executable.weights.parameters();
     List<Integer> changing = new ArrayList<>();
     double squares = 0;
-    for (int position = 0; position < executable.weights.parameters().size(); position++) {
+    for (int position = 0; position < parameters.size(); position++) {
       if (tracking.parameter().test(position)) {
         changing.add(position);
-        squares += kernels.sumOfSquares(pass.tape().gradientOf(pass.parameter(position)));
+        squares += kernels.sumOfSquares(gradient.apply(position));
       }
     }
     if (!Double.isFinite(squares)) {
@@ -109,10 +115,9 @@ public final class Trainer extends Resource {
     Optimizer.Update update = new Optimizer.Update(optimizer, number, rate, scale);
     for (int position : changing) {
       List<Tensor> averages = slots.stream().map(slot -> slot.get(position)).toList();
-      kernels.update(
-          update, pass.parameter(position).gradient(), averages, pass.parameter(position).tensor());
+      kernels.update(update, gradient.apply(position), averages, parameters.get(position));
     }
-    executable.weights.cells().forEach(CellWeights::invalidate);
+    executable.weights.refresh(kernels, tracking.parameter());
     return Outcome.UPDATED;
   }
 

@@ -1,14 +1,12 @@
 package dflow.internal.graph;
 
 import dflow.internal.backend.Tensor;
-import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
 import java.util.Arrays;
 import java.util.List;
-import java.util.function.BiFunction;
 import java.util.function.IntBinaryOperator;
 
 /** A convolution over time: each output step's window is gathered into one row, then multiplied. */
@@ -23,9 +21,7 @@ final class Convolution implements Layer.Body {
   private final int stride;
   private final int dilation;
   private final Padding padding;
-  private final int weight;
-  private final int bias;
-  private final BiFunction<Tape, Value, Value> activation;
+  private final int product;
 
   /** How many steps a window spans beyond its first. */
   private final int reach;
@@ -39,9 +35,9 @@ final class Convolution implements Layer.Body {
     stride = node.count("stride");
     dilation = node.count("dilation");
     padding = node.choice("padding", Padding.class);
-    weight = declarations.parameter(node, "weight", List.of(width, inputWidth, kernel));
-    bias = declarations.parameter(node, "bias", List.of(width));
-    activation = StepLayers.optionalActivation(node);
+    int weight = declarations.parameter(node, "weight", List.of(width, inputWidth, kernel));
+    int bias = declarations.parameter(node, "bias", List.of(width));
+    product = declarations.product(new Product(weight, bias, 0, width, kernel));
     reach = Tensor.checkSize((kernel - 1L) * dilation);
     boolean remembers = padding == Padding.CAUSAL && reach > 0;
     history = remembers ? declarations.state(node, "history", reach, inputWidth) : -1;
@@ -71,13 +67,8 @@ final class Convolution implements Layer.Body {
     }
     Packing out = new Packing(Arrays.stream(in.lengths()).map(this::outputLength).toArray());
     Value windows = Movement.gather(tape, steps, windows(in, out, position));
-    Value result =
-        Calculation.linear(
-            tape,
-            Movement.reshape(tape, windows, kernel * steps.width()),
-            weightByTap(pass, steps.width()),
-            pass.parameter(bias));
-    return Signal.numbers(activation.apply(tape, result), out);
+    windows = Movement.reshape(tape, windows, kernel * steps.width());
+    return Signal.numbers(pass.linear(product).apply(windows), out);
   }
 
   private int outputLength(int length) {
@@ -110,16 +101,5 @@ final class Convolution implements Layer.Body {
     Arrays.setAll(
         index, at -> position.applyAsInt(at % rows, in.lengths()[at % rows] - reach + at / rows));
     return index;
-  }
-
-  /** The weight, from PyTorch's [out, in, tap] to the [out, tap, in] that the windows have. */
-  private Value weightByTap(Pass pass, int inputWidth) {
-    Value stored = pass.parameter(weight);
-    int span = stored.width();
-    int[] index = new int[stored.tensor().size()];
-    Arrays.setAll(index, at -> at - at % span + at % inputWidth * kernel + at % span / inputWidth);
-    Tape tape = pass.tape();
-    return Movement.reshape(
-        tape, Movement.gather(tape, Movement.reshape(tape, stored, 1), index), span);
   }
 }

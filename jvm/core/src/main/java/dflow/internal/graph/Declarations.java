@@ -14,6 +14,8 @@ final class Declarations {
   final List<Parameter> parameters = new ArrayList<>();
   final List<StateEntry> states = new ArrayList<>();
   final List<BoundCell> cells = new ArrayList<>();
+  final List<Product> products = new ArrayList<>();
+  private final Map<Product, Integer> productPositions = new HashMap<>();
   private final Map<String, Integer> parameterPositions = new HashMap<>();
 
   int parameter(Node node, String suffix, List<Integer> shape) {
@@ -25,6 +27,14 @@ final class Declarations {
     }
     node.require(
         parameters.get(position).shape().equals(shape), "shares a parameter of another shape");
+    return position;
+  }
+
+  int product(Product product) {
+    int position = productPositions.computeIfAbsent(product, fresh -> products.size());
+    if (position == products.size()) {
+      products.add(product);
+    }
     return position;
   }
 

@@ -1,5 +1,7 @@
 package dflow.internal.graph;
 
+import dflow.ShapeException;
+import java.nio.Buffer;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.util.List;
@@ -18,4 +20,37 @@ public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, Noise 
    * @param lengths null unless the rows are sequences
    */
   public record Input(FloatBuffer numbers, IntBuffer ids, int[] lengths) {}
+
+  /** Refuses data whose sizes disagree, before any share is cut from it. */
+  public void check(Program program) {
+    for (int position = 0; position < inputs.size(); position++) {
+      Input input = inputs.get(position);
+      long count = input.lengths == null ? rows : 0;
+      for (int row = 0; input.lengths != null && row < rows; row++) {
+        count += input.lengths[row];
+      }
+      int width = input.ids == null ? program.inputs().get(position).shape().width() : 1;
+      checkSize(input.ids == null ? input.numbers : input.ids, count, width);
+    }
+    for (int position = 0; position < state.size(); position++) {
+      Program.StateEntry entry = program.states().get(position);
+      checkSize(state.get(position), (long) entry.depth() * rows, entry.width());
+    }
+  }
+
+  private static void checkSize(Buffer values, long rows, int width) {
+    if (values != null && values.limit() != rows * width) {
+      throw new ShapeException(
+          "Expected %d rows of width %d, got %d values.", rows, width, values.limit());
+    }
+  }
+
+  /** The length of a row's longest input, which stands for its share of the work. */
+  int steps(int row) {
+    int steps = 1;
+    for (Input input : inputs) {
+      steps = input.lengths == null ? steps : Math.max(steps, input.lengths[row]);
+    }
+    return steps;
+  }
 }

@@ -4,6 +4,7 @@ import dflow.ShapeException;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Value;
+import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.util.BitSet;
 import java.util.HashMap;
@@ -40,22 +41,24 @@ final class Inputs {
         shape,
         (pass, arguments) -> {
           Feed.Input data = pass.feed().inputs().get(index);
-          Packing packing = shape.sequence() ? new Packing(data.lengths()) : null;
+          Packing packing = shape.sequence() ? new Packing(pass.share().lengths(data)) : null;
+          int start = pass.share().start(data);
           int count = packing == null ? pass.rows() : packing.tokens();
           if (shape.ids()) {
-            return new Signal(null, ids(input, data.ids(), count, packing), packing);
+            return new Signal(null, ids(input, data.ids().slice(start, count), packing), packing);
           }
-          Value rows = pass.uploadInput(index, count, shape.width());
+          FloatBuffer numbers = data.numbers().slice(start * shape.width(), count * shape.width());
+          Value rows = pass.uploadInput(index, numbers, count, shape.width());
           return Signal.numbers(
               packing == null ? rows : Movement.permute(pass.tape(), rows, packing.fromRows()),
               packing);
         });
   }
 
-  private static int[] ids(Program.Input input, IntBuffer source, int count, Packing packing) {
+  private static int[] ids(Program.Input input, IntBuffer source, Packing packing) {
     int[] order = packing == null ? null : packing.fromRows().index();
-    int[] ids = new int[count];
-    for (int token = 0; token < count; token++) {
+    int[] ids = new int[source.limit()];
+    for (int token = 0; token < ids.length; token++) {
       ids[token] = source.get(order == null ? token : order[token]);
       if (ids[token] < 0 || ids[token] >= input.shape().width()) {
         throw new ShapeException(

@@ -2,6 +2,7 @@ package dflow.internal.graph;
 
 import dflow.ShapeException;
 import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Formula.Operation;
 import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
@@ -33,16 +34,28 @@ final class Joins {
     for (Shape input : inputs) {
       node.require(input.width() == width || input.width() == 1, "joins unequal widths");
     }
-    return join(
-        node,
-        shape(inputs, width),
-        (tape, parts) -> {
-          Value result = parts.get(0);
-          for (Value part : parts.subList(1, parts.size())) {
-            result = Calculation.combine(tape, operation, result, part);
+    Layer layer =
+        join(
+            node,
+            shape(inputs, width),
+            (tape, parts) -> {
+              Value result = parts.get(0);
+              for (Value part : parts.subList(1, parts.size())) {
+                result = Calculation.combine(tape, operation, result, part);
+              }
+              return result;
+            });
+    Operation fused = Operation.valueOf(operation.name());
+    Layer.Pointwise formula =
+        (algebra, operand) -> {
+          int result = operand.applyAsInt(0, 0);
+          for (int index = 1; index < inputs.size(); index++) {
+            result = algebra.combine(fused, result, operand.applyAsInt(index, 0));
           }
           return result;
-        });
+        };
+    boolean broadcasts = inputs.stream().anyMatch(input -> input.width() < width);
+    return broadcasts ? layer : layer.fusingAs(formula);
   }
 
   private static Shape shape(List<Shape> inputs, int width) {
@@ -53,7 +66,7 @@ final class Joins {
     return new Layer(
         shape,
         (pass, arguments) -> {
-          Packing packing = commonPacking(node, arguments);
+          Packing packing = commonPacking(node, pass.share().first(), arguments);
           List<Value> parts = new ArrayList<>();
           for (Signal x : arguments) {
             boolean spread = packing != null && x.packing() == null;
@@ -63,7 +76,7 @@ final class Joins {
         });
   }
 
-  private static Packing commonPacking(Node node, List<Signal> arguments) {
+  private static Packing commonPacking(Node node, int firstRow, List<Signal> arguments) {
     Packing common = null;
     for (Signal x : arguments) {
       if (common == null) {
@@ -73,7 +86,7 @@ final class Joins {
         if (row >= 0) {
           throw new ShapeException(
               "Layer '%s' joins sequences of equal lengths, but row %d has lengths %d and %d.",
-              node.name(), row, common.lengths()[row], x.packing().lengths()[row]);
+              node.name(), firstRow + row, common.lengths()[row], x.packing().lengths()[row]);
         }
       }
     }

@@ -1,20 +1,35 @@
 package dflow.internal.graph;
 
 import dflow.FormatException;
+import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arithmetic;
 import java.util.List;
+import java.util.Set;
 
 /** The table of layer kinds. */
 final class Lowering {
+  private static final Set<String> ACTIVATED = Set.of("dense", "conv1d");
+
   private Lowering() {}
 
-  static Layer lower(Node node, List<Shape> shapes, Declarations declarations) {
+  /** A node's layer, followed by a second if the node has an {@code activation} of its own. */
+  static List<Layer> lower(Node node, List<Shape> shapes, Declarations declarations) {
+    Layer layer = main(node, shapes, declarations);
+    if (!ACTIVATED.contains(node.kind()) || !node.has("activation")) {
+      return List.of(layer);
+    }
+    Activation.Kind kind = node.choice("activation", Activation.Kind.class);
+    Activation activation = new Activation(kind, kind == Activation.Kind.ELU ? 1f : 0.01f);
+    return List.of(layer, StepLayers.activation(layer.shape(), activation));
+  }
+
+  private static Layer main(Node node, List<Shape> shapes, Declarations declarations) {
     Shape first = shapes.get(0);
     for (Shape shape : shapes) {
       node.require(shape.ids() == node.kind().equals("embedding"), "confuses ids and numbers");
     }
     return switch (node.kind()) {
-      case "lstm", "gru", "rnn" -> FusedCells.lower(node, first, declarations);
+      case "lstm", "gru", "rnn" -> Cells.lower(node, first, declarations);
       case "scan" -> Scan.lower(node, shapes, declarations);
       case "conv1d" -> Convolution.lower(node, first, declarations);
       case "dense" -> StepLayers.dense(node, first, declarations);

@@ -1,8 +1,10 @@
 package dflow.internal.graph;
 
+import dflow.internal.backend.Cell;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Tensor;
 import dflow.internal.tape.Calculation;
+import dflow.internal.tape.Linear;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Recurrence;
@@ -13,16 +15,17 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
 
-/** One run of a program over one batch, and the values that it left on the tape. */
+/** One run of a program over one share of a batch, and the values that it left on the tape. */
 public final class Pass {
   private record Moment(Packing packing, int time, int rows) {}
 
   private final Program program;
   private final Weights weights;
-  private final Feed feed;
+  private final Share share;
   private final Tape tape;
   private final boolean trackData;
   private final Value[] parameters;
+  private final Linear[] linears;
   private final Value[] inputs;
   private final Value[] firstStates;
   private final Value[] lastStates;
@@ -30,28 +33,27 @@ public final class Pass {
 
   private Moment moment;
 
-  /** Runs the program. */
-  public Pass(Program program, Weights weights, Feed feed, Tracking tracking, Tape tape) {
-    this(program, weights, feed, tracking, tape, name -> {});
-  }
-
   /** Runs the program, and tells the observer each layer's name before it runs. */
   public Pass(
       Program program,
       Weights weights,
-      Feed feed,
+      Share share,
       Tracking tracking,
       Tape tape,
       Consumer<String> observer) {
     this.program = program;
     this.weights = weights;
-    this.feed = feed;
+    this.share = share;
     this.tape = tape;
     trackData = tracking.data();
     parameters = new Value[program.parameters().size()];
     for (int position = 0; position < parameters.length; position++) {
       parameters[position] =
           tape.leaf(weights.parameters().get(position), tracking.parameter().test(position));
+    }
+    linears = new Linear[program.products().size()];
+    for (int position = 0; position < linears.length; position++) {
+      linears[position] = program.products().get(position).on(this, weights.matrices.get(position));
     }
     inputs = new Value[program.inputs().size()];
     firstStates = new Value[program.states().size()];
@@ -69,6 +71,11 @@ public final class Pass {
   /** The program that ran. */
   public Program program() {
     return program;
+  }
+
+  /** The rows that it ran on. */
+  public Share share() {
+    return share;
   }
 
   /** The tape that it ran on. */
@@ -100,9 +107,15 @@ public final class Pass {
   Value firstState(int position, Value initial) {
     Program.StateEntry entry = program.states().get(position);
     long rows = (long) entry.depth() * rows();
-    FloatBuffer given = feed.state().get(position);
+    FloatBuffer given = feed().state().get(position);
     if (given != null) {
-      firstStates[position] = Movement.upload(tape, given, rows, entry.width(), trackData);
+      Tensor tensor = tape.lane().arena().allocate(rows, entry.width());
+      for (int depth = 0; depth < entry.depth(); depth++) {
+        tape.lane()
+            .kernels()
+            .upload(share.state(given, depth, entry.width()), tensor.slice(depth * rows(), rows()));
+      }
+      firstStates[position] = tape.leaf(tensor, trackData);
     } else if (initial != null) {
       firstStates[position] = Movement.distinct(tape, initial);
     } else {
@@ -122,42 +135,53 @@ public final class Pass {
   }
 
   Feed feed() {
-    return feed;
+    return share.feed();
   }
 
   int rows() {
-    return feed.rows();
+    return share.rows();
   }
 
-  Value uploadInput(int position, int rows, int width) {
-    FloatBuffer numbers = feed.inputs().get(position).numbers();
+  Value uploadInput(int position, FloatBuffer numbers, int rows, int width) {
     inputs[position] = Movement.upload(tape, numbers, rows, width, trackData);
     return inputs[position];
   }
 
   /** A node's dropout mask, or null if nothing is dropped. */
   Mask mask(String node, float rate, Packing packing) {
-    Noise noise = feed.noise();
+    Noise noise = feed().noise();
     if (noise == null || rate == 0) {
       return null;
     }
+    int first = share.first();
     if (packing != null) {
       int[] row = packing.rowOfToken();
       int[] step = packing.map((ignored, time) -> time);
-      return noise.mask(node, rate, row.length, token -> row[token], token -> step[token]);
+      return noise.mask(node, rate, row.length, token -> first + row[token], token -> step[token]);
     }
     if (moment != null) {
       int[] order = moment.packing.sorting().index();
-      return noise.mask(node, rate, moment.rows, rank -> order[rank], rank -> moment.time);
+      return noise.mask(node, rate, moment.rows, rank -> first + order[rank], rank -> moment.time);
     }
-    return noise.mask(node, rate, rows(), row -> row, row -> 0);
+    return noise.mask(node, rate, rows(), row -> first + row, row -> 0);
   }
 
-  /** Runs layers whose vectors are the live rows of one step. */
-  void atStep(Packing packing, int time, int rows, Runnable layers) {
+  /** Until {@link #leaveStep}, vectors are the live rows of one step. */
+  void enterStep(Packing packing, int time, int rows) {
     moment = new Moment(packing, time, rows);
-    layers.run();
+  }
+
+  void leaveStep() {
     moment = null;
+  }
+
+  /** One of the program's linear maps. */
+  Linear linear(int product) {
+    return linears[product];
+  }
+
+  boolean fuses(Cell cell, Packing packing) {
+    return tape.lane().kernels().fuses(cell, packing.runs(), tape.tracksAnything());
   }
 
   Signal dropout(String node, float rate, Signal x) {
@@ -170,6 +194,6 @@ public final class Pass {
     for (int position : program.cells().get(cell).parameters()) {
       cellParameters.add(parameters[position]);
     }
-    return Recurrence.sweep(tape, weights.cells().get(cell), cellParameters, packing, in);
+    return Recurrence.sweep(tape, weights.cells.get(cell), cellParameters, packing, in);
   }
 }

@@ -4,6 +4,7 @@ import com.google.gson.JsonElement;
 import com.google.gson.JsonParser;
 import dflow.FormatException;
 import dflow.internal.backend.Cell;
+import dflow.internal.backend.Load;
 import dflow.internal.backend.Tensor;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -40,6 +41,11 @@ public final class Program {
     /** The number of rows of the matrix. */
     public int rows() {
       return shape.size() == 1 ? 1 : shape.get(0);
+    }
+
+    /** The number of columns of the matrix. */
+    public int width() {
+      return size() / rows();
     }
   }
 
@@ -106,6 +112,30 @@ public final class Program {
     return declarations.cells;
   }
 
+  List<Product> products() {
+    return declarations.products;
+  }
+
+  /** The size of a call on this feed. */
+  public Load load(Feed feed, Tracking tracking) {
+    long tokens = 0;
+    for (int row = 0; row < feed.rows(); row++) {
+      tokens += feed.steps(row);
+    }
+    long weights = 0;
+    long widest = 0;
+    for (Product product : products()) {
+      long size = (long) product.outputs() * parameters().get(product.weight()).width();
+      weights += size;
+      widest = Math.max(widest, size);
+    }
+    long gradients = 0;
+    for (int position = 0; position < parameters().size(); position++) {
+      gradients += tracking.parameter().test(position) ? parameters().get(position).size() : 0;
+    }
+    return new Load(feed.rows(), tokens, weights, widest, gradients);
+  }
+
   private void add(Node node, Map<String, Integer> positions) {
     node.require(positions.keySet().containsAll(node.inputs()), "reads a layer that is not there");
     List<Integer> arguments = node.inputs().stream().map(positions::get).toList();
@@ -125,7 +155,7 @@ public final class Program {
       inputs.add(input);
     } else {
       List<Shape> shapes = arguments.stream().map(this::shapeAt).toList();
-      layer = Lowering.lower(node, shapes, declarations);
+      layer = Layer.chain(Lowering.lower(node, shapes, declarations));
     }
     instructions.add(new Instruction(node, layer, arguments));
   }

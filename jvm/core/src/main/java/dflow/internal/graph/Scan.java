@@ -1,77 +1,16 @@
 package dflow.internal.graph;
 
 import com.google.gson.JsonElement;
-import dflow.internal.tape.Loop;
-import dflow.internal.tape.Movement;
-import dflow.internal.tape.Packing;
-import dflow.internal.tape.Recurrence.Flow;
-import dflow.internal.tape.Tape;
-import dflow.internal.tape.Value;
 import java.util.ArrayList;
-import java.util.BitSet;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 
-/**
- * A user's own cell, for one direction. The nodes of its step that do not depend on the state run
- * once, over all tokens. The others run in a loop, on each step's live rows.
- *
- * <p>Values lie in slots: the step's input, each state entry, each vector taken from outside, and
- * then each node.
- */
-final class Scan implements Stack.Sweeper {
-  private record Operation(int slot, Layer.Body body, List<Integer> arguments) {}
-
-  private final List<Shape> shapes = new ArrayList<>();
-  private final BitSet stateful = new BitSet();
-  private final List<Operation> lifted = new ArrayList<>();
-  private final List<Operation> looped = new ArrayList<>();
-
-  /** The slots of the output, then of each entry of the next state. */
-  private final List<Integer> results = new ArrayList<>();
-
-  /** The slots that are filled before the loop and read inside it. */
-  private final BitSet imported = new BitSet();
-
-  private final int entries;
-  private final int firstOuter;
-
-  private Scan(
-      Node scan,
-      String suffix,
-      List<Shape> inputs,
-      Map<String, Integer> state,
-      Declarations declarations) {
-    entries = state.size();
-    firstOuter = scan.get("initial").getAsBoolean() ? 2 : 1;
-    Map<String, Integer> slots = new HashMap<>();
-    slots.put("x", add(Shape.numbers(false, inputs.get(0).width())));
-    state.forEach((key, width) -> slots.put("state." + key, add(Shape.numbers(false, width))));
-    stateful.set(1, shapes.size());
-    for (int index = firstOuter; index < inputs.size(); index++) {
-      scan.require(!inputs.get(index).sequence(), "takes a sequence from outside its step");
-      slots.put("outer." + (index - firstOuter), add(inputs.get(index)));
-    }
-    for (JsonElement json : scan.get("step").getAsJsonObject().getAsJsonArray("nodes")) {
-      Node node = Node.parse(json.getAsJsonObject());
-      scan.require(slots.keySet().containsAll(node.inputs()), "reads a layer that is not there");
-      List<Integer> arguments = node.inputs().stream().map(slots::get).toList();
-      if (node.kind().equals("outputs")) {
-        results.addAll(arguments);
-      } else if (!arguments.isEmpty()) {
-        slots.put(node.name(), addOperation(node.within(scan, suffix), arguments, declarations));
-      }
-    }
-    scan.require(results.size() == 1 + entries, "has a step with other results than its state");
-    for (int entry = 1; entry <= entries; entry++) {
-      int width = shapes.get(results.get(entry)).width();
-      scan.require(width == shapes.get(entry).width(), "changes the width of its state");
-    }
-    results.forEach(imported::set);
-    imported.andNot(stateful);
-  }
+/** A user's own cell, whose step is a blueprint. */
+final class Scan {
+  private Scan() {}
 
   static Layer lower(Node node, List<Shape> inputs, Declarations declarations) {
     node.require(inputs.get(0).sequence(), "needs a sequence");
@@ -86,80 +25,52 @@ final class Scan implements Stack.Sweeper {
     state.forEach(
         (key, width) ->
             entries.add(declarations.entry(node, key, direction.reversed.size(), width, encoder)));
-    List<Scan> scans =
-        direction.suffixes().stream()
-            .map(suffix -> new Scan(node, suffix, inputs, state, declarations))
-            .toList();
-    Stack stack = new Stack(node.name(), direction, 0f, List.copyOf(scans), entries);
-    return new Layer(direction.shape(scans.get(0).outputWidth()), stack);
-  }
-
-  private int add(Shape shape) {
-    shapes.add(shape);
-    return shapes.size() - 1;
-  }
-
-  private int addOperation(Node node, List<Integer> arguments, Declarations declarations) {
-    Layer layer = Lowering.lower(node, arguments.stream().map(shapes::get).toList(), declarations);
-    node.require(!layer.shape().sequence(), "makes a sequence inside a step");
-    Operation operation = new Operation(add(layer.shape()), layer.body(), arguments);
-    if (arguments.stream().anyMatch(stateful::get)) {
-      stateful.set(operation.slot);
-      arguments.forEach(imported::set);
-      looped.add(operation);
-    } else {
-      lifted.add(operation);
+    List<Shape> outer = inputs.subList(encoder == null ? 1 : 2, inputs.size());
+    node.require(
+        outer.stream().noneMatch(Shape::sequence), "takes a sequence from outside its step");
+    List<Stepper> steppers = new ArrayList<>();
+    for (String suffix : direction.suffixes()) {
+      StepGraph graph = new StepGraph(inputs.get(0).width(), List.copyOf(state.values()), outer);
+      steppers.add(read(node, suffix, List.copyOf(state.keySet()), graph, declarations));
     }
-    return operation.slot;
+    Stack stack = new Stack(node.name(), direction, 0f, List.copyOf(steppers), entries);
+    return new Layer(direction.shape(steppers.get(0).outputWidth()), stack);
   }
 
-  private int outputWidth() {
-    return shapes.get(results.get(0)).width();
-  }
-
-  @Override
-  public Flow sweep(Pass pass, Packing packing, Flow in, List<Signal> arguments) {
-    Tape tape = pass.tape();
-    Signal[] whole = new Signal[shapes.size()];
-    whole[0] = Signal.numbers(in.sequence(), packing);
-    for (int index = firstOuter; index < arguments.size(); index++) {
-      whole[1 + entries + index - firstOuter] = arguments.get(index);
+  private static Stepper read(
+      Node scan, String suffix, List<String> keys, StepGraph graph, Declarations declarations) {
+    Map<String, Integer> slots = new HashMap<>(Map.of("x", 0));
+    keys.forEach(key -> slots.put("state." + key, slots.size()));
+    for (int index = 0; index < graph.outers; index++) {
+      slots.put("outer." + index, slots.size());
     }
-    run(pass, lifted, whole);
-    int[] imports = imported.stream().toArray();
-    for (int slot : imports) {
-      if (whole[slot].packing() == null) {
-        whole[slot] =
-            whole[slot].with(Movement.permute(tape, whole[slot].value(), packing.sorting()));
+    int[] results = {};
+    for (JsonElement json : scan.get("step").getAsJsonObject().getAsJsonArray("nodes")) {
+      Node node = Node.parse(json.getAsJsonObject());
+      scan.require(slots.keySet().containsAll(node.inputs()), "reads a layer that is not there");
+      int[] arguments = node.inputs().stream().mapToInt(slots::get).toArray();
+      if (node.kind().equals("outputs")) {
+        results = arguments;
+      } else if (arguments.length > 0) {
+        slots.put(node.name(), add(node.within(scan, suffix), arguments, graph, declarations));
       }
     }
-    Signal[] now = new Signal[shapes.size()];
-    Loop.Step step =
-        (time, start, rows, state) -> {
-          for (int slot : imports) {
-            int from = whole[slot].packing() == null ? 0 : start;
-            now[slot] = Signal.numbers(Movement.rows(tape, whole[slot].value(), from, rows), null);
-          }
-          for (int entry = 0; entry < entries; entry++) {
-            now[1 + entry] = Signal.numbers(state.get(entry), null);
-          }
-          pass.atStep(packing, time, rows, () -> run(pass, looped, now));
-          List<Value> next = new ArrayList<>();
-          for (int slot : results) {
-            next.add(now[slot].value());
-          }
-          return new Flow(next.get(0), next.subList(1, next.size()));
-        };
-    return Loop.run(tape, packing, outputWidth(), in.state(), step);
+    scan.require(results.length == 1 + keys.size(), "has a step with other results than its state");
+    for (int index = 0; index < results.length; index++) {
+      Shape shape = graph.shape(results[index]);
+      scan.require(!shape.ids(), "has a step that gives ids, not numbers");
+      scan.require(
+          index == 0 || shape.width() == graph.shape(index).width(),
+          "changes the width of its state");
+    }
+    return new Stepper(graph, results);
   }
 
-  private static void run(Pass pass, List<Operation> operations, Signal[] slots) {
-    for (Operation operation : operations) {
-      List<Signal> arguments = new ArrayList<>(operation.arguments.size());
-      for (int slot : operation.arguments) {
-        arguments.add(slots[slot]);
-      }
-      slots[operation.slot] = operation.body.apply(pass, arguments);
-    }
+  private static int add(Node node, int[] arguments, StepGraph graph, Declarations declarations) {
+    List<Shape> shapes = Arrays.stream(arguments).mapToObj(graph::shape).toList();
+    List<Layer> layers = Lowering.lower(node, shapes, declarations);
+    node.require(!layers.get(0).shape().sequence(), "makes a sequence inside a step");
+    int slot = graph.add(layers.get(0), arguments);
+    return layers.size() == 1 ? slot : graph.add(layers.get(1), slot);
   }
 }

@@ -2,6 +2,7 @@ package dflow.internal.graph;
 
 import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Formula.Operation;
 import dflow.internal.backend.Mask;
 import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
@@ -18,29 +19,36 @@ final class StepLayers {
     int width = node.count("width");
     int weight = declarations.parameter(node, "weight", List.of(width, input.width()));
     int bias = declarations.parameter(node, "bias", List.of(width));
-    BiFunction<Tape, Value, Value> activation = optionalActivation(node);
-    return each(
-        Shape.numbers(input.sequence(), width),
-        (pass, x) ->
-            activation.apply(
-                pass.tape(),
-                Calculation.linear(pass.tape(), x, pass.parameter(weight), pass.parameter(bias))));
+    return linear(input, new Product(weight, bias, 0, width, 1), declarations);
   }
 
-  /** The {@code activation} option of a dense or convolution layer. */
-  static BiFunction<Tape, Value, Value> optionalActivation(Node node) {
-    if (!node.has("activation")) {
-      return (tape, x) -> x;
-    }
-    Activation.Kind kind = node.choice("activation", Activation.Kind.class);
-    Activation activation = new Activation(kind, kind == Activation.Kind.ELU ? 1f : 0.01f);
-    return (tape, x) -> Calculation.activate(tape, activation, x);
+  static Layer linear(Shape input, Product product, Declarations declarations) {
+    int position = declarations.product(product);
+    return each(
+        Shape.numbers(input.sequence(), product.outputs()),
+        (pass, x) -> pass.linear(position).apply(x));
   }
 
   static Layer activation(Node node, Shape input) {
     float alpha = node.has("alpha") ? node.number("alpha") : 0f;
-    Activation activation = new Activation(node.choice("kind", Activation.Kind.class), alpha);
-    return each(input, (pass, x) -> Calculation.activate(pass.tape(), activation, x));
+    return activation(input, new Activation(node.choice("kind", Activation.Kind.class), alpha));
+  }
+
+  static Layer activation(Shape input, Activation activation) {
+    Layer layer = each(input, (pass, x) -> Calculation.activate(pass.tape(), activation, x));
+    Operation function =
+        switch (activation.kind()) {
+          case TANH -> Operation.TANH;
+          case SIGMOID -> Operation.SIGMOID;
+          case RELU, LEAKY_RELU -> Operation.RELU;
+          case HARD_SIGMOID -> Operation.HARD_SIGMOID;
+          default -> null;
+        };
+    float slope = activation.kind() == Activation.Kind.LEAKY_RELU ? activation.alpha() : 0f;
+    return function == null
+        ? layer
+        : layer.fusingAs(
+            (algebra, operand) -> algebra.apply(function, slope, operand.applyAsInt(0, 0)));
   }
 
   static Layer embedding(Node node, Shape input, Declarations declarations) {
@@ -83,24 +91,37 @@ final class StepLayers {
           constants.length == 1 || constants.length == input.width(),
           "has constants of another width");
     }
-    return each(
-        input,
-        (pass, x) ->
-            scaleAndShift(
-                pass.tape(),
-                x,
-                Movement.constant(pass.tape(), scale.length, scale),
-                Movement.constant(pass.tape(), shift.length, shift)));
+    Layer layer =
+        each(
+            input,
+            (pass, x) ->
+                scaleAndShift(
+                    pass.tape(),
+                    x,
+                    Movement.constant(pass.tape(), scale.length, scale),
+                    Movement.constant(pass.tape(), shift.length, shift)));
+    Layer.Pointwise formula =
+        (algebra, operand) -> {
+          int x = operand.applyAsInt(0, 0);
+          int scaled = algebra.combine(Operation.MULTIPLY, x, algebra.constant(scale[0]));
+          return algebra.combine(Operation.ADD, scaled, algebra.constant(shift[0]));
+        };
+    return scale.length == 1 && shift.length == 1 ? layer.fusingAs(formula) : layer;
   }
 
   static Layer columns(Node node, Shape input) {
     int start = node.get("start").getAsInt();
     int stop = node.count("stop");
     node.require(0 <= start && start < stop && stop <= input.width(), "asks for absent columns");
+    return columns(input, start, stop);
+  }
+
+  static Layer columns(Shape input, int start, int stop) {
+    Shape shape = Shape.numbers(input.sequence(), stop - start);
     return each(
-        Shape.numbers(input.sequence(), stop - start)
-            .withBackward(input.backward().get(start, stop)),
-        (pass, x) -> Movement.columns(pass.tape(), x, start, stop - start));
+            shape.withBackward(input.backward().get(start, stop)),
+            (pass, x) -> Movement.columns(pass.tape(), x, start, stop - start))
+        .fusingAs((algebra, operand) -> operand.applyAsInt(0, start));
   }
 
   static Layer dropout(Node node, Shape input) {

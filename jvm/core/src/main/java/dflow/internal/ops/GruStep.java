@@ -117,16 +117,16 @@ public final class GruStep implements Operation {
     Value both = Movement.concat(tape, List.of(x, state));
     Kernels kernels = tape.lane().kernels();
     Tensor result = tape.lane().arena().allocate(both.rows(), weight.width());
-    kernels.matmul(both.tensor(), false, weight.tensor(), false, null, result);
+    kernels.matmul(both.tensor(), false, weight.tensor(), false, result);
     Value product =
         tape.record(
             result,
             !gradients.isEmpty(),
             gradient -> {
               tape.derive(
-                  both, into -> kernels.matmul(gradient, false, weight.tensor(), true, null, into));
+                  both, into -> kernels.matmul(gradient, false, weight.tensor(), true, into));
               tape.derive(
-                  weight, into -> kernels.matmul(both.tensor(), true, gradient, false, null, into));
+                  weight, into -> kernels.matmul(both.tensor(), true, gradient, false, into));
             });
     return Calculation.activate(tape, activation, combine(tape, ADD, product, bias));
   }

@@ -9,26 +9,6 @@ import dflow.internal.backend.Tensor;
 public final class Calculation {
   private Calculation() {}
 
-  /** {@code source · weightᵀ + bias}. */
-  public static Value linear(Tape tape, Value source, Value weight, Value bias) {
-    Tensor result = tape.arena().allocate(source.rows(), weight.rows());
-    tape.kernels().matmul(source.tensor, false, weight.tensor, true, bias.tensor, result);
-    return tape.record(
-        result,
-        source.tracked || weight.tracked || bias.tracked,
-        gradient -> {
-          tape.derive(
-              source,
-              into -> tape.kernels().matmul(gradient, false, weight.tensor, false, null, into));
-          tape.derive(
-              weight,
-              into -> tape.kernels().matmul(gradient, true, source.tensor, false, null, into));
-          if (bias.tracked) {
-            tape.kernels().accumulate(gradient, tape.gradientOf(bias));
-          }
-        });
-  }
-
   /** Elementwise arithmetic. Either side may have one column, and the right side one row. */
   public static Value combine(Tape tape, Arithmetic operation, Value left, Value right) {
     Tensor result = tape.arena().allocate(left.rows(), Math.max(left.width(), right.width()));

@@ -12,80 +12,98 @@ import java.util.List;
 public final class Loop {
   private Loop() {}
 
+  /** What a loop runs. */
+  public interface Body {
+    /** Does the work that needs no state for some steps at once, and gives the rest. */
+    Step begin(Packing window, Value sequence);
+  }
+
   /** One step, on the rows that are still live. */
   public interface Step {
-    /** The output and the next state, for the packed tokens from {@code start}. */
-    Flow apply(int time, int start, int rows, List<Value> state);
+    /** The output and then the next state, for the window's tokens from {@code start}. */
+    Value[] apply(int time, int start, int rows, Value[] state);
   }
 
-  /** Runs forward in time from a state that has the longest sequence first. */
-  public static Flow run(
-      Tape tape, Packing packing, int outputWidth, List<Value> first, Step step) {
-    return tape.tracksAnything()
-        ? recorded(tape, packing, outputWidth, first, step)
-        : forgetful(tape, packing, outputWidth, first, step);
-  }
-
-  private static Flow recorded(
-      Tape tape, Packing packing, int width, List<Value> first, Step step) {
+  /** Runs forward in time, and keeps every step's values. */
+  public static Flow recorded(Tape tape, Packing packing, int width, Flow in, Body body) {
     List<Value> outputs =
         new ArrayList<>(List.of(tape.leaf(tape.arena().allocate(0, width), false)));
     // For each entry, the last states of the rows that have ended, longest first.
-    List<LinkedList<Value>> ended = first.stream().map(entry -> new LinkedList<Value>()).toList();
-    List<Value> state = new ArrayList<>(first);
+    List<LinkedList<Value>> ended = new ArrayList<>();
+    in.state().forEach(entry -> ended.add(new LinkedList<>()));
+    Value[] state = in.state().toArray(new Value[0]);
+    Step step = body.begin(packing, in.sequence());
     int time = 0;
     for (Run run : packing.runs()) {
-      for (int entry = 0; entry < state.size(); entry++) {
-        Value before = state.get(entry);
+      for (int entry = 0; entry < state.length; entry++) {
+        Value before = state[entry];
         ended
             .get(entry)
             .addFirst(Movement.rows(tape, before, run.rows(), before.rows() - run.rows()));
-        state.set(entry, Movement.rows(tape, before, 0, run.rows()));
+        state[entry] = Movement.rows(tape, before, 0, run.rows());
       }
       for (int done = 0; done < run.steps(); done++) {
-        Flow next = step.apply(time++, run.start() + done * run.rows(), run.rows(), state);
-        outputs.add(next.sequence());
-        state = new ArrayList<>(next.state());
+        Value[] next = step.apply(time++, run.start() + done * run.rows(), run.rows(), state);
+        outputs.add(next[0]);
+        System.arraycopy(next, 1, state, 0, state.length);
       }
     }
-    for (int entry = 0; entry < state.size(); entry++) {
-      ended.get(entry).addFirst(state.get(entry));
-      state.set(entry, Movement.stack(tape, ended.get(entry)));
+    for (int entry = 0; entry < state.length; entry++) {
+      ended.get(entry).addFirst(state[entry]);
+      state[entry] = Movement.stack(tape, ended.get(entry));
     }
-    return new Flow(Movement.stack(tape, outputs), state);
+    return new Flow(Movement.stack(tape, outputs), List.of(state));
   }
 
-  /** With no gradient to come, every step works in the same memory, which stays in cache. */
-  private static Flow forgetful(
-      Tape tape, Packing packing, int width, List<Value> first, Step step) {
+  /**
+   * Runs forward in time when no gradient is to come. Every step works in the same memory, and so
+   * does every window of about {@code windowTokens}, which therefore stays in cache.
+   */
+  public static Flow forgetful(
+      Tape tape, Packing packing, int width, int windowTokens, Flow in, Body body) {
     Tensor outputs = tape.arena().allocate(packing.tokens(), width);
-    List<Value> last =
-        first.stream().map(entry -> tape.leaf(tape.lane().copy(entry.tensor), false)).toList();
+    Value[] state = new Value[in.state().size()];
+    for (int entry = 0; entry < state.length; entry++) {
+      state[entry] = tape.leaf(tape.lane().copy(in.state().get(entry).tensor), false);
+    }
+    for (int time = 0, start = 0; start < packing.tokens(); ) {
+      Arena.Mark mark = tape.arena().mark();
+      Packing window = packing.window(time, windowTokens);
+      Step step = body.begin(window, Movement.rows(tape, in.sequence(), start, window.tokens()));
+      overwrite(tape, window, step, state, outputs.slice(start, window.tokens()));
+      tape.arena().rewind(mark);
+      time += window.steps();
+      start += window.tokens();
+    }
+    return new Flow(tape.leaf(outputs, false), List.of(state));
+  }
+
+  private static void overwrite(
+      Tape tape, Packing window, Step step, Value[] state, Tensor outputs) {
+    Value[] live = new Value[state.length];
     int time = 0;
-    for (Run run : packing.runs()) {
-      List<Value> live =
-          last.stream().map(entry -> Movement.rows(tape, entry, 0, run.rows())).toList();
+    for (Run run : window.runs()) {
+      for (int entry = 0; entry < state.length; entry++) {
+        live[entry] = Movement.rows(tape, state[entry], 0, run.rows());
+      }
       for (int done = 0; done < run.steps(); done++) {
         Arena.Mark mark = tape.arena().mark();
         int start = run.start() + done * run.rows();
-        Flow next = step.apply(time++, start, run.rows(), live);
-        tape.kernels().copy(next.sequence().tensor, outputs.slice(start, run.rows()));
-        overwrite(tape, next.state(), live);
+        Value[] next = step.apply(time++, start, run.rows(), live);
+        tape.kernels().copy(next[0].tensor, outputs.slice(start, run.rows()));
+        for (int entry = 1; entry < next.length; entry++) {
+          for (Value old : live) {
+            // An entry may be passed on as another, and must be read before that one is written.
+            if (old.tensor == next[entry].tensor) {
+              next[entry] = tape.leaf(tape.lane().copy(old.tensor), false);
+            }
+          }
+        }
+        for (int entry = 0; entry < live.length; entry++) {
+          tape.kernels().copy(next[1 + entry].tensor, live[entry].tensor);
+        }
         tape.arena().rewind(mark);
       }
-    }
-    return new Flow(tape.leaf(outputs, false), last);
-  }
-
-  private static void overwrite(Tape tape, List<Value> next, List<Value> state) {
-    List<Tensor> sources = new ArrayList<>();
-    for (Value entry : next) {
-      // An entry may be passed on as another, and must be read before that one is written.
-      boolean passedOn = state.stream().anyMatch(old -> old.tensor.equals(entry.tensor));
-      sources.add(passedOn ? tape.lane().copy(entry.tensor) : entry.tensor);
-    }
-    for (int entry = 0; entry < state.size(); entry++) {
-      tape.kernels().copy(sources.get(entry), state.get(entry).tensor);
     }
   }
 }

@@ -3,6 +3,7 @@ package dflow.internal.tape;
 import dflow.ShapeException;
 import dflow.internal.backend.Tensor;
 import java.nio.FloatBuffer;
+import java.util.ArrayList;
 import java.util.List;
 
 /** The operations that move numbers without changing them, each with its gradient rule. */
@@ -94,18 +95,12 @@ public final class Movement {
     if (parts.size() == 1) {
       return parts.get(0);
     }
-    long rows = 0;
+    List<Tensor> tensors = new ArrayList<>(parts.size());
     for (Value part : parts) {
-      rows += part.rows();
-    }
-    Tensor result = tape.arena().allocate(rows, parts.get(0).width());
-    int row = 0;
-    for (Value part : parts) {
-      tape.kernels().copy(part.tensor, result.slice(row, part.rows()));
-      row += part.rows();
+      tensors.add(part.tensor);
     }
     return tape.record(
-        result,
+        tape.lane().stack(tensors),
         anyTracked(parts),
         gradient -> {
           int start = 0;

@@ -21,19 +21,13 @@ public final class Packing {
 
   /** The packing of sequences with these lengths. */
   public Packing(int[] lengths) {
-    this.lengths = lengths;
-    long[] keys = new long[lengths.length];
-    long tokens = 0;
-    for (int row = 0; row < lengths.length; row++) {
-      keys[row] = (long) -lengths[row] << 32 | row;
-      tokens += lengths[row];
-    }
-    Tensor.checkSize(tokens);
-    Arrays.sort(keys);
-    int[] order = new int[lengths.length];
-    Arrays.setAll(order, rank -> (int) keys[rank]);
-    sorting = Permutation.of(order);
+    this(lengths, longestFirst(lengths));
+  }
 
+  private Packing(int[] lengths, Permutation sorting) {
+    this.lengths = lengths;
+    this.sorting = sorting;
+    int[] order = sorting.index();
     stepStarts = new int[order.length == 0 ? 1 : lengths[order[0]] + 1];
     int step = 0;
     for (int live = order.length; live > 0; live--) {
@@ -45,6 +39,44 @@ public final class Packing {
         stepStarts[step + 1] = stepStarts[step] + live;
       }
     }
+  }
+
+  private static Permutation longestFirst(int[] lengths) {
+    long[] keys = new long[lengths.length];
+    long tokens = 0;
+    for (int row = 0; row < lengths.length; row++) {
+      keys[row] = (long) -lengths[row] << 32 | row;
+      tokens += lengths[row];
+    }
+    Tensor.checkSize(tokens);
+    Arrays.sort(keys);
+    int[] order = new int[lengths.length];
+    for (int rank = 0; rank < order.length; rank++) {
+      order[rank] = (int) keys[rank];
+    }
+    return Permutation.of(order);
+  }
+
+  /** The packing of the steps from {@code first} that hold about so many tokens: one at least. */
+  Packing window(int first, int tokens) {
+    // A short window at the end would read all the weights for little.
+    if (first == 0 && tokens() < 2L * tokens) {
+      return this;
+    }
+    int end = tokens() - stepStarts[first] < 2L * tokens ? steps() : first + 1;
+    while (end < steps() && stepStarts[end + 1] - stepStarts[first] <= tokens) {
+      end++;
+    }
+    int[] inside = new int[lengths.length];
+    for (int row = 0; row < inside.length; row++) {
+      inside[row] = Math.max(0, Math.min(lengths[row], end) - first);
+    }
+    return new Packing(inside, sorting);
+  }
+
+  /** The length of the longest sequence. */
+  int steps() {
+    return stepStarts.length - 1;
   }
 
   /** The length of each row. Do not change it. */

@@ -16,6 +16,9 @@ public final class Tape {
   private final boolean repeatable;
   private Lane lane;
 
+  /** Counts the rewinds. What an earlier play allocated is gone. */
+  long play;
+
   /**
    * An empty tape.
    *
@@ -43,12 +46,16 @@ public final class Tape {
   /** Forgets all gradients, and moves to the lane of a new call. */
   public void rewind(Lane next) {
     lane = next;
-    tracked.forEach(value -> value.gradient = null);
+    play++;
+    for (Value value : tracked) {
+      value.gradient = null;
+      value.homeTaken = false;
+    }
   }
 
-  /** Adds to a value's gradient. The tape takes the tensor over. */
+  /** Adds to a value's gradient. The tape takes the tensor over; null adds nothing. */
   public void contribute(Value value, Tensor gradient) {
-    if (!value.tracked) {
+    if (!value.tracked || gradient == null) {
       return;
     }
     if (value.gradient == null) {
@@ -68,7 +75,8 @@ public final class Tape {
   /** A value's gradient so far, made as zeros if there is none. */
   public Tensor gradientOf(Value value) {
     if (value.gradient == null) {
-      value.gradient = lane.zeros(value.rows(), value.width());
+      value.gradient = room(value);
+      kernels().clear(value.gradient);
     }
     return value.gradient;
   }
@@ -103,13 +111,23 @@ public final class Tape {
   /** If the value is tracked, has {@code writer} fill a new tensor and contributes that. */
   public void derive(Value value, Consumer<Tensor> writer) {
     if (value.tracked) {
-      Tensor gradient = arena().like(value.tensor);
+      Tensor gradient = room(value);
       writer.accept(gradient);
       contribute(value, gradient);
     }
   }
 
-  boolean tracksAnything() {
+  /** An uninitialised tensor for a contribution to a value's gradient. */
+  Tensor room(Value value) {
+    if (value.home == null || value.homeTaken || value.gradient != null) {
+      return arena().like(value.tensor);
+    }
+    value.homeTaken = true;
+    return value.home.get();
+  }
+
+  /** Whether any gradient is wanted. */
+  public boolean tracksAnything() {
     return !tracked.isEmpty();
   }
 

@@ -1,12 +1,18 @@
 package dflow.internal.tape;
 
 import dflow.internal.backend.Tensor;
+import java.util.function.Supplier;
 
 /** A tensor in a computation, and the gradient that has reached it. */
 public final class Value {
   final Tensor tensor;
   final boolean tracked;
   Tensor gradient;
+
+  /** Where the gradient is best written, if anywhere; and whether that place is taken. */
+  Supplier<Tensor> home;
+
+  boolean homeTaken;
 
   Value(Tensor tensor, boolean tracked) {
     this.tensor = tensor;
@@ -18,9 +24,9 @@ public final class Value {
     return tensor;
   }
 
-  /** The gradient after a backward pass, or null if none reached this value. */
-  public Tensor gradient() {
-    return gradient;
+  /** Whether the gradient is wanted. */
+  public boolean tracked() {
+    return tracked;
   }
 
   /** The number of rows. */

@@ -10,19 +10,20 @@ import dflow.dnnl.MemoryDescriptor;
 import java.util.List;
 import java.util.function.ToIntFunction;
 import org.bytedeco.dnnl.dnnl_memory_desc;
+import org.bytedeco.dnnl.dnnl_post_ops;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.global.dnnl;
 
 /** Short-lived memory descriptors, freed together. They are float32 unless they say otherwise. */
 final class Descriptors implements AutoCloseable {
   private final Handles handles = new Handles();
 
   dnnl_memory_desc tagged(int tag, long... dims) {
-    return make(made -> dnnl_memory_desc_create_with_tag(made, dims.length, dims, dnnl_f32, tag));
+    return typed(dnnl_f32, tag, dims);
   }
 
-  dnnl_memory_desc matrix(long rows, long columns, long rowStride, long columnStride) {
-    long[] dims = {rows, columns};
-    long[] strides = {rowStride, columnStride};
-    return make(made -> dnnl_memory_desc_create_with_strides(made, 2, dims, dnnl_f32, strides));
+  dnnl_memory_desc typed(int type, int tag, long... dims) {
+    return make(made -> dnnl_memory_desc_create_with_tag(made, dims.length, dims, type, tag));
   }
 
   dnnl_memory_desc of(Layout layout) {
@@ -40,6 +41,21 @@ final class Descriptors implements AutoCloseable {
                     made, dims.length, dims, type, unboxed(value.strides()))
                 : dnnl_memory_desc_create_with_tag(
                     made, dims.length, dims, type, Formats.tag(value.format())));
+  }
+
+  /** The same attributes, for a primitive that adds to its result. */
+  dnnl_primitive_attr adding(dnnl_primitive_attr attributes) {
+    String request = "a sum into the result";
+    dnnl_primitive_attr copy = new dnnl_primitive_attr();
+    handles.own(
+        dnnl.dnnl_primitive_attr_clone(copy, attributes),
+        request,
+        () -> dnnl.dnnl_primitive_attr_destroy(copy));
+    dnnl_post_ops after = new dnnl_post_ops();
+    handles.own(dnnl.dnnl_post_ops_create(after), request, () -> dnnl.dnnl_post_ops_destroy(after));
+    Handles.check(dnnl.dnnl_post_ops_append_sum(after, 1f, 0, dnnl.dnnl_data_type_undef), request);
+    Handles.check(dnnl.dnnl_primitive_attr_set_post_ops(copy, after), request);
+    return copy;
   }
 
   private static long[] unboxed(List<Long> values) {

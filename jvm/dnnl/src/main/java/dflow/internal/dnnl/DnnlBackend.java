@@ -1,11 +1,8 @@
 package dflow.internal.dnnl;
 
 import static org.bytedeco.dnnl.global.dnnl.dnnl_cpu;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_cpu_isa_avx2;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_cpu_isa_avx512_core;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_engine_create;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_engine_destroy;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_get_effective_cpu_isa;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_version;
 
 import dflow.SetupException;
@@ -14,7 +11,10 @@ import dflow.internal.backend.Block;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Kernels;
+import dflow.internal.backend.Load;
+import dflow.internal.backend.Matrix;
 import dflow.internal.backend.NativeMemory;
+import dflow.internal.backend.Precision;
 import dflow.internal.backend.Tensor;
 import java.util.List;
 import org.bytedeco.dnnl.dnnl_engine;
@@ -33,9 +33,9 @@ public final class DnnlBackend implements Backend {
     }
 
     @Override
-    public Backend open(int threads) {
+    public Backend open(int threads, Precision precision) {
       try {
-        return new DnnlBackend(threads);
+        return new DnnlBackend(threads, precision);
       } catch (LinkageError error) {
         throw new SetupException(
             "oneDNN did not load. On Linux it needs glibc 2.34, and a writable folder to unpack"
@@ -49,9 +49,22 @@ public final class DnnlBackend implements Backend {
   private final Handles handles = new Handles();
   private final dnnl_engine engine = new dnnl_engine();
   private final int threads;
+  private final Precision precision;
 
-  private DnnlBackend(int threads) {
+  private DnnlBackend(int threads, Precision precision) {
+    if (precision == Precision.TF32) {
+      throw new SetupException("The precision tf32 needs a GPU. On the CPU, use float32.", null);
+    }
+    if (precision == Precision.BFLOAT16 && !Cpu.hasBfloat16()) {
+      throw new SetupException(
+          "The precision bfloat16 needs a CPU with AVX512-BF16, such as AMD's since Zen 4 or"
+              + " Intel's Xeons since Sapphire Rapids. This one has "
+              + Cpu.describe()
+              + ". Use float32.",
+          null);
+    }
     this.threads = threads;
+    this.precision = precision;
     handles.own(
         dnnl_engine_create(engine, dnnl_cpu, 0), "an engine", () -> dnnl_engine_destroy(engine));
   }
@@ -63,15 +76,8 @@ public final class DnnlBackend implements Backend {
   @Override
   public String describe() {
     dnnl_version_t version = dnnl_version();
-    int found = dnnl_get_effective_cpu_isa();
-    String vectors =
-        (found & dnnl_cpu_isa_avx512_core) == dnnl_cpu_isa_avx512_core
-            ? "AVX-512"
-            : (found & dnnl_cpu_isa_avx2) == dnnl_cpu_isa_avx2
-                ? "AVX2"
-                : "neither AVX2 nor AVX-512";
     return "oneDNN %d.%d.%d, %s, %d threads"
-        .formatted(version.major(), version.minor(), version.patch(), vectors, threads);
+        .formatted(version.major(), version.minor(), version.patch(), Cpu.describe(), threads);
   }
 
   @Override
@@ -81,7 +87,17 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Kernels openKernels() {
-    return new DnnlKernels(new Primitives(this, engine), new OpenMp(threads));
+    return new DnnlKernels(this, threads, precision);
+  }
+
+  @Override
+  public int shares(Load load) {
+    return OpenMp.available() ? Plans.shares(load, threads) : 1;
+  }
+
+  @Override
+  public Matrix prepare(Tensor weights) {
+    return new DnnlMatrix(this, weights);
   }
 
   @Override

@@ -3,32 +3,40 @@ package dflow.internal.dnnl;
 import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Cell;
+import dflow.internal.backend.Formula;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Loss;
 import dflow.internal.backend.Mask;
+import dflow.internal.backend.Matrix;
 import dflow.internal.backend.Optimizer;
+import dflow.internal.backend.Precision;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Tensor;
 import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.IntConsumer;
 
 /** Sends each operation to a oneDNN primitive or, where there is none, to a loop. */
 final class DnnlKernels implements Kernels {
   /** The values in one thread's share of a long loop. */
   private static final int CHUNK = 1 << 16;
 
-  // Below these sizes, handing work to another core costs more than it saves.
+  /** Below this size, handing work to another core costs more than it saves. */
   private static final int SHARED_VALUES = 1 << 14;
-  private static final int SHARED_PRODUCTS = 1 << 20;
 
+  final Products products;
   private final Primitives primitives;
   private final OpenMp threads;
   private final Sweeper sweeper;
+  private final Precision precision;
 
-  DnnlKernels(Primitives primitives, OpenMp threads) {
-    this.primitives = primitives;
-    this.threads = threads;
+  DnnlKernels(DnnlBackend backend, int threadCount, Precision precision) {
+    primitives = new Primitives(backend, backend.engine());
+    threads = new OpenMp(threadCount);
+    this.precision = precision;
+    products = new Products(primitives, threads, precision, new Arena(backend));
     sweeper = new Sweeper(primitives);
   }
 
@@ -38,8 +46,11 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public void begin() {
-    threads.enter();
+  public void begin() {}
+
+  @Override
+  public void forEach(int tasks, IntConsumer task) {
+    threads.forEach(tasks, task);
   }
 
   @Override
@@ -91,22 +102,38 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void matmul(
-      Tensor left,
-      boolean transposeLeft,
-      Tensor right,
-      boolean transposeRight,
-      Tensor bias,
-      Tensor result) {
+      Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
     if (left.size() == 0) {
       clear(result);
     } else {
-      boolean shared = (long) left.size() * result.width() >= SHARED_PRODUCTS;
-      threads.share(shared);
-      new Matmul(transposeLeft, transposeRight, shared).run(primitives, left, right, result);
+      products.multiply(left, transposeLeft, right, transposeRight, result);
     }
-    if (bias != null) {
-      combine(Arithmetic.ADD, result, bias, result);
+  }
+
+  @Override
+  public void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result) {
+    products.project(source, (DnnlMatrix) matrix, false, bias, adds, result);
+  }
+
+  @Override
+  public void projectBackward(Tensor gradient, Matrix matrix, Tensor result) {
+    products.project(gradient, (DnnlMatrix) matrix, true, null, false, result);
+  }
+
+  @Override
+  public void evaluate(Formula formula, Tensor[] sources, Tensor[] results) {
+    int rows = sources[0].rows();
+    int tasks = (int) Math.min(rows, (long) rows * formula.width() * 2 / SHARED_VALUES);
+    if (!threads.helps(tasks > 1)) {
+      Formulas.run(formula, sources, results, 0, rows);
+      return;
     }
+    int each = (rows + tasks - 1) / tasks;
+    threads.forEach(
+        tasks,
+        number ->
+            Formulas.run(
+                formula, sources, results, number * each, Math.min(rows, (number + 1) * each)));
   }
 
   @Override
@@ -116,7 +143,13 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void accumulate(Tensor source, Tensor result) {
-    Elementwise.accumulate(source, result);
+    if (source.size() == result.size() && threads.helps(source.size() > CHUNK)) {
+      threads.forEach(
+          chunks(source),
+          number -> Elementwise.accumulate(chunk(source, number), chunk(result, number)));
+    } else {
+      Elementwise.accumulate(source, result);
+    }
   }
 
   @Override
@@ -149,6 +182,11 @@ final class DnnlKernels implements Kernels {
   @Override
   public void dropout(Tensor source, Mask mask, Tensor result) {
     Elementwise.dropout(source, mask, result);
+  }
+
+  @Override
+  public boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
+    return precision == Precision.FLOAT32 && Plans.fuses(cell, runs, training);
   }
 
   @Override
@@ -202,6 +240,7 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void close() {
+    products.close();
     primitives.close();
   }
 }

@@ -13,6 +13,7 @@ import dflow.internal.backend.Arena;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.CellWeights;
+import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import java.util.HashMap;
 import java.util.List;
@@ -68,7 +69,7 @@ final class DnnlWeights implements CellWeights {
   }
 
   @Override
-  public synchronized void invalidate() {
+  public synchronized void refresh(Kernels kernels) {
     version++;
   }
 

@@ -22,9 +22,9 @@ final class Elementwise {
         operand = repeated(tiles, 1, right, row, rows, width);
       }
       switch (operation) {
-        case ADD -> add(values, operand, count);
-        case SUBTRACT -> subtract(values, operand, count);
-        case MULTIPLY -> multiply(values, operand, count);
+        case ADD -> Vectors.add(values, operand, values, count);
+        case SUBTRACT -> Vectors.subtract(values, operand, values, count);
+        case MULTIPLY -> Vectors.multiply(values, operand, values, count);
       }
       Tiles.store(values, row * width, count, result);
     }
@@ -56,7 +56,7 @@ final class Elementwise {
     } else if (result.width() == width) {
       float[] sum = tiles.row(0, result, 0);
       for (int row = 0; row < source.rows(); row++) {
-        add(sum, tiles.row(1, source, row), width);
+        Vectors.add(sum, tiles.row(1, source, row), sum, width);
       }
       Tiles.storeRow(sum, 0, result);
     } else {
@@ -131,23 +131,5 @@ final class Elementwise {
       sum += values[index];
     }
     return sum;
-  }
-
-  static void add(float[] values, float[] operand, int count) {
-    for (int index = 0; index < count; index++) {
-      values[index] += operand[index];
-    }
-  }
-
-  private static void subtract(float[] values, float[] operand, int count) {
-    for (int index = 0; index < count; index++) {
-      values[index] -= operand[index];
-    }
-  }
-
-  static void multiply(float[] values, float[] operand, int count) {
-    for (int index = 0; index < count; index++) {
-      values[index] *= operand[index];
-    }
   }
 }

@@ -23,6 +23,7 @@ final class Layout {
   private final long[] signature;
 
   private final int size;
+  private final int hash;
 
   Layout(dnnl_memory_desc descriptor) {
     try (SizeTPointer length = new SizeTPointer(1)) {
@@ -39,6 +40,7 @@ final class Layout {
     add(facts, descriptor, dnnl.dnnl_query_inner_blks, blocks);
     add(facts, descriptor, dnnl.dnnl_query_inner_idxs, blocks);
     signature = facts.build().toArray();
+    hash = Arrays.hashCode(signature);
   }
 
   /** How many floats hold the memory that a descriptor describes, padding included. */
@@ -118,6 +120,6 @@ final class Layout {
 
   @Override
   public int hashCode() {
-    return Arrays.hashCode(signature);
+    return hash;
   }
 }

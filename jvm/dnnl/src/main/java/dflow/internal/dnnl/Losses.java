@@ -26,8 +26,8 @@ final class Losses {
       evaluate(loss, slopes, costs, count);
       if (weights != null) {
         float[] weight = beside(tiles, 2, weights, start, count, spread);
-        Elementwise.multiply(slopes, weight, count);
-        Elementwise.multiply(costs, weight, count);
+        Vectors.multiply(slopes, weight, slopes, count);
+        Vectors.multiply(costs, weight, costs, count);
       }
       for (int index = 0; index < count; index++) {
         slopes[index] *= scale;

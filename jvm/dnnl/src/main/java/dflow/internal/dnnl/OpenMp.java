@@ -18,6 +18,9 @@ final class OpenMp {
   private static final Function SET = find("omp_set_num_threads");
   private static final Function PARALLEL = find("GOMP_parallel");
 
+  /** Whether the thread is running a task of {@link #forEach}, and so must work alone. */
+  private static final ThreadLocal<Boolean> IN_TEAM = ThreadLocal.withInitial(() -> false);
+
   /** What each thread of a team runs. JNA needs it to be public. */
   public interface Member extends Callback {
     /** Takes tasks until none is left. */
@@ -25,17 +28,20 @@ final class OpenMp {
   }
 
   private final int threads;
-  private final AtomicInteger remaining = new AtomicInteger();
+  private final AtomicInteger next = new AtomicInteger();
+
+  /** The calling thread's own team size, or 0 while this call has not needed to ask. */
   private int before;
+
   private int current;
   private Member member;
   private volatile IntConsumer work;
-  private volatile Throwable failure;
+  private volatile int count;
+  private Throwable failure;
+  private int failedTask;
 
   OpenMp(int threads) {
     this.threads = threads;
-    before = threads;
-    current = threads;
   }
 
   /** The function, or null where oneDNN was built without OpenMP. */
@@ -46,19 +52,32 @@ final class OpenMp {
         : Function.getFunction(new com.sun.jna.Pointer(address.address()));
   }
 
-  void enter() {
-    before = GET == null ? threads : GET.invokeInt(null);
-    current = before;
-    resize(threads);
+  /** Whether {@link #forEach} can run tasks side by side. */
+  static boolean available() {
+    return PARALLEL != null;
+  }
+
+  /** Whether work that is worth sharing can be shared now. */
+  boolean helps(boolean worthSharing) {
+    return worthSharing && threads > 1 && !IN_TEAM.get();
   }
 
   /** Sets whether the next primitives use the whole team, or the calling thread alone. */
   void share(boolean worthSharing) {
-    resize(worthSharing ? threads : 1);
+    if (SET != null && !IN_TEAM.get()) {
+      if (before == 0) {
+        before = GET.invokeInt(null);
+        current = before;
+      }
+      resize(worthSharing ? threads : 1);
+    }
   }
 
   void leave() {
-    resize(before);
+    if (before > 0) {
+      resize(before);
+      before = 0;
+    }
   }
 
   /**
@@ -66,7 +85,7 @@ final class OpenMp {
    * OpenMP's threads spin for milliseconds after each primitive.
    */
   void forEach(int tasks, IntConsumer task) {
-    if (tasks < 2 || threads < 2 || PARALLEL == null) {
+    if (!helps(tasks > 1) || !available()) {
       for (int number = 0; number < tasks; number++) {
         task.accept(number);
       }
@@ -77,7 +96,8 @@ final class OpenMp {
       Native.setCallbackThreadInitializer(member, new CallbackThreadInitializer(true, false));
     }
     failure = null;
-    remaining.set(tasks);
+    count = tasks;
+    next.set(0);
     work = task;
     PARALLEL.invokeVoid(new Object[] {member, null, threads, 0});
     work = null;
@@ -89,19 +109,33 @@ final class OpenMp {
   }
 
   private void drain() {
+    IN_TEAM.set(true);
+    int number = 0;
     try {
-      for (int number; (number = remaining.decrementAndGet()) >= 0; ) {
+      // This lasts until the team ends, and keeps new primitives from counting on more threads.
+      SET.invokeVoid(new Object[] {1});
+      while ((number = next.getAndIncrement()) < count) {
         work.accept(number);
       }
     } catch (RuntimeException | Error thrown) {
-      failure = thrown;
+      fail(number, thrown);
+    } finally {
+      IN_TEAM.set(false);
     }
   }
 
-  private void resize(int count) {
-    if (SET != null && count != current) {
-      SET.invokeVoid(new Object[] {count});
-      current = count;
+  /** Keeps the earliest task's failure, so that an error does not depend on timing. */
+  private synchronized void fail(int number, Throwable thrown) {
+    if (failure == null || number < failedTask) {
+      failure = thrown;
+      failedTask = number;
+    }
+  }
+
+  private void resize(int size) {
+    if (size != current) {
+      SET.invokeVoid(new Object[] {size});
+      current = size;
     }
   }
 }

@@ -37,7 +37,6 @@ final class Primitive implements AutoCloseable {
   private final Recipe recipe;
   private final dnnl_engine engine;
   private final Handles handles = new Handles();
-  private final Handles memoryHandles = new Handles();
   private final dnnl_primitive_desc descriptor = new dnnl_primitive_desc();
   private final dnnl_primitive primitive = new dnnl_primitive();
   private final NativeMemory.Address pointer = new NativeMemory.Address();
@@ -72,26 +71,21 @@ final class Primitive implements AutoCloseable {
       handles.own(
           room == null ? dnnl_out_of_memory : dnnl_success, recipe, () -> Pointer.free(room));
       table = new dnnl_exec_arg_t(room);
-      if (!recipe.shapedAtRunTime()) {
-        bind();
-      }
+      bind();
     } catch (RuntimeException | Error failure) {
       close();
       throw failure;
     }
   }
 
-  /** Makes the memory objects. Arguments of run-time shape come first, with their descriptors. */
-  void bind(dnnl_memory_desc... shapes) {
-    memoryHandles.close();
-    Arrays.fill(memories, null);
-    tableSize = 0;
+  /** Makes the memory objects. */
+  private void bind() {
     for (int position = 0; position < ids.length; position++) {
-      dnnl_memory_desc shape = position < shapes.length ? shapes[position] : query(position);
+      dnnl_memory_desc shape = query(position);
       sizes[position] = shape == null ? 0 : Layout.sizeOf(shape);
       if (sizes[position] > 0) {
         dnnl_memory memory = new dnnl_memory();
-        memoryHandles.own(
+        handles.own(
             dnnl_memory_create(memory, shape, engine, null),
             recipe,
             () -> dnnl_memory_destroy(memory));
@@ -159,7 +153,6 @@ final class Primitive implements AutoCloseable {
 
   @Override
   public void close() {
-    memoryHandles.close();
     handles.close();
   }
 }

@@ -19,7 +19,9 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.dnnl_primitive_desc;
 import org.bytedeco.dnnl.dnnl_stream;
+import org.bytedeco.dnnl.global.dnnl;
 
 /** One lane's stream, scratchpad and most recently used primitives. */
 final class Primitives implements AutoCloseable {
@@ -75,6 +77,21 @@ final class Primitives implements AutoCloseable {
     return primitive;
   }
 
+  /** The layout that oneDNN would choose for an argument. This makes no primitive. */
+  Layout layout(Recipe recipe, int position) {
+    dnnl_primitive_desc descriptor = new dnnl_primitive_desc();
+    try (Descriptors make = new Descriptors();
+        Handles owner = new Handles()) {
+      owner.own(
+          recipe.describe(descriptor, engine, attributes, make),
+          recipe,
+          () -> dnnl.dnnl_primitive_desc_destroy(descriptor));
+      int argument = recipe.arguments()[position];
+      return new Layout(
+          dnnl.dnnl_primitive_desc_query_md(descriptor, dnnl.dnnl_query_exec_arg_md, argument));
+    }
+  }
+
   void run(Recipe recipe, Tensor... tensors) {
     run(get(recipe), tensors);
   }
@@ -85,10 +102,22 @@ final class Primitives implements AutoCloseable {
       arena.close();
       scratchpad = arena.allocate(primitive.scratchpadSize(), 1);
     }
-    long start = listener == null ? 0 : System.nanoTime();
+    long start = clock();
     primitive.execute(stream, scratchpad, tensors);
     if (listener != null) {
       Reports.send(listener, primitive, Math.max(1, System.nanoTime() - start));
+    }
+  }
+
+  /** The time, if anyone listens. */
+  long clock() {
+    return listener == null ? 0 : System.nanoTime();
+  }
+
+  /** Tells the listener of work that was no primitive's, and began at that {@link #clock}. */
+  void report(String name, String implementation, String layout, long start) {
+    if (listener != null) {
+      listener.ran(name, implementation, layout, Math.max(1, System.nanoTime() - start));
     }
   }
 

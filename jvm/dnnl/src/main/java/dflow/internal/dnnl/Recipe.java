@@ -9,11 +9,6 @@ interface Recipe {
   /** oneDNN's ids for the arguments, in the order that the primitive is called with. */
   int[] arguments();
 
-  /** Whether the caller binds the arguments' shapes before each run. */
-  default boolean shapedAtRunTime() {
-    return false;
-  }
-
   /** Makes the primitive descriptor, and returns oneDNN's status. */
   int describe(
       dnnl_primitive_desc result,

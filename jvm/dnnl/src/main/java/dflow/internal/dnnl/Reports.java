@@ -21,10 +21,10 @@ final class Reports {
       layout = primitive.layout(Rnn.HIDDEN_WEIGHTS).tag("ldigo");
     } else if (primitive.recipe() instanceof Matmul matmul) {
       name = "matmul";
-      layout = matmul.transposeRight() ? "ba" : "ab";
+      layout = matmul.weights().tag("ab");
     } else if (primitive.recipe() instanceof Activate activate) {
       name = activate.activation().kind().name().toLowerCase(Locale.ROOT);
-    } else {
+    } else if (primitive.recipe() instanceof Reorder) {
       layout = primitive.layout(1).tag("abcde");
     }
     listener.ran(name, primitive.implementation(), layout, nanos);

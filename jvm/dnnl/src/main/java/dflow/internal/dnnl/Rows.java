@@ -52,7 +52,7 @@ final class Rows {
     for (int row = 0; row < index.length; row++) {
       if (index[row] >= 0) {
         float[] sum = tiles.row(0, result, index[row]);
-        Elementwise.add(sum, tiles.row(1, source, row), source.width());
+        Vectors.add(sum, tiles.row(1, source, row), sum, source.width());
         Tiles.storeRow(sum, index[row], result);
       }
     }

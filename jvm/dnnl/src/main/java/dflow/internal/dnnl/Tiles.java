@@ -15,11 +15,21 @@ final class Tiles {
 
   private final float[][] arrays = new float[4][SIZE];
 
+  private float[][] registers = {};
+
   private Tiles() {}
 
   /** The calling thread's tiles. */
   static Tiles mine() {
     return OWN.get();
+  }
+
+  /** At least {@code count} tiles of {@link #SIZE}, with any contents. */
+  float[][] registers(int count) {
+    if (registers.length < count) {
+      registers = new float[count][SIZE];
+    }
+    return registers;
   }
 
   /** Tile number {@code slot}, with room for {@code count} values and any contents. */

@@ -46,7 +46,7 @@ final class Updates {
     float keep = (float) oldShare;
     float take = (float) freshShare;
     for (int index = 0; index < count; index++) {
-      old[index] = keep * old[index] + take * fresh[index];
+      old[index] = Vectors.flushed(keep * old[index] + take * fresh[index]);
     }
   }
 
@@ -55,7 +55,8 @@ final class Updates {
     float keep = (float) momentum;
     float take = (float) ((1 - momentum) * clip * clip);
     for (int index = 0; index < count; index++) {
-      squares[index] = keep * squares[index] + take * slopes[index] * slopes[index];
+      squares[index] =
+          Vectors.flushed(keep * squares[index] + take * slopes[index] * slopes[index]);
     }
   }
 

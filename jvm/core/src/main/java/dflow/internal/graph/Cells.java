@@ -4,11 +4,11 @@ import dflow.internal.backend.Cell;
 import java.util.ArrayList;
 import java.util.List;
 
-/** The LSTM, GRU and plain RNN, whose sweeps are each one operation of the backend. */
-final class FusedCells {
+/** The LSTM, GRU and plain RNN, whose sweeps are each one operation of the backend, or a scan. */
+final class Cells {
   private static final int MAX_LAYERS = 1000;
 
-  private FusedCells() {}
+  private Cells() {}
 
   static Layer lower(Node node, Shape input, Declarations declarations) {
     node.require(input.sequence(), "needs a sequence");
@@ -22,7 +22,12 @@ final class FusedCells {
       for (String suffix : direction.suffixes()) {
         Cell cell = layer == 0 ? first : cell(node, shape.width());
         int position = declarations.cell(node, cell, "_l" + layer + suffix);
-        sweepers.add((pass, packing, in, arguments) -> pass.sweep(position, packing, in));
+        Stepper stepper = CellSteps.of(node, declarations.cells.get(position), declarations);
+        sweepers.add(
+            (pass, packing, in, arguments) ->
+                pass.fuses(cell, packing)
+                    ? pass.sweep(position, packing, in)
+                    : stepper.sweep(pass, packing, in, arguments));
       }
     }
     String encoder = node.inputs().size() > 1 ? node.inputs().get(1) : null;

@@ -1,0 +1,9 @@
+package dflow.internal.backend;
+
+/** What the factors of matrix products are rounded to. Sums and all else stay float32. */
+public enum Precision {
+  FLOAT32,
+  /** Ten bits of mantissa, on NVIDIA's tensor cores. */
+  TF32,
+  BFLOAT16
+}

@@ -1,0 +1,52 @@
+package dflow.internal.graph;
+
+import java.nio.FloatBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+
+/** The rows of a feed, from {@code first} on, that one pass works on. */
+public record Share(Feed feed, int first, int rows) {
+  /** All of a feed. */
+  public static Share whole(Feed feed) {
+    return new Share(feed, 0, feed.rows());
+  }
+
+  /** Cuts a feed into shares with about equally many steps, and at least one row each. */
+  public static List<Share> divide(Feed feed, int count) {
+    long[] before = new long[feed.rows() + 1];
+    for (int row = 0; row < feed.rows(); row++) {
+      before[row + 1] = before[row] + feed.steps(row);
+    }
+    List<Share> shares = new ArrayList<>();
+    for (int first = 0, left = count; left > 0; left--) {
+      long goal = before[first] + (before[feed.rows()] - before[first]) / left;
+      int end = left == 1 ? feed.rows() : first + 1;
+      while (end <= feed.rows() - left && before[end] + before[end + 1] <= 2 * goal) {
+        end++;
+      }
+      shares.add(new Share(feed, first, end - first));
+      first = end;
+    }
+    return shares;
+  }
+
+  /** These rows' lengths of an input that is a sequence. */
+  int[] lengths(Feed.Input input) {
+    return Arrays.copyOfRange(input.lengths(), first, first + rows);
+  }
+
+  /** How many of an input's steps or vectors belong to earlier rows. */
+  int start(Feed.Input input) {
+    int start = input.lengths() == null ? first : 0;
+    for (int row = 0; input.lengths() != null && row < first; row++) {
+      start += input.lengths()[row];
+    }
+    return start;
+  }
+
+  /** These rows of one slice of a state entry, which is {@code [depth, batch, width]}. */
+  public FloatBuffer state(FloatBuffer entry, int depth, int width) {
+    return entry.slice((depth * feed.rows() + first) * width, rows * width);
+  }
+}

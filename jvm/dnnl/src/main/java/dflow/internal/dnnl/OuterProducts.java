@@ -1,0 +1,35 @@
+package dflow.internal.dnnl;
+
+import org.bytedeco.dnnl.dnnl_engine;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.dnnl_primitive_desc;
+import org.bytedeco.dnnl.global.dnnl;
+
+/**
+ * Adds {@code [depth, rows]ᵀ · [depth, columns]} to its result.
+ *
+ * @param type oneDNN's data type of both factors
+ * @param shared whether it runs on a team; a primitive remembers the thread count it was made with
+ */
+record OuterProducts(int depth, int rows, int columns, int type, boolean shared) implements Recipe {
+  @Override
+  public int[] arguments() {
+    return new int[] {dnnl.DNNL_ARG_SRC, dnnl.DNNL_ARG_WEIGHTS, dnnl.DNNL_ARG_DST};
+  }
+
+  @Override
+  public int describe(
+      dnnl_primitive_desc result,
+      dnnl_engine engine,
+      dnnl_primitive_attr attributes,
+      Descriptors make) {
+    return dnnl.dnnl_matmul_primitive_desc_create(
+        result,
+        engine,
+        make.typed(type, dnnl.dnnl_ba, rows, depth),
+        make.typed(type, dnnl.dnnl_ab, depth, columns),
+        null,
+        make.tagged(dnnl.dnnl_ab, rows, columns),
+        make.adding(attributes));
+  }
+}

@@ -1,0 +1,65 @@
+package dflow.internal.dnnl;
+
+import dflow.internal.backend.Cell;
+import dflow.internal.backend.Load;
+import dflow.internal.backend.Sweep;
+import java.util.List;
+
+/** Chooses how a call runs, from its sizes alone, so that a seeded run repeats exactly. */
+public final class Plans {
+  /** Fewer multiplications than this take less time than waking another thread. */
+  private static final long SHARED_PRODUCTS = 1 << 20;
+
+  /** Summing a value of two shares' gradients takes as long as this many multiplications. */
+  private static final long GRADIENT_COST = 32;
+
+  /** A matrix of more values than this is read from beyond a core's own cache at every step. */
+  private static final long LARGE_MATRIX = 1 << 20;
+
+  /** The rows that make reading a large matrix worthwhile. */
+  private static final int ROWS_FOR_LARGE = 16;
+
+  /** Up to this width, a step's products are too short to hide the calls between them. */
+  private static final int NARROW = 32;
+
+  /** For tests: what to choose whatever the sizes, or null. */
+  private static volatile Forced forced;
+
+  private record Forced(boolean fuses, int shares) {}
+
+  private Plans() {}
+
+  /** Lets tests put every plan through the same cases. With 0 shares, choices are free again. */
+  public static void force(boolean fuses, int shares) {
+    forced = shares == 0 ? null : new Forced(fuses, shares);
+  }
+
+  /**
+   * Threads that each take their own rows through the whole network never wait for one another. The
+   * other way is for all threads to split each large operation.
+   */
+  static int shares(Load load, int threads) {
+    Forced choice = forced;
+    if (choice != null) {
+      return Math.min(choice.shares, load.rows());
+    }
+    boolean large = load.widestMatrix() > LARGE_MATRIX;
+    double work = (double) load.tokens() * load.weights();
+    double worthwhile = work / (SHARED_PRODUCTS / 2 + GRADIENT_COST * load.gradients() / 3);
+    int count =
+        (int) Math.min(threads, Math.min(load.rows() / (large ? ROWS_FOR_LARGE : 1), worthwhile));
+    return count < 2 || (large && count < threads) ? 1 : count;
+  }
+
+  /**
+   * oneDNN's RNN primitive wins where the calls count most: on narrow cells, and on a row or two.
+   * It needs a call and a primitive for each run of equal rows, so only dense batches suit it.
+   */
+  static boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
+    Forced choice = forced;
+    if (choice != null) {
+      return choice.fuses;
+    }
+    return runs.size() == 1 && (cell.width() <= NARROW || (!training && runs.get(0).rows() <= 2));
+  }
+}

@@ -1,0 +1,56 @@
+"""bfloat16 products, where the CPU has them."""
+
+import numpy as np
+import pytest
+from support import normal, run_python
+from toolz import pipe
+
+import dflow as d
+
+
+@pytest.fixture(scope="module")
+def rounding():
+    try:
+        opened = d.scope(precision="bfloat16")
+    except d.SetupError as error:
+        pytest.skip(str(error))
+    with opened:
+        yield opened
+
+
+def error(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("cell", [d.lstm, d.gru])
+@pytest.mark.parametrize("lengths", [[30], [9, 40, 1, 17, 0, 17, 3, 26] * 6])
+def test_results_are_near_float32s_and_not_the_same(scope, rounding, random, cell, lengths):
+    """Each factor keeps 8 bits, so it is off by up to 0.4%."""
+    model = d.init(pipe(d.sequence(19), cell(70, layers=2, direction="both"), d.dense(5)))
+    x = [normal(random, length, 19) for length in lengths]
+    y = [normal(random, length, 5) for length in lengths]
+    exact, rounded = scope.compile(model), rounding.compile(model)
+    assert 1e-5 < error(np.concatenate(rounded(x)), np.concatenate(exact(x))) < 1e-2
+    expected, gradients = (network.grad(x, y, loss="mse")[1] for network in (exact, rounded))
+    for name, gradient in expected.items():
+        assert error(gradients[name], gradient) < 2e-2, name
+
+
+def test_training_keeps_float32_weights(rounding, random):
+    model = d.init(pipe(d.sequence(3), d.gru(40), d.dense(3)))
+    x = normal(random, 16, 20, 3)
+    options = {"loss": "mse", "optimizer": d.adam(1e-2), "epochs": 30, "batch_size": 16}
+    exact, rounded = (d.fit(model, x, x, precision=p, **options) for p in ("float32", "bfloat16"))
+    assert rounded.history[-1]["loss"] == pytest.approx(exact.history[-1]["loss"], rel=0.05)
+    assert (rounded.params["dense.weight"].view(np.uint32) & 0xFFFF).any()
+
+
+def test_another_cpu_is_told_what_it_lacks(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    output = run_python("""
+        try:
+            d.scope(precision="bfloat16")
+        except d.SetupError as error:
+            print(error)
+    """)
+    assert "AVX512-BF16" in output and "Use float32" in output
