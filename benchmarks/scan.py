@@ -1,16 +1,17 @@
-"""Times an LSTM written with scan beside the fused one, on the forecast shape, in one run."""
+"""Times an LSTM written with scan beside the built-in one, on the forecast shape."""
 
-import statistics
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+import timing
 from toolz import pipe
+from workloads import WORKLOADS
 
 import dflow as d
 
-STEPS, BATCH, INPUTS, HIDDEN = 96, 32, 7, 64
+WORK = WORKLOADS["forecast"]
+HIDDEN = WORK.hidden
 
 
 def step(
@@ -26,31 +27,23 @@ def step(
     return h, {"h": h, "c": c}
 
 
-def medians(calls: list[Callable[[], object]]) -> list[float]:
-    """Milliseconds for each call, over interleaved rounds. The first third warm up."""
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(150):
-        for call, record in zip(calls, times, strict=True):
-            start = time.perf_counter()
-            call()
-            record.append(1000 * (time.perf_counter() - start))
-    return [statistics.median(record[50:]) for record in times]
-
-
-def main() -> None:
+def report(rounds: int) -> None:
     own = d.scan(step, state={"h": HIDDEN, "c": HIDDEN})
-    random = np.random.default_rng(0)
-    x, y = (random.standard_normal((BATCH, STEPS, width), np.float32) for width in (INPUTS, HIDDEN))
-    print("| work | scan, ms | fused, ms | scan over fused |\n|---|---|---|---|")
+    stacks = {"scan": d.chain(own, own), "lstm": d.lstm(HIDDEN, layers=2)}
+    x = np.stack(WORK.sequences()[: WORK.batch])
+    y = np.zeros((WORK.batch, WORK.steps, HIDDEN), np.float32)
+    timing.heading("Own cells", "work", *stacks, "scan over lstm")
     with d.scope() as scope:
-        stacks = (d.chain(own, own), d.lstm(HIDDEN, layers=2))
-        networks = [scope.compile(d.init(stack(d.sequence(INPUTS)))) for stack in stacks]
-        for work, (scanned, fused) in {
-            "inference": medians([partial(network, x) for network in networks]),
-            "gradient": medians([partial(network.grad, x, y, loss="mse") for network in networks]),
+        networks = [
+            scope.compile(d.init(each(d.sequence(WORK.inputs)))) for each in stacks.values()
+        ]
+        for work, calls in {
+            "inference": [partial(network, x) for network in networks],
+            "gradient": [partial(network.grad, x, y, loss="mse") for network in networks],
         }.items():
-            print(f"| {work} | {scanned:.1f} | {fused:.1f} | {scanned / fused:.2f} |")
-
-
-if __name__ == "__main__":
-    main()
+            turns = {
+                (name, timing.CORES): timing.repeating(call, WORK.batches)
+                for name, call in zip(stacks, calls, strict=True)
+            }
+            times = timing.compete(turns, rounds).values()
+            timing.row(work, *map(timing.spread, times), timing.ratio(*times))

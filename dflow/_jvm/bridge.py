@@ -1,7 +1,6 @@
 """Calls into Java. Arrays cross as raw addresses; Bridge.java says what each call expects."""
 
 import array
-import ctypes
 import functools
 import weakref
 from collections.abc import Callable, Sequence
@@ -55,16 +54,8 @@ def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
     for each in frame:
         if each is not None and not each.flags.c_contiguous:
             raise Error("A fault in dflow itself; please report it: an array is not contiguous.")
-        table.extend((0, -1) if each is None else (address(each), each.nbytes))
+        table.extend((0, -1) if each is None else (each.ctypes.data, each.nbytes))
     return call(name, table.buffer_info()[0], len(frame), *arguments)
-
-
-def address(values: NDArray[Any]) -> int:
-    """Where a contiguous array starts. The caller keeps it alive."""
-    try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(values))  # type: ignore[arg-type]
-    except (TypeError, ValueError):  # Read-only or empty. This way takes five times as long.
-        return values.ctypes.data
 
 
 def closer(owner: object, resource: Any) -> Callable[[], object]:

@@ -20,6 +20,7 @@ _FLAGS = (
     # Numbers live outside the heap, so a heap that starts small keeps the process small.
     "-Xms32m",
     "-Xmn16m",
+    "-XX:InlineSmallCode=500",  # Smaller compilations free a core sooner in a short program.
     "-XX:-UsePerfData",
     "-XX:+IgnoreUnrecognizedVMOptions",
     "--enable-native-access=ALL-UNNAMED",

@@ -7,6 +7,7 @@ import numpy as np
 from dflow._arrays import Floats, as_real
 from dflow._blueprint.graph import Graph
 from dflow._jvm import bridge
+from dflow._running.port import Port
 from dflow._running.state import State, StateLayout
 
 # Beyond these sizes the general checks are lost in the work, and they know the limits.
@@ -23,6 +24,7 @@ class Shortcut:
         suits = small and not (others or first.shape.ids or graph.named_outputs)
         self._input_width = first.shape.width if suits else None
         self._output_width = output.shape.width
+        self._idle: dict[str, Port] = {}
         self._layout = layout
         self._handle = handle
 
@@ -35,8 +37,15 @@ class Shortcut:
             return None
         if not 0 < rows <= _MOST_ROWS or x.dtype.char not in "fd":
             return None
-        x, y = as_real("x", x, np.float32), np.empty((rows, self._output_width), np.float32)
-        last, address = self._layout.blank(rows), bridge.address
-        addresses = address(x), address(state._flat), address(y), address(last._flat)
-        done = bridge.call("bridge.Shortcut.advance", self._handle, rows, *addresses)
-        return (y, last) if done else None
+        # Taking the port out of the dict keeps it from other threads.
+        port = self._idle.pop("port", None)
+        if port is None or port.rows != rows:
+            widths = x.shape[1], self._layout.row_size, self._output_width
+            port = Port(self._handle, rows, widths)
+        port.x[...] = x if x.itemsize == 4 else as_real("x", x, np.float32)
+        port.state[...] = state._flat
+        if not bridge.call("bridge.Port.step", port.handle):
+            return None
+        result = port.y.copy(), self._layout.holding(port.state.copy(), rows)
+        self._idle["port"] = port
+        return result

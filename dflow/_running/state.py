@@ -42,9 +42,12 @@ class StateLayout:
 
     def blank(self, rows: int) -> State:
         """A state whose values are still to be written."""
+        return self.holding(np.empty(rows * self.row_size, np.float32), rows)
+
+    def holding(self, flat: Floats, rows: int) -> State:
+        """The state that takes over an array with all its entries."""
         state = State.__new__(State)
-        state._layout, state._rows = self, rows
-        state._flat = np.empty(rows * self.row_size, np.float32)
+        state._layout, state._rows, state._flat = self, rows, flat
         return state
 
     def frame(self, state: State) -> list[Floats]:

@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from dflow._errors import OptionError, TrainingError
 from dflow._model import Model
@@ -19,6 +18,9 @@ from dflow._training.batches import Examples
 from dflow._training.checkpoint import Checkpoint
 from dflow._training.optimizers import Optimizer
 from dflow._training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 _ENDLESS_BAR = "{desc} {elapsed}{postfix}"
@@ -123,6 +125,8 @@ class Run:
         return _epochs_since_best(last.model._history) >= self.patience
 
     def _bar(self, done: int) -> "tqdm[None]":
+        from tqdm import tqdm  # It is slow to import, and prediction does without.
+
         return tqdm(  # type: ignore[return-value]
             total=self.epochs and max(self.epochs, done),
             initial=done,

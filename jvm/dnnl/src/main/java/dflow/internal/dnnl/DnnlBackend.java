@@ -24,6 +24,10 @@ import org.bytedeco.dnnl.dnnl_version_t;
 public final class DnnlBackend implements Backend {
   /** Serves {@code device="cpu"}. */
   public static final class Provider implements Backend.Provider {
+    static {
+      Functions.loadInBackground();
+    }
+
     /** For the service loader. */
     public Provider() {}
 

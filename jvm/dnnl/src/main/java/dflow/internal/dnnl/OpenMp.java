@@ -6,17 +6,16 @@ import com.sun.jna.Function;
 import com.sun.jna.Native;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.IntConsumer;
-import org.bytedeco.javacpp.Loader;
-import org.bytedeco.javacpp.Pointer;
 
 /**
  * The threads that oneDNN computes on. OpenMP keeps a team and its size for each calling thread,
  * and shares them with other libraries such as PyTorch, so the size is put back after each call.
  */
 final class OpenMp {
-  private static final Function GET = find("omp_get_max_threads");
-  private static final Function SET = find("omp_set_num_threads");
-  private static final Function PARALLEL = find("GOMP_parallel");
+  // All are null where oneDNN was built without OpenMP.
+  private static final Function GET = Functions.find("omp_get_max_threads");
+  private static final Function SET = Functions.find("omp_set_num_threads");
+  private static final Function PARALLEL = Functions.find("GOMP_parallel");
 
   /** Whether the thread is running a task of {@link #forEach}, and so must work alone. */
   private static final ThreadLocal<Boolean> IN_TEAM = ThreadLocal.withInitial(() -> false);
@@ -42,14 +41,6 @@ final class OpenMp {
 
   OpenMp(int threads) {
     this.threads = threads;
-  }
-
-  /** The function, or null where oneDNN was built without OpenMP. */
-  private static Function find(String name) {
-    Pointer address = Loader.addressof(name);
-    return address == null
-        ? null
-        : Function.getFunction(new com.sun.jna.Pointer(address.address()));
   }
 
   /** Whether {@link #forEach} can run tasks side by side. */

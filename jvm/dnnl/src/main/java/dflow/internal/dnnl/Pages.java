@@ -14,7 +14,7 @@ final class Pages {
   private Pages() {}
 
   private static Function find(String name) {
-    return Platform.isLinux() ? Function.getFunction(Platform.C_LIBRARY_NAME, name) : null;
+    return Platform.isLinux() ? Functions.find(name) : null;
   }
 
   /** Asks for huge pages for a large block, since every step strides through all the weights. */

@@ -53,13 +53,17 @@ public final class Plans {
 
   /**
    * oneDNN's RNN primitive wins where the calls count most: on narrow cells, and on a row or two.
-   * It needs a call and a primitive for each run of equal rows, so only dense batches suit it.
+   * It needs a call and a primitive for each run of equal rows, so only dense batches suit it. A
+   * single step is too short to pay for starting it.
    */
   static boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
     Forced choice = forced;
     if (choice != null) {
       return choice.fuses;
     }
-    return runs.size() == 1 && (cell.width() <= NARROW || (!training && runs.get(0).rows() <= 2));
+    if (runs.size() != 1 || runs.get(0).steps() == 1) {
+      return false;
+    }
+    return cell.width() <= NARROW || (!training && runs.get(0).rows() <= 2);
   }
 }

@@ -1,0 +1,49 @@
+"""Runs the CPU benchmarks, and prints Markdown tables. Times are in milliseconds."""
+
+import argparse
+
+import fitting
+import inference
+import peak
+import peers
+import precision
+import scaling
+import scan
+import startup
+import timing
+import training
+from workloads import WORKLOADS
+
+import dflow as d
+
+BY_WORKLOAD = {"inference": inference.report, "training": training.report}
+OTHERS = {
+    "fitting": fitting.report,
+    "startup": startup.report,
+    "scaling": scaling.report,
+    "precision": precision.report,
+    "scan": scan.report,
+}
+
+
+def main() -> None:
+    parts = [*BY_WORKLOAD, *OTHERS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--rounds", type=int, default=8, help="how many turns each contender gets")
+    options = parser.parse_args()
+    if options.rounds < 2:
+        parser.error("--rounds must be at least 2, for the times to have a spread")
+    with d.scope() as scope:
+        print(f"{scope._describe()}; {peers.versions()}")
+    print(f"The cores' peak is {peak.operations_per_second() / 1e9:.0f} GFLOPS.")
+    for part in options.parts:
+        if part in BY_WORKLOAD:
+            BY_WORKLOAD[part]([WORKLOADS[name] for name in options.workloads], options.rounds)
+        else:
+            OTHERS[part](options.rounds)
+
+
+if __name__ == "__main__":
+    main()
