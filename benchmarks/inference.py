@@ -72,7 +72,7 @@ def measure(work: Workload, cell: str, rounds: int) -> dict[str, list[float]]:
             np.testing.assert_allclose(np.concatenate(outputs), expected, atol=1e-5, err_msg=name)
         turns = {key: _turn(work, *key, run) for key, run in runs.items()}
         # The JVM compiles a method fully after some ten thousand calls, and a step makes one.
-        return timing.compete(turns, rounds, warm_up=3.0 if work.steps == 1 else 1.0)
+        return timing.compete(turns, rounds, warm_ups=3 if work.steps == 1 else 1)
 
 
 def report(workloads: list[Workload], rounds: int) -> None:

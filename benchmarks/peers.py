@@ -1,5 +1,6 @@
 """A workload's stack in each peer, with dflow's weights and in the peer's own best layout."""
 
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -15,9 +16,7 @@ import dflow as d
 # Both would otherwise report their use over the network.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-
-import onnxruntime
-import openvino
+onnxruntime, openvino = map(importlib.import_module, ("onnxruntime", "openvino"))
 
 # Takes a padded time-major batch, its lengths and a state. Gives the output and the next state.
 Peer = Callable[[Any, Any, Any], tuple[Any, Any]]

@@ -10,7 +10,6 @@ import precision
 import scaling
 import scan
 import startup
-import timing
 import training
 from workloads import WORKLOADS
 
@@ -31,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
-    parser.add_argument("--rounds", type=int, default=8, help="how many turns each contender gets")
+    parser.add_argument("--rounds", type=int, default=5, help="how many turns each contender gets")
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("--rounds must be at least 2, for the times to have a spread")

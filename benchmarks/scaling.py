@@ -27,7 +27,9 @@ def _call(work: Workload, network: d.Network, gradient: bool) -> Any:
 
 
 def report(rounds: int) -> None:
-    columns = (f"{size} × 10: {what}" for size in ("steps", "batch") for what in ("time", "memory"))
+    columns = (
+        f"10 times the {size}: {what}" for size in ("steps", "batch") for what in ("time", "memory")
+    )
     timing.heading("Scaling", "work", "cell", *columns)
     for gradient, cell in itertools.product((False, True), CELLS):
         turns, memory = {}, {}

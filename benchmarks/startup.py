@@ -58,7 +58,7 @@ def report(rounds: int) -> None:
         np.save(Path(folder, "x.npy"), WORK.sequences()[: WORK.batch])
         runs = [[_launch(each, folder) for each in _PROGRAMS.values()] for _ in range(rounds + 1)]
     seconds, megabytes, answers = np.array(runs[1:]).T.tolist()  # The first round fills caches.
-    np.testing.assert_allclose(*answers, rtol=1e-5)
+    np.testing.assert_allclose(answers[0], answers[1], rtol=1e-5)
     timing.heading("A new process", "", *_PROGRAMS, "ratio")
     timing.row(
         "to the first prediction", *map(timing.spread, seconds), timing.ratio(*seconds[::-1])

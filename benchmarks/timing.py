@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 CORES = len(os.sched_getaffinity(0))
 THREAD_COUNTS = sorted({1, max(1, CORES // 2), CORES})
+WARM_UP_SECONDS = 1.5
 
 # Does some work, and returns the seconds of each piece. It is told the number of the round.
 Turn = Callable[[int], Iterable[float]]
 
 
 def compete(
-    turns: Mapping[tuple[str, int], Turn], rounds: int, warm_up: float = 1.0
+    turns: Mapping[tuple[str, int], Turn], rounds: int, warm_ups: int = 1
 ) -> dict[str, list[float]]:
     """Each contender's times at its best thread count. Turns are keyed by name and count."""
     for turn in turns.values():  # Caches fill, and the JVM compiles.
-        end = time.perf_counter() + warm_up
+        end = time.perf_counter() + warm_ups * WARM_UP_SECONDS
         while time.perf_counter() < end:
             turn(-1)
     times: dict[tuple[str, int], list[float]] = {key: [] for key in turns}

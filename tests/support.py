@@ -19,6 +19,7 @@ LENGTHS = [3, 6, 0, 1, 6, 4]
 
 # How the CPU can run a call: whether on oneDNN's RNN primitive, and in how many shares of rows.
 PLANS = {
+    "chosen": (False, 0),
     "fused": (True, 1),
     "stepped": (False, 1),
     "fused in shares": (True, 3),
@@ -32,7 +33,7 @@ def forced(plan):
     try:
         yield
     finally:
-        bridge.call("dnnl.Plans.force", False, 0)
+        bridge.call("dnnl.Plans.force", *PLANS["chosen"])
 
 
 def assert_close(actual, expected, tolerance=1e-5, what=""):

@@ -13,10 +13,11 @@ import dflow as d
 pytestmark = pytest.mark.usefixtures("plan")
 
 
+@pytest.mark.parametrize("plan", ["chosen", "fused", "stepped in shares"], indirect=True)
 @pytest.mark.parametrize("direction", ["forward", "backward", "both", "sum"])
 @pytest.mark.parametrize("cell", ["lstm", "projected peephole", "gru after", "gru before", "leaky"])
 def test_alone_as_in_a_batch(scope, random, cell, direction):
-    stack = CELLS[cell](37, layers=2, direction=direction, name="s")
+    stack = CELLS[cell](29, layers=2, direction=direction, name="s")
     network = scope.compile(d.init(stack(d.sequence(19))))
     lengths = [9, 40, 1, 17, 0, 17, 3, 26]
     x = [normal(random, length, 19) for length in lengths]

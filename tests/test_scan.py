@@ -122,6 +122,50 @@ def test_own_cells_are_values_that_can_be_saved(tmp_path, name):
     assert model.blueprint == own_cells()[name] and "scan(" in repr(model)
 
 
+def random_step(seed):
+    """A tangle of the layers that fuse, with overlapping columns and some layers that do not."""
+
+    def step(x, state):
+        random = np.random.default_rng(seed)
+        made = [x, d.dense(6)(x), d.dense(6)(state["a"]), *state.values()]
+
+        def pick(width):
+            wide = [each for each in made if each.width >= width]
+            source = wide[random.integers(len(wide))]
+            start = int(random.integers(source.width - width + 1))
+            return source if source.width == width else d.columns(start, start + width)(source)
+
+        kinds = ["tanh", "sigmoid", "relu", "leaky_relu", "hard_sigmoid", "gelu"]
+        for _ in range(12):
+            width = int(random.choice([2, 3, 6]))
+            join = [d.add, d.subtract, d.multiply][random.integers(3)]
+            joined = join(pick(width), pick(width if random.random() < 0.9 else 1))
+            layers = [d.activation(str(random.choice(kinds))), d.affine(-0.5, 0.25), d.dense(width)]
+            made.append(layers[random.choice(3, p=[0.7, 0.15, 0.15])](joined))
+        bounded = d.activation("tanh")
+        return d.add(pick(2), d.columns(0, 2)(made[-1])), {
+            "a": bounded(pick(3)),
+            "b": bounded(pick(2)),
+        }
+
+    return d.scan(step, state={"a": 3, "b": 2})
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_steps(scope, random, seed):
+    assert_matches_reference(scope, random_step(seed)(X), random, [3, 4, 0, 1])
+
+
+def test_a_chain_longer_than_one_formula_and_wider_than_one_tile(scope, random):
+    def step(x, state):
+        h = d.add(d.dense(1100)(x), state["h"])
+        for _ in range(80):
+            h = d.affine(0.6, 0.01)(d.add(h, d.activation("tanh")(h)))
+        return h, {"h": h}
+
+    assert_matches_reference(scope, d.scan(step, state={"h": 1100})(X), random, [2, 1])
+
+
 @pytest.mark.parametrize("lengths", [[0, 0], [1]], ids=str)
 def test_the_shortest_batches(scope, random, lengths):
     assert_matches_reference(scope, lstm(2)(X), random, lengths)
@@ -145,6 +189,8 @@ def test_a_running_sum_in_pieces(scope):
 def test_what_does_not_depend_on_the_state_runs_once(scope):
     explained = scope.compile(d.init(lstm(4)(X))).explain(np.ones((2, 9, 3)))
     assert sum(each.calls for each in explained if each.primitive == "matmul") == 1 + 9
+    # All the rest is one formula before the dropout, and one after.
+    assert sum(each.calls for each in explained if each.primitive == "evaluate") == 2 * 9
 
 
 @pytest.mark.usefixtures("start")
@@ -152,7 +198,7 @@ def test_inference_keeps_no_step():
     with d.scope() as scope:
         network, before = scope.compile(d.init(lstm(32)(X))), d.memory()
         y = network(np.ones((8, 2000, 3)))
-        assert d.memory() - before < 12 * y.nbytes  # The lifted product, twice over, is 8 of these.
+        assert d.memory() - before < 5 * y.nbytes  # The lifted product alone would be 4 of these.
 
 
 def test_training_with_truncation_and_a_frozen_part(random):

@@ -18,7 +18,7 @@ final class Stepper implements Stack.Sweeper {
   private static final int WINDOW_VALUES = 1 << 16;
 
   /** Fewer tokens would not pay for reading the weights. */
-  private static final int SMALLEST_WINDOW = 256;
+  private static final int SMALLEST_WINDOW = 512;
 
   private final StepGraph graph;
   private final Schedule schedule;

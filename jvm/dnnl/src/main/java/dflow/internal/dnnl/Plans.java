@@ -3,15 +3,18 @@ package dflow.internal.dnnl;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Load;
 import dflow.internal.backend.Sweep;
+import dflow.internal.backend.Tensor;
 import java.util.List;
 
 /** Chooses how a call runs, from its sizes alone, so that a seeded run repeats exactly. */
 public final class Plans {
   /** Fewer multiplications than this take less time than waking another thread. */
-  private static final long SHARED_PRODUCTS = 1 << 20;
+  private static final long SHARED_PRODUCTS = 1 << 19;
 
-  /** Summing a value of two shares' gradients takes as long as this many multiplications. */
-  private static final long GRADIENT_COST = 32;
+  /**
+   * Summing one value of a share's gradient takes as long as a token takes over this many weights.
+   */
+  private static final long GRADIENT_COST = 10;
 
   /** A matrix of more values than this is read from beyond a core's own cache at every step. */
   private static final long LARGE_MATRIX = 1 << 20;
@@ -45,7 +48,7 @@ public final class Plans {
     }
     boolean large = load.widestMatrix() > LARGE_MATRIX;
     double work = (double) load.tokens() * load.weights();
-    double worthwhile = work / (SHARED_PRODUCTS / 2 + GRADIENT_COST * load.gradients() / 3);
+    double worthwhile = work / (SHARED_PRODUCTS + GRADIENT_COST * load.gradients());
     int count =
         (int) Math.min(threads, Math.min(load.rows() / (large ? ROWS_FOR_LARGE : 1), worthwhile));
     return count < 2 || (large && count < threads) ? 1 : count;
@@ -60,6 +63,13 @@ public final class Plans {
     Forced choice = forced;
     if (choice != null) {
       return choice.fuses;
+    }
+    long gates = 0;
+    for (Sweep.Run run : runs) {
+      gates += (long) run.steps() * run.rows() * cell.gates() * cell.width();
+    }
+    if (training && gates > Tensor.MAX_SIZE) {
+      return true; // It works in blocks, where steps would keep all the gates in one tensor.
     }
     if (runs.size() != 1 || runs.get(0).steps() == 1) {
       return false;

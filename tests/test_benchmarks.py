@@ -1,0 +1,35 @@
+"""The benchmarks run, and their contenders agree on the answer. No time is judged."""
+
+import dataclasses
+import importlib
+
+import pytest
+from support import ROOT
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture
+def load(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setattr(importlib.import_module("timing"), "WARM_UP_SECONDS", 0)
+    threads = importlib.import_module("torch").get_num_threads()
+    yield importlib.import_module
+    importlib.import_module("torch").set_num_threads(threads)
+
+
+@pytest.mark.parametrize("part", ["inference", "training"])
+def test_a_table_has_a_row_for_each_workload_and_cell(load, capsys, part):
+    small = {"hidden": 8, "inputs": 5, "batches": 3}
+    workloads = load("workloads").WORKLOADS
+    names = ["step", "ragged"] if part == "inference" else ["lm", "ragged"]
+    load(part).report([dataclasses.replace(workloads[name], **small) for name in names], 2)
+    rows = [line.split(" | ")[:2] for line in capsys.readouterr().out.splitlines() if "±" in line]
+    assert rows == [[f"| {name}", cell] for name in names for cell in ("lstm", "gru")]
+
+
+def test_both_frameworks_fit_the_same_model(load, reference_data):
+    fitting = load("fitting")
+    for job in fitting.vowels(), fitting.tagger(reference_data / "data" / "ud_ewt_dev.tsv"):
+        short = dataclasses.replace(job, epochs=1)
+        assert fitting.dflow_fit(short, 1) == pytest.approx(fitting.torch_fit(short, 1), rel=0.1)
