@@ -13,6 +13,15 @@ from dflow._errors import (
     ShapeError,
     TrainingError,
 )
+from dflow._exchange.api import (
+    from_keras,
+    from_onnx,
+    from_torch,
+    read_params,
+    to_onnx,
+    to_state_dict,
+)
+from dflow._exchange.refusals import UnsupportedError
 from dflow._file import load, save
 from dflow._layers.combinators import chain, residual, shared
 from dflow._layers.convolution import conv1d
@@ -66,6 +75,7 @@ __all__ = [
     "ShapeError",
     "State",
     "TrainingError",
+    "UnsupportedError",
     "abbreviate",
     "activation",
     "adam",
@@ -87,6 +97,9 @@ __all__ = [
     "epochs",
     "final_state",
     "fit",
+    "from_keras",
+    "from_onnx",
+    "from_torch",
     "gru",
     "init",
     "labels",
@@ -101,6 +114,7 @@ __all__ = [
     "pool",
     "predict",
     "quantile",
+    "read_params",
     "repeat",
     "residual",
     "reverse",
@@ -113,6 +127,8 @@ __all__ = [
     "shared",
     "step_decay",
     "subtract",
+    "to_onnx",
+    "to_state_dict",
     "tokens",
     "vector",
     "warmup",

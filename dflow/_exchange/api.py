@@ -1,0 +1,110 @@
+"""The public functions. Each imports the framework that it needs only when it is called."""
+
+import os
+from typing import Any
+
+from dflow import _checks as checks
+from dflow._errors import OptionError
+from dflow._exchange.building.builder import Array
+from dflow._exchange.params import read_file
+from dflow._exchange.refusals import optional
+from dflow._model import Model, need_model
+
+Path = str | os.PathLike[str]
+
+
+@checks.public
+def from_torch(module: Any, example: Any) -> Model:
+    """A PyTorch module as a model, with its layers and parameters under the module's names.
+
+    example: what `forward` takes, or a tuple of its arguments. The module is run in evaluation
+    mode on the example and on other sizes, and the model must give the same answers.
+
+    The model takes `[batch, time, width]`, whatever order the module has. Arguments that are
+    lengths or a first state become the `lengths=` and `state=` of `run`. What cannot be carried
+    over exactly is an `UnsupportedError`.
+    """
+    optional("torch", "torch")
+    from dflow._exchange.pytorch.module import import_module
+
+    return import_module(module, example)
+
+
+@checks.public
+def to_state_dict(model: Model, module: Any) -> dict[str, Any]:
+    """The module's state dict with the model's parameters in it, for `module.load_state_dict`.
+
+    A parameter that the module has no place for, such as a bias that it lacks, must do nothing.
+    """
+    optional("torch", "torch")
+    from dflow._exchange.pytorch.state_dict import state_dict
+
+    return state_dict(need_model("to_state_dict", model), module)
+
+
+@checks.public
+def read_params(path: Path, key: str | None = None) -> dict[str, Array]:
+    """The arrays in a safetensors, npz or PyTorch file, for `Model(blueprint, params)`.
+
+    key: keeps what lies under this name, such as "model" or "state_dict.encoder", and takes that
+    off the names. A checkpoint that holds just one state dict needs none.
+
+    Every floating type becomes float32. It needs no PyTorch, and runs nothing in the file as code.
+
+    >>> np.savez("weights.npz", **{"net.dense.weight": np.ones((1, 2), np.float16)})
+    >>> d.read_params("weights.npz", key="net")
+    {'dense.weight': array([[1., 1.]], dtype=float32)}
+    """
+    return read_file(path, None if key is None else checks.name("read_params: key", key))
+
+
+@checks.public
+def from_keras(path: Path, *, masking: bool = True) -> Model:
+    """The model in a `.keras` or `.h5` file, as the Keras that saved it computes it.
+
+    masking: False ignores `Masking` and `mask_zero`, so that the faster fused layers run. Then
+    pass only the real steps of each sequence.
+
+    It needs h5py and not Keras, and runs nothing in the file as code. What cannot be carried over
+    exactly is an `UnsupportedError`.
+    """
+    optional("h5py", "keras")
+    from dflow._exchange.keras.network import import_file
+
+    return import_file(path, checks.flag("from_keras: masking", masking))
+
+
+@checks.public
+def from_onnx(path: Path) -> Model:
+    """The sequence model in an ONNX file, for any batch size and length.
+
+    The model takes `[batch, time, width]`, whatever order the graph has. Inputs that are lengths
+    or a first state become the `lengths=` and `state=` of `run`, which also gives the last state.
+    What cannot be carried over exactly is an `UnsupportedError`.
+    """
+    optional("onnx", "onnx")
+    from dflow._exchange.onnx.reading import import_file
+
+    return import_file(path)
+
+
+@checks.public
+def to_onnx(model: Model, path: Path, *, state: bool = False) -> None:
+    """Writes a model as an ONNX file, with free batch and time axes.
+
+    The graph's inputs are the model's, padded, and then int64 "lengths"; for several sequences,
+    "NAME_lengths" for each. Outputs hold zeros past each length.
+
+    state: adds an input for each entry of the state, such as "lstm.h", and an output "next.lstm.h".
+
+    >>> model = d.init(pipe(d.sequence(3), d.gru(8)))
+    >>> d.to_onnx(model, "model.onnx")
+    >>> d.from_onnx("model.onnx") == model
+    True
+    """
+    if isinstance(model, str | os.PathLike):
+        raise OptionError("to_onnx takes the model first, and then the path.")
+    optional("onnx", "onnx")
+    from dflow._exchange.onnx.writing import export_file
+
+    export_file(need_model("to_onnx", model), path, checks.flag("to_onnx: state", state))

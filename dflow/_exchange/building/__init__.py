@@ -1,0 +1,1 @@
+"""What every importer builds with: layers that come with their parameters."""

@@ -1,0 +1,109 @@
+"""A model as an ONNX file: its inputs and outputs, around the layers."""
+
+import json
+from importlib.metadata import version
+from typing import Any
+
+import onnx
+from onnx import TensorProto, helper
+
+from dflow._blueprint.node import Node, labels_of
+from dflow._exchange.onnx.draft import Draft, Steps, Value
+from dflow._exchange.onnx.layers import Writer
+from dflow._exchange.onnx.patterns import needed
+from dflow._exchange.refusals import UnsupportedError, within
+from dflow._file import _file_errors, _replace
+from dflow._model import Model
+
+_OPSETS = {"": 20, "ai.onnx.ml": 2}
+_IR_VERSION = 9
+
+
+def export_file(model: Model, path: object, state: bool) -> None:
+    with within("Cannot export the model"):
+        content = _Export(model, state).proto().SerializeToString()
+    with _file_errors("write", path) as file:
+        _replace(file.resolve(), content)
+
+
+class _Export:
+    def __init__(self, model: Model, state: bool) -> None:
+        self._model, self._graph, self._state = model, model.blueprint._graph, state
+        self._draft = Draft()
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._lengths: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._sequences = [name for name, node in self._graph.inputs.items() if node.shape.sequence]
+
+    def proto(self) -> onnx.ModelProto:
+        graph, draft = self._graph, self._draft
+        if sum(each.nbytes for each in self._model.params.values()) > 2e9:
+            raise UnsupportedError("its parameters pass the 2 GB that one ONNX file holds.")
+        values = {node: self._input(name, node) for name, node in graph.inputs.items()}
+        writer = Writer(draft, self._model, self._state)
+        for node in graph.nodes:
+            if node.inputs and node.kind != "outputs":
+                with within(f"layer {graph.names[node]!r}"):
+                    values[node] = writer.write(node, [values[each] for each in node.inputs])
+        for name, node in graph.outputs.items():
+            self._output(name if graph.named_outputs else "y", node, values[node])
+        shapes = {key: [depth, "batch", width] for key, (depth, width) in graph.state.items()}
+        states = [_declare(key, shapes[key]) for key in writer.state_inputs]
+        for key in graph.state if self._state else ():
+            self._give(f"next.{key}", writer.last[key], shapes[key])
+        return self._finished([*self._inputs, *self._lengths, *states])
+
+    def _input(self, name: str, node: Node) -> Value:
+        draft, shape, words = self._draft, node.shape, node.options.get("vocabulary")
+        draft.prefix, value, steps = name, name, None
+        own = f"{name}_" * (len(self._sequences) > 1)
+        axes = ["batch", *[f"{own}time"] * shape.sequence, *[shape.width] * (not shape.ids)]
+        kind = TensorProto.INT64 if shape.ids else TensorProto.FLOAT
+        if isinstance(words, tuple):
+            table = {"keys_strings": words, "values_int64s": range(1, len(words) + 1)}
+            value = draft.add("LabelEncoder", name, domain="ai.onnx.ml", default_int64=0, **table)
+            kind = TensorProto.STRING
+        self._inputs.append(_declare(name, axes, kind))
+        if shape.sequence:
+            self._lengths.append(_declare(f"{own}lengths", ["batch"], TensorProto.INT64))
+            size = draft.add("Shape", name, start=1, end=2)
+            steps = Steps(draft, f"{own}lengths", size, size)
+            # Padding may hold anything, but an id must be in its table.
+            value = draft.add("Where", steps.real, value, 0) if shape.ids else value
+        return Value(value, steps)
+
+    def _output(self, name: str, node: Node, value: Value) -> None:
+        self._draft.prefix, steps = name, value.steps
+        result = steps.resized(steps.masked(value.name), steps.size) if steps else value.name
+        self._give(name, result, ["batch", *[f"{name}_time"] * bool(steps), node.shape.width])
+
+    def _give(self, name: str, value: str, axes: list[Any]) -> None:
+        self._draft.nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(_declare(name, axes))
+
+    def _finished(self, inputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
+        names = [each.name for each in (*inputs, *self._outputs)]
+        for name in names:
+            if names.count(name) > 1:
+                raise UnsupportedError(
+                    f"two of its inputs and outputs would be {name!r}. Rename one."
+                )
+        nodes = needed(self._draft.nodes, {each.name for each in self._outputs})
+        read = {name for node in nodes for name in node.input}
+        constants = [tensor for name, tensor in self._draft.constants.items() if name in read]
+        domains = {""} | {node.domain for node in nodes}
+        proto = helper.make_model(
+            helper.make_graph(nodes, "dflow", inputs, self._outputs, constants),
+            opset_imports=[helper.make_opsetid(each, _OPSETS[each]) for each in sorted(domains)],
+            ir_version=_IR_VERSION,
+            producer_name="dflow",
+            producer_version=version("dflow"),
+        )
+        outputs = zip(self._outputs, self._graph.outputs.values(), strict=False)
+        labels = {f"{each.name}.labels": labels_of(node) for each, node in outputs}
+        helper.set_model_props(proto, {k: json.dumps(v) for k, v in labels.items() if v})
+        return proto
+
+
+def _declare(name: str, axes: list[Any], kind: int = TensorProto.FLOAT) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, kind, axes)

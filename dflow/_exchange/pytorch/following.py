@@ -1,0 +1,82 @@
+"""Follows a recording with traced tensors in place of PyTorch's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from dflow._exchange.building.builder import Array
+from dflow._exchange.pytorch.functions import CONVERTING, FUNCTIONS, RESHAPING
+from dflow._exchange.pytorch.layers import Layers
+from dflow._exchange.pytorch.recording import Call, Recording, leaves, replaced
+from dflow._exchange.refusals import UnsupportedError, within
+from dflow._exchange.tracing.tensor import Tensor
+from dflow._exchange.tracing.trace import Trace
+
+_ALIASES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def layer_names(module: Any) -> dict[str, Any]:
+    """The modules by the names of their layers. The outermost has no path, so takes its class's."""
+    return {path or type(part).__name__.lower(): part for path, part in module.named_modules()}
+
+
+class Follower:
+    """`values` are what the recording's inputs stand for, by the id of each."""
+
+    def __init__(self, module: Any, trace: Trace, values: Mapping[int, Tensor]) -> None:
+        self._trace, self._values = trace, dict(values)
+        self._names = {id(part): name for name, part in layer_names(module).items()}
+        self._constants: dict[int, Array] = {}
+        self._functions = {**FUNCTIONS, **Layers(self._name_of).functions}
+        self._module = module
+
+    def follow(self, recording: Recording) -> dict[str, Tensor | None]:
+        """The module's results by name."""
+        for call in recording.calls:
+            self._module, self._trace.progress = call.module, call.number
+            with within(call.place):
+                results = self._apply(call)
+                made = [each for _, each in leaves(call.result)]
+                for real, value in zip(made, results, strict=False):
+                    if value.shape != real.shape:
+                        raise UnsupportedError("dflow cannot follow it with these arguments.")
+                    self._values[id(real)] = value
+        self._trace.progress += 1
+        return {name: self._values.get(id(each)) for name, each in results_of(recording.result)}
+
+    def _apply(self, call: Call) -> list[Tensor]:
+        name = call.name.strip("_")
+        arguments, options = replaced((call.arguments, call.options), self._value)
+        if not any(isinstance(each, Tensor) for _, each in leaves((arguments, options))):
+            return []  # The sizes of a packed sequence are constants.
+        options = {_ALIASES.get(key, key): value for key, value in options.items()}
+        if "input" in options:
+            arguments = (options.pop("input"), *arguments)
+        if name in RESHAPING:
+            return [RESHAPING[name](arguments[0], call.result.shape)]
+        if name in CONVERTING:
+            whole = not call.result.is_floating_point() and call.arguments[0].is_floating_point()
+            return [arguments[0].cast(whole or call.result.element_size() < 4)]
+        if name not in self._functions:
+            raise UnsupportedError(
+                "dflow has no layer for it. Write the blueprint yourself, and take the parameters "
+                "from module.state_dict() or read_params(path)."
+            )
+        results = self._functions[name](*arguments, **options)
+        return results if isinstance(results, list) else [results]
+
+    def _value(self, tensor: Any) -> Tensor | Array:
+        if id(tensor) in self._values:
+            return self._values[id(tensor)]
+        return self._constants.setdefault(id(tensor), tensor.detach().numpy())
+
+    def _name_of(self, weight: Array) -> str | None:
+        first = next(self._module.parameters(recurse=False), None)
+        owned = first is not None and self._constants.get(id(first)) is weight
+        return self._names[id(self._module)] if owned else None
+
+
+def results_of(result: object) -> list[tuple[str, Any]]:
+    named = isinstance(result, Mapping) or hasattr(result, "_fields")
+    return [each for each in leaves(result, "" if named else "output") if torch.is_tensor(each[1])]

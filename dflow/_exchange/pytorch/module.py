@@ -1,0 +1,199 @@
+"""Imports a module by running it, and checks the model against it."""
+
+import copy
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+import dflow as d
+from dflow import _checks as checks
+from dflow._errors import OptionError
+from dflow._exchange.building.builder import Array
+from dflow._exchange.pytorch.following import Follower, results_of
+from dflow._exchange.pytorch.recording import Recording, leaves, replaced
+from dflow._exchange.refusals import UnsupportedError, within
+from dflow._exchange.tracing.probing import PROBES, Input, Probe, Result, Role, Run, search
+from dflow._exchange.tracing.tensor import Batch, Tensor
+from dflow._exchange.tracing.trace import Trace
+from dflow._model import Model
+
+# Of the largest value. Rounding stays far below it, and a wrong layer goes far above.
+_TOLERANCE = 1e-3
+
+
+def import_module(module: Any, example: Any) -> Model:
+    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
+        fix = "For a file or a state dict, write the blueprint and use read_params(path)."
+        raise checks.refuse("from_torch: module", "a torch.nn.Module in plain Python", module, fix)
+    if any(each.dtype != torch.float32 or not each.is_cpu for each in module.parameters()):
+        module = copy.deepcopy(module).to("cpu", torch.float32)
+    subject = _Subject(module, example)
+    unrolled = any(isinstance(part, torch.nn.RNNCellBase) for part in module.modules())
+    with within(f"Cannot import {type(module).__name__}"):
+        result = search(subject.inputs, subject.runs, subject.follow, unrolled)
+        subject.check(result)
+    return result.model
+
+
+@contextmanager
+def _evaluating(module: Any) -> Iterator[None]:
+    """Evaluation mode, after which the mode and whatever `forward` stored are as they were."""
+    tables = [table for part in module.modules() for table in (vars(part), part._buffers)]
+    contents = [dict(table) for table in tables]
+    try:
+        with torch.no_grad():
+            module.eval()
+            yield
+    finally:
+        for table, content in zip(tables, contents, strict=True):
+            table.clear()
+            table.update(content)
+
+
+def _as_tensors(value: Any) -> Any:
+    """NumPy arrays and lists of numbers as tensors, and every tensor as the module takes it."""
+    numbers = isinstance(value, list) and value and isinstance(value[0], int | float)
+    if numbers or isinstance(value, np.ndarray) or torch.is_tensor(value):
+        tensor = (value if torch.is_tensor(value) else torch.tensor(value)).detach().cpu()
+        return tensor.float() if tensor.is_floating_point() else tensor
+    if isinstance(value, Mapping):
+        return {key: _as_tensors(item) for key, item in value.items()}
+    return type(value)(map(_as_tensors, value)) if type(value) in (tuple, list) else value
+
+
+class _Subject:
+    """A module and its example."""
+
+    def __init__(self, module: Any, example: Any) -> None:
+        self._module = module
+        self._arguments = _as_tensors(example if isinstance(example, tuple) else (example,))
+        parameters = inspect.signature(module.forward).parameters
+        names = [
+            *parameters,
+            *(f"input_{at}" for at in range(len(parameters), len(self._arguments))),
+        ]
+        found = leaves(dict(zip(names, self._arguments, strict=False)))
+        self._examples = {name: each for name, each in found if torch.is_tensor(each)}
+        if not self._examples or not all(each.numel() for each in self._examples.values()):
+            expected = "a tensor that is not empty, or a tuple of forward's arguments"
+            raise checks.refuse("from_torch: example", expected, example)
+        self.inputs = [
+            Input(name, tuple(each.shape), each.numpy().dtype)
+            for name, each in self._examples.items()
+        ]
+        try:
+            self._call(list(self._examples.values()))
+        except Exception as error:
+            raise OptionError(f"from_torch: the module fails on the example: {error}") from error
+
+    def _filled(self, tensors: Sequence[Any]) -> Any:
+        """The example, with these in place of its tensors."""
+        supply = iter(tensors)
+        return replaced(self._arguments, lambda _: next(supply))
+
+    def _call(self, tensors: Sequence[Any]) -> Any:
+        with _evaluating(self._module):
+            return self._module(*self._filled([each.clone() for each in tensors]))
+
+    def _sample(self, run: Run, ragged: bool = False) -> list[Any]:
+        """Inputs of the run's sizes: the example's ids, and noise about its numbers."""
+        random, tensors = np.random.default_rng(0), []
+        for at, example in enumerate(self._examples.values()):
+            shape = run.shape(at)
+            values = random.choice(example.numpy().ravel(), shape)
+            if run.roles[at].kind == "lengths":
+                values = np.maximum(run.length(at) - ragged * np.arange(run.rows), 1).reshape(shape)
+            elif example.is_floating_point() and run.roles[at].kind != "tokens":
+                values = values + random.normal(size=shape) / 4
+            tensors.append(torch.tensor(values, dtype=example.dtype))
+        return tensors
+
+    def runs(self, roles: Sequence[Role]) -> list[Run]:
+        """With another batch size and length, or as much of that as the module allows."""
+        for rows, steps in ((1, 1), (0, 1), (1, 0), (0, 0)):
+            probes = [Probe(rows * a, steps * b, padding) for a, b, padding in PROBES]
+            runs = [Run(self.inputs, roles, probe, stretch=True) for probe in probes]
+            try:
+                for run in runs:
+                    self._call(self._sample(run))
+            except Exception:  # Whatever a module raises, it does not take these sizes.
+                continue
+            return runs
+        return []
+
+    def follow(self, run: Run, trace: Trace) -> Mapping[str, object]:
+        tensors = self._sample(run)
+        pairs = zip(tensors, run.values(trace), strict=True)
+        values = {id(real): value for real, value in pairs if isinstance(value, Tensor)}
+        with _evaluating(self._module):
+            traced = [each for each in tensors if id(each) in values]
+            recording = Recording(self._module, self._filled(tensors), traced)
+        return Follower(self._module, trace, values).follow(recording)
+
+    def check(self, result: Result) -> None:
+        """Compares the model with the module on the example, and on a short ragged batch."""
+        run = result.run
+        probe = Probe(run.probe.rows, min(run.probe.extra_steps, 3), 0)
+        other = self._sample(Run(run.inputs, run.roles, probe, stretch=True), ragged=True)
+        self._compare(result, list(self._examples.values()), "the example")
+        try:
+            self._call(other)
+        except Exception:
+            return
+        self._compare(result, other, "a batch of another size")
+
+    def _compare(self, result: Result, tensors: Sequence[Any], what: str) -> None:
+        roles = result.run.roles
+        tensors = [t * (role.kind != "state") for t, role in zip(tensors, roles, strict=True)]
+        theirs = dict(results_of(self._call(tensors)))
+        ours = d.predict(result.model, _batch(result, [each.numpy() for each in tensors]))
+        for name, layout in result.outputs.items():
+            rows = ours[name] if isinstance(ours, dict) else ours
+            expected = _by_row(theirs[name].numpy(), layout, len(rows))
+            bound = _TOLERANCE * max(1, np.abs(np.nan_to_num(expected)).max())
+            for row, wanted in zip(map(np.atleast_2d, rows), expected, strict=True):
+                fits = len(row) == len(wanted) or (layout.time and layout.time.ragged)
+                error = np.abs(row - wanted[: len(row)]).max() if fits else np.inf
+                if error > bound:
+                    raise UnsupportedError(
+                        f"on {what}, the imported {name} would be off by {error:.2g}. The module "
+                        "does something that dflow cannot see, such as drawing random numbers, "
+                        "branching on sizes or changing a view in place. Write the blueprint "
+                        "yourself, and take the parameters from module.state_dict()."
+                    )
+
+
+def _batch(result: Result, arrays: Sequence[Array]) -> dict[str, Any]:
+    """The module's inputs as the model takes them: lists of rows, with no padding."""
+    run, x = result.run, {}
+    lengths = {
+        run.steps(at): arrays[at].ravel()
+        for at, role in enumerate(run.roles)
+        if role.kind == "lengths"
+    }
+    for at, (kind, axes) in enumerate(run.roles):
+        if run.inputs[at].name in result.model.blueprint._graph.inputs:
+            letters = axes + "".join(letter for letter in "btw" if letter not in axes)
+            array = arrays[at].reshape(arrays[at].shape + (1,) * (3 - len(axes)))
+            array = array.transpose([letters.index(letter) for letter in "btw"])
+            array = array[..., 0] if kind in ("tokens", "category") else array
+            rows = list(array[:, 0] if kind in ("vector", "category") else array)
+            if "t" in axes and run.steps(at) in lengths:
+                rows = [row[:n] for row, n in zip(rows, lengths[run.steps(at)], strict=True)]
+            x[run.inputs[at].name] = rows
+    return x
+
+
+def _by_row(array: Array, layout: Tensor, rows: int) -> Array:
+    """A result of the module as `[batch, time, width]`, with one step if it has no time."""
+    sizes: list[int] = []
+    places: list[int] = []
+    for size, axis in zip(layout.columns.shape, layout.axes, strict=True):
+        sizes += [rows if isinstance(each, Batch) else -1 for each in axis] or [size]
+        places += [0 if isinstance(each, Batch) else 1 for each in axis] or [2]
+    ordered = array.reshape(sizes).transpose(np.argsort(places, kind="stable"))
+    return ordered.reshape(rows, -1, layout.columns.size)

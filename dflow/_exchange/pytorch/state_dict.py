@@ -1,0 +1,45 @@
+"""Puts a model's parameters back under a module's names."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from dflow import _checks as checks
+from dflow._exchange.building.builder import Array
+from dflow._exchange.pytorch.following import layer_names
+from dflow._exchange.refusals import UnsupportedError
+from dflow._model import Model
+
+
+def state_dict(model: Model, module: Any) -> dict[str, Any]:
+    checks.instance("to_state_dict: module", module, torch.nn.Module)
+    state, spare = dict(module.state_dict()), dict(model.params)
+    placed: dict[int, str] = {}
+    for layer, part in layer_names(module).items():
+        ending = "_l0" * isinstance(part, torch.nn.RNNCellBase)
+        for suffix, parameter in part.named_parameters(recurse=False):
+            name = f"{layer}.{suffix}{ending}"
+            if name not in spare:
+                continue
+            twin = placed.setdefault(id(parameter), name)
+            value = spare.pop(name)
+            if value.shape != parameter.shape or not np.array_equal(value, model.params[twin]):
+                fault = f"has the shape {list(value.shape)}" if twin == name else f"is not {twin!r}"
+                raise UnsupportedError(f"to_state_dict: {name!r} {fault}, unlike the module's.")
+            state[suffix if part is module else f"{layer}.{suffix}"] = torch.tensor(value)
+    changed = [name for name, value in spare.items() if not _is_neutral(name, value)]
+    if changed:
+        raise UnsupportedError(
+            f"to_state_dict: the module has no place for {changed}. If the import added them, as "
+            "it adds biases, keep them as they were with fit(frozen=...)."
+        )
+    return state
+
+
+def _is_neutral(name: str, value: Array) -> bool:
+    """Whether a parameter does nothing: a bias of zeros, a scale of ones or an identity."""
+    if "bias" in name.rpartition(".")[2]:
+        return not value.any()
+    identity = np.ones(len(value)) if value.ndim == 1 else np.eye(len(value))[..., None]
+    return np.array_equal(value, identity)
