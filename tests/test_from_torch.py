@@ -1,0 +1,262 @@
+"""Modules, imported directly and through both of PyTorch's ONNX exporters, match PyTorch."""
+
+import runpy
+
+import numpy as np
+import pytest
+from support import ROOT, assert_close, normal
+
+import dflow as d
+
+pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore::UserWarning")]
+
+# Named here, so that collecting the tests does not import PyTorch.
+TABLE = ["tagger", "last_step", "convolution", "normalised", "packed"]
+EXPORTABLE = ["by_length", "no_bias", "joined", "temporal", "autoencoder", "unit_length"]
+OTHERS = ["packed_state", "language_model", "computed_state", "looped_cells", "looped_both_ways"]
+ODD_SHAPES = ["one_sentence", "one_series"]
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    with torch.no_grad():
+        yield torch
+
+
+@pytest.fixture
+def cases(torch):
+    from torch_cases import CASES
+
+    return CASES
+
+
+def arguments(torch, case, rows):
+    """What the module takes, for rows of equal length."""
+    axes = case.axes.split()[0]
+    letters = axes.strip("l").replace("i", "t")
+    x = np.array(rows)[..., None] if "i" in axes else np.array(rows)
+    x = torch.tensor(np.einsum(f"btw->{letters}", x))
+    return (x, torch.tensor([len(row) for row in rows])) if "l" in axes else (x,)
+
+
+def draw(random, case, lengths):
+    axes = case.axes.split()[0]
+    if "i" in axes:
+        return [random.integers(9, size=length) for length in lengths]
+    return [normal(random, length, 3 if "w" in axes else 1) for length in lengths]
+
+
+def assert_matches(torch, scope, random, case, module, model):
+    """Each row of a ragged batch gets what the module gives for it alone."""
+    rows = draw(random, case, [4, 11, 1, 7])
+    for row, actual in zip(rows, scope.compile(model)(rows), strict=True):
+        assert actual.ndim == 1 + ("t" in case.axes.split()[1])
+        expected = module(*arguments(torch, case, [row]))
+        assert_close(actual, expected.reshape(actual.shape), 1e-5)
+
+
+def test_no_case_is_missed(cases):
+    assert sorted(cases) == sorted(TABLE + EXPORTABLE + OTHERS + ODD_SHAPES)
+
+
+@pytest.mark.parametrize("name", TABLE + EXPORTABLE + OTHERS + ODD_SHAPES)
+def test_modules(torch, cases, scope, random, name):
+    case, module = cases[name], cases[name].build()
+    sizes = [[5]] if name == "one_sentence" else [[5, 5], [3, 3, 3], [2]]
+    first, *others = (
+        d.from_torch(module, arguments(torch, case, draw(random, case, s))) for s in sizes
+    )
+    assert all(first == other for other in others)
+    assert_matches(torch, scope, random, case, module, first)
+
+    blank = case.build()
+    for parameter in blank.parameters():
+        parameter.zero_()
+    blank.load_state_dict(d.to_state_dict(first, blank))
+    kept = [key for key in module.state_dict() if key in first.params or "looped" in name]
+    assert kept and all(blank.state_dict()[key].equal(module.state_dict()[key]) for key in kept)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("name", "dynamo", "dynamic", "opset"),
+    [
+        *((name, False, True, 20) for name in TABLE + EXPORTABLE),
+        *((name, False, False, 13) for name in TABLE),
+        *((name, True, dynamic, 20) for name in TABLE[:3] for dynamic in (True, False)),
+    ],
+)
+def test_exports(torch, cases, scope, random, tmp_path, name, dynamo, dynamic, opset):
+    case, module, path = cases[name], cases[name].build(), tmp_path / "model.onnx"
+    example = arguments(torch, case, draw(random, case, [6, 6]))
+    letters = case.axes.split()[0].replace("i", "t")
+    axes = [{letters.index("b"): "batch", letters.index("t"): "time"}, {0: "batch"}][: len(example)]
+    options = {"input_names": ["x", "lengths"][: len(example)], "opset_version": opset}
+    if dynamic and dynamo:
+        options["dynamic_shapes"] = axes
+    elif dynamic:
+        options["dynamic_axes"] = dict(zip(options["input_names"], axes, strict=True))
+    torch.onnx.export(module, example, path, dynamo=dynamo, verbose=False, **options)
+    assert_matches(torch, scope, random, case, module, d.from_onnx(path))
+
+
+def test_the_speaker_encoder(torch, random, tmp_path):
+    """Resemblyzer's trained weights, from its wheel on PyPI."""
+    benchmark = runpy.run_path(ROOT / "benchmarks" / "exchange.py")
+    path = benchmark["fetch_speaker_weights"](tmp_path)
+    module = benchmark["SpeakerEncoder"](path)
+    model = d.from_torch(module, torch.zeros(1, 160, 40))
+    rows = [random.gamma(0.5, 0.1, (length, 40)).astype(np.float32) for length in (160, 45, 300)]
+    expected = [module(torch.tensor(row[None]))[0] for row in rows]
+    assert_close(d.predict(model, rows), torch.stack(expected), 1e-5)
+
+
+def test_fine_tuned_parameters_go_back_by_their_own_names(torch, cases, scope, random):
+    case, module = cases["language_model"], cases["language_model"].build()
+    x = draw(random, case, [5, 5])
+    model = d.from_torch(module, arguments(torch, case, x))
+    assert "dropout=0.2" in repr(model) and "dropout(rate=0.3)" in repr(model)
+    tuned = d.fit(model, x, x, loss="cross_entropy", epochs=3)
+    module.load_state_dict({name: torch.tensor(value) for name, value in tuned.params.items()})
+    assert tuned != model
+    assert_matches(torch, scope, random, case, module, tuned)
+
+
+def test_a_bias_that_the_module_lacks_cannot_go_back(torch, random):
+    module, x = torch.nn.GRU(3, 4, bias=False, batch_first=True), normal(random, 2, 5, 3)
+    model, y = d.from_torch(module, x), np.ones((2, 5, 4))
+    with pytest.raises(d.UnsupportedError, match=r"gru.bias_ih_l0.*frozen"):
+        d.to_state_dict(d.fit(model, x, y, loss="mse"), module)
+    tuned = d.fit(model, x, y, loss="mse", frozen=["gru.bias_ih_l0", "gru.bias_hh_l0"])
+    module.load_state_dict(d.to_state_dict(tuned, module))
+    assert_close(d.predict(tuned, x), module(torch.tensor(x))[0])
+
+
+def test_state_arguments_become_the_state(torch, scope):
+    module, x = torch.nn.LSTM(3, 4, 2), torch.randn(5, 2, 3)
+    h, c = torch.randn(2, 2, 2, 4)
+    network = scope.compile(d.from_torch(module, (x, (h, c))))
+    y, state = network.run(x.transpose(0, 1).numpy(), state={"lstm.h": h, "lstm.c": c})
+    expected, (_, last) = module(x, (h, c))
+    assert_close(y, expected.transpose(0, 1))
+    assert_close(state["lstm.c"], last)
+
+
+def test_a_cell_of_one_step_streams(torch, scope):
+    cell, x = torch.nn.LSTMCell(3, 4), torch.randn(6, 2, 3)
+    theirs, ours = (torch.zeros(2, 4), torch.zeros(2, 4)), None
+    network = scope.compile(d.from_torch(cell, (x[0], theirs)))
+    for step in x:
+        theirs, (y, ours) = cell(step, theirs), network.step(step.numpy(), ours)
+        assert_close(y, theirs[0])
+
+
+def test_several_inputs_and_outputs(torch):
+    class Forecaster(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.days, self.rnn = torch.nn.Embedding(7, 2), torch.nn.GRU(5, 4, batch_first=True)
+
+        def forward(self, past, day, future, scale):
+            site = self.days(day)[:, None]
+            _, h = self.rnn(torch.cat([past, site.expand(-1, past.size(1), -1)], 2))
+            return {"steps": scale * self.rnn(future, h)[0], "summary": h[0]}
+
+    module = Forecaster()
+    x = {"past": torch.randn(2, 6, 3), "day": torch.tensor([1, 6]), "future": torch.randn(2, 4, 5)}
+    model = d.from_torch(module, (*x.values(), 2.0))
+    assert model.params.keys() == module.state_dict().keys()
+    actual = d.predict(model, {name: value.numpy() for name, value in x.items()})
+    for name, expected in module(*x.values(), 2.0).items():
+        assert_close(actual[name], expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_the_module_is_left_as_it_was(torch, cases, dtype):
+    module = cases["temporal"].build().to(getattr(torch, dtype)).train()
+    before = {name: value.clone() for name, value in module.state_dict().items()}
+    seed = torch.get_rng_state()
+    d.from_torch(module, np.ones((2, 3, 8)))
+    assert all(part.training and not part._forward_hooks for part in module.modules())
+    assert all(value.equal(before[name]) for name, value in module.state_dict().items())
+    assert torch.get_rng_state().equal(seed)
+
+
+def test_a_module_of_one_batch_size_serves_any(torch, cases, scope, random):
+    case, module = cases["last_step"], cases["last_step"].build()
+    fixed = cases["last_step"].build()
+    fixed.forward = lambda x: fixed.head(fixed.rnn(x, torch.zeros(2, 8, 5))[0][:, -1])
+    assert_matches(torch, scope, random, case, module, d.from_torch(fixed, torch.ones(8, 4, 3)))
+
+
+def test_a_state_that_the_module_keeps_is_not_baked_in(torch, cases, scope, random):
+    case, module, keeping = (
+        cases["last_step"],
+        cases["last_step"].build(),
+        cases["last_step"].build(),
+    )
+
+    def forward(x):
+        out, keeping.hidden = keeping.rnn(x, keeping.hidden)
+        return keeping.head(out[:, -1])
+
+    keeping.forward, keeping.hidden = forward, None
+    assert_matches(torch, scope, random, case, module, d.from_torch(keeping, torch.ones(2, 4, 3)))
+    assert keeping.hidden is None
+
+
+def in_place(y):
+    y[..., :2].mul_(2)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("tail", "message"),
+    [
+        (lambda nn: nn.MaxPool1d(2), r"max_pool1d in 'tail' \(MaxPool1d\).*read_params"),
+        (lambda nn: nn.TransformerEncoderLayer(4, 2), "in 'tail.self_attn'.*no layer"),
+        (lambda nn: nn.Softmax(dim=1), r"'tail' \(Softmax\).*across time"),
+        (lambda nn: nn.Flatten(), r"'tail' \(Flatten\).*mixes the steps"),
+        (lambda nn: nn.Conv1d(6, 6, 1, groups=2), "'tail'.*groups=2"),
+        (lambda nn: lambda y: y - y.mean(0), "mean in Net.*across the batch"),
+        (lambda nn: lambda y: y[:, 2], "step 2"),
+        (lambda nn: lambda y: y.max(dim=1), "result 'output_1'.*place of a maximum"),
+        (lambda nn: lambda y: y * y.shape[1], "the length as a number"),
+        (lambda nn: lambda y: y if y.sum().item() else -y, "sum in Net"),
+        (lambda nn: lambda y: y.new_tensor(y.numpy()), "numpy in Net"),
+        (lambda nn: lambda y: y.half().float(), "half in Net"),
+        (lambda nn: lambda y: y if y.shape[1] > 50 else -y, "on the example.*off by"),
+        (lambda nn: in_place, "on the example.*off by"),
+    ],
+)
+def test_a_refusal_names_the_module_and_the_reason(torch, tail, message):
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rnn, self.tail = torch.nn.GRU(3, 4, batch_first=True), tail(torch.nn)
+
+        def forward(self, x):
+            return self.tail(self.rnn(x)[0])
+
+    with pytest.raises(d.UnsupportedError, match=f"Cannot import Net.*{message}"):
+        d.from_torch(Net(), torch.randn(2, 6, 3))
+
+
+def test_reading_padding_is_refused(torch, cases):
+    module = cases["packed"].build()
+    whole = module.forward
+    module.forward = lambda x, lengths: whole(x, lengths)[:, -1]
+    with pytest.raises(d.UnsupportedError, match="padding"):
+        d.from_torch(module, (torch.randn(2, 6, 3), torch.tensor([6, 6])))
+
+
+def test_wrong_arguments(torch):
+    module = torch.nn.GRU(3, 4)
+    with pytest.raises(d.OptionError, match="read_params"):
+        d.from_torch(module.state_dict(), torch.ones(2, 2, 3))
+    with pytest.raises(d.OptionError, match=r"fails on the example.*input_size"):
+        d.from_torch(module, torch.ones(2, 2, 5))
+    with pytest.raises(d.OptionError, match="example must be a tensor"):
+        d.from_torch(module, (2, 2, 3))
