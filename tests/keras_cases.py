@@ -57,6 +57,13 @@ def two_masks(K):
     return K.Model([words, x], L.GRU(3, return_sequences=True)(joined))
 
 
+def sliced(K):
+    """Keras 3 only."""
+    x = K.Input((None, 3), name="x")
+    y = K.layers.RMSNormalization()(K.layers.GRU(4, return_sequences=True)(x))
+    return K.Model(x, K.layers.Concatenate()([y[:, -1], y[:, 0, :]]))
+
+
 CASES = {
     "gru": _steps(
         lambda L: [L.GRU(5, return_sequences=True), L.GRU(4, reset_after=False), L.Dense(2)]
@@ -146,6 +153,7 @@ CASES = {
     "bridged": bridged,
     "siamese": siamese,
     "nested": nested,
+    "sliced": sliced,
     "two_masks": two_masks,
 }
 

@@ -132,6 +132,22 @@ def test_every_attribute_on_a_ragged_batch(scope, tmp_path, random, kind, attrib
         assert_close(np.concatenate([last[name] for name in names]), expected[f"last_{key}"])
 
 
+def test_a_graph_of_one_step_with_no_time_axis_streams(scope, tmp_path, random):
+    nodes = [
+        node("Unsqueeze", "x zero", "steps"),
+        node("GRU", "steps W R B _ h", "all next", hidden_size=4),
+        node("Reshape", "all shape"),
+    ]
+    constants = cell_weights(random, "GRU") | {"zero": [0], "shape": [-1, 4]}
+    path = write(tmp_path, nodes, {"x": ["b", 3], "h": [1, "b", 4]}, constants, ["y", "next"])
+    network, session = scope.compile(d.from_onnx(path)), onnx_session(path)
+    ours, theirs = None, np.zeros((1, 2, 4), np.float32)
+    for x in normal(random, 4, 2, 3):
+        y, ours = network.step(x, ours)
+        expected, theirs = session.run(None, {"x": x, "h": theirs})
+        assert_close(y, expected)
+
+
 def test_directions_may_differ_and_start_from_constants(tmp_path, random):
     attributes = functions("Sigmoid", "Tanh", "Sigmoid", "Relu")
     nodes = [node("GRU", "x W R B _ h", hidden_size=4, direction="bidirectional", **attributes)]

@@ -64,7 +64,7 @@ def test_no_case_is_missed(cases):
 @pytest.mark.parametrize("name", TABLE + EXPORTABLE + OTHERS + ODD_SHAPES)
 def test_modules(torch, cases, scope, random, name):
     case, module = cases[name], cases[name].build()
-    sizes = [[5]] if name == "one_sentence" else [[5, 5], [3, 3, 3], [2]]
+    sizes = [[5]] if name == "one_sentence" else [[5, 5], [3, 3, 3], [1]]
     first, *others = (
         d.from_torch(module, arguments(torch, case, draw(random, case, s))) for s in sizes
     )
@@ -260,3 +260,5 @@ def test_wrong_arguments(torch):
         d.from_torch(module, torch.ones(2, 2, 5))
     with pytest.raises(d.OptionError, match="example must be a tensor"):
         d.from_torch(module, (2, 2, 3))
+    with pytest.raises(d.OptionError, match="plain tuples"):
+        d.from_torch(module, torch.nn.utils.rnn.pack_sequence([torch.ones(2, 3)]))

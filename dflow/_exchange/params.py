@@ -21,11 +21,8 @@ def read_file(path: object, key: str | None) -> dict[str, Array]:
     expected = "a safetensors, npz or PyTorch file"
     with opening(path, expected, *_READERS) as (file, kind):
         groups = {name: group for name, group in _groups(_READERS[kind](file), "") if group}
-        arrays = (
-            next(iter(groups.values()))
-            if key is None and len(groups) == 1
-            else _below(key, groups, file)
-        )
+        only_one = key is None and len(groups) == 1
+        arrays = groups.popitem()[1] if only_one else _below(key, groups, file)
         return {name: in_float32(array) for name, array in arrays.items()}
 
 
@@ -49,13 +46,11 @@ def _below(key: str | None, groups: Mapping[str, Mapping[str, Array]], file: Pat
             "so save module.state_dict()."
         )
     flat = {prefix + name: group[name] for prefix, group in groups.items() for name in group}
-    found = {
-        name.removeprefix(f"{key}."): flat[name] for name in flat if name.startswith(f"{key}.")
-    }
+    start = f"{key}."
+    found = {name.removeprefix(start): flat[name] for name in flat if name.startswith(start)}
     if key is None or not found:
-        keys = [prefix[:-1] for prefix in groups if prefix] or {
-            name.split(".")[0]: 0 for name in flat
-        }
+        paths = [prefix[:-1] for prefix in groups if prefix]
+        keys = paths or dict.fromkeys(name.split(".")[0] for name in flat)
         fault = "several state dicts, so pass key=" if key is None else f"no tensors under {key!r}"
         raise OptionError(f"read_params: {file} holds {fault}. {checks.hint(key, keys)}")
     return found

@@ -136,14 +136,19 @@ class Call:
         """The next weight, unless an option turns it off."""
         return self.weight() if self.option(key, True) else None
 
+    @property
+    def offered_mask(self) -> Mask:
+        signal: Signal = self.keywords.get("mask") or self.inputs[0]
+        return signal.mask
+
     def mask(self) -> Blueprint | None:
         """The mask, for a layer that reads it."""
-        mask = self.keywords.get("mask") or self.inputs[0]
-        if isinstance(mask.mask, Doubt):
+        mask = self.offered_mask
+        if isinstance(mask, Doubt):
             raise UnsupportedError(
-                f"{mask.mask.reason} Pass masking=False, and then only the real steps of each row."
+                f"{mask.reason} Pass masking=False, and then only the real steps of each row."
             )
-        return mask.mask
+        return mask
 
     def passing(self, y: Blueprint, masked: bool = True) -> list[Signal]:
         """A result with the steps of the input, and with its mask unless the layer ends that."""
@@ -152,11 +157,8 @@ class Call:
 
     def finish(self) -> None:
         policy = self.option("dtype") or "float32"
-        policy = (
-            policy["config"].get("name", policy["class_name"])
-            if isinstance(policy, dict)
-            else policy
-        )
+        if isinstance(policy, dict):
+            policy = policy["config"].get("name", policy["class_name"])
         if "_from_" in policy or "Quantized" in policy:
             raise UnsupportedError(f"dflow has no dtype={policy!r}. Save the model unquantized.")
         for key in sorted(self._unread):

@@ -112,13 +112,11 @@ class _Network:
                 return _operate(kind, call)
             weights = self._weights[id(layer)]
             if kind in _MODELS:
-                return [
-                    *_Network(self._context, layer, weights, f"{title}.").apply(inputs).values()
-                ]
+                inner = _Network(self._context, layer, weights, f"{title}.")
+                return list(inner.apply(inputs).values())
             arrays = [array for _, array in weights.arrays]
-            results = convert(
-                kind, Call(self._context, title, layer["config"], arrays, inputs, keywords)
-            )
+            call = Call(self._context, title, layer["config"], arrays, inputs, keywords)
+            results = convert(kind, call)
             if arrays:
                 raise UnsupportedError("it has more weights than dflow knows a use for.")
             return results

@@ -110,7 +110,7 @@ def _run(call: Call, settings: _Settings, cells: Sequence[Cell], merge: str | No
         results = [d.columns(0, middle)(y), d.columns(middle, y.width)(y)]
         results = [_MERGES[merge](*results)] if merge else results
     first = call.inputs[0]
-    onward = beyond_recurrence(call, (call.keywords.get("mask") or first).mask)
+    onward = beyond_recurrence(call, call.offered_mask)
     signals = [
         Signal(each, onward, first.one_step) if settings.sequences else Signal(each)
         for each in results

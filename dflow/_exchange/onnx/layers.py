@@ -71,11 +71,7 @@ class Writer:
         if kind is None:
             return x
         operator, attributes = _ACTIVATIONS[kind]
-        return (
-            self._add(operator, x, **attributes, alpha=alpha)
-            if alpha is not None
-            else self._add(operator, x, **attributes)
-        )
+        return self._add(operator, x, **(attributes if alpha is None else {"alpha": alpha}))
 
     def _dense(self, x: Value, width: int, activation: str | None) -> Value:
         product = self._add("MatMul", x.name, self._constant("weight", self._array("weight").T))
@@ -238,8 +234,8 @@ class Writer:
         for layer in range(layers):
             span = [layer * sides], [(layer + 1) * sides], [0]
             starts = [entry and add("Slice", entry, *span) for entry in first]
-            *weights, peephole = self._cell_weights(layer, sides)
-            inputs = [y, *weights, lengths, *starts, *[peephole] * bool(peephole)]
+            weights = self._cell_weights(layer, sides)
+            inputs = [y, *weights[:3], lengths, *starts, *weights[3:]]
             y, *ends = self._draft.add_several(1 + len(keys), kind.upper(), *inputs, **attributes)
             lasts.append(ends)
             if direction == "sum":
@@ -253,25 +249,18 @@ class Writer:
         backward = {"backward": [True], "both": [False, True]}.get(direction, [False])
         return Value(add("Transpose", y, perm=[1, 0, 2]), steps, np.repeat(backward, width))
 
-    def _cell_weights(self, layer: int, sides: int) -> list[str | None]:
-        """W, R, B and P."""
+    def _cell_weights(self, layer: int, sides: int) -> list[str]:
+        """W, R and B, and P if there are peepholes."""
 
-        def stacked(*parts: str, gates: str = self._node.kind) -> str:
-            endings = [f"_l{layer}{side}" for side in ("", "_reverse")[:sides]]
-            arrays = [
-                np.concatenate(
-                    [reorder(self._array(p + ending), gates, "dflow", "onnx") for p in parts]
-                )
-                for ending in endings
-            ]
-            array = np.stack(arrays)
-            return self._constant(
-                f"{parts[0]}_l{layer}", array.reshape(sides, -1) if gates == "peephole" else array
-            )
+        def stacked(part: str, gates: str = self._node.kind) -> Array:
+            names = [f"{part}_l{layer}{side}" for side in ("", "_reverse")[:sides]]
+            return np.stack([reorder(self._array(name), gates, "dflow", "onnx") for name in names])
 
-        peephole = self._node.options.get("peephole")
-        usual = [stacked("weight_ih"), stacked("weight_hh"), stacked("bias_ih", "bias_hh")]
-        return [*usual, stacked("weight_peephole", gates="peephole") if peephole else None]
+        arrays = {"W": stacked("weight_ih"), "R": stacked("weight_hh")}
+        arrays["B"] = np.hstack([stacked("bias_ih"), stacked("bias_hh")])
+        if self._node.options.get("peephole"):
+            arrays["P"] = stacked("weight_peephole", "peephole").reshape(sides, -1)
+        return [self._constant(f"{name}{layer}", array) for name, array in arrays.items()]
 
 
 def _cell_attributes(options: dict[str, Any], sides: int) -> dict[str, Any]:

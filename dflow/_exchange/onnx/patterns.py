@@ -79,19 +79,12 @@ def _standardization(
         if not match(pattern, node.output[0]) or len(reduced) > 1:
             continue
         (across,) = reduced
-        if (
-            not across
-            or None in across
-            or ("two" in bound and not np.all(value(bound["two"]) == 2))
-        ):
+        squared = "two" not in bound or np.all(value(bound["two"]) == 2)
+        if not across or None in across or not squared:
             continue
-        roles = ("x", "scale", "shift", "count") if "count" in bound else ("x", "epsilon")
-        options = {
-            "axes": across,
-            **{each.name: each.f for each in node.attribute if each.name == "epsilon"},
-        }
-        kind = "StandardizeSteps" if "count" in bound else "Standardize"
-        return onnx.helper.make_node(
-            kind, [bound[role] for role in roles], node.output[:1], node.name, **options
-        )
+        kind = "StandardizeSteps" if pattern is _BATCH_NORM else "Standardize"
+        inputs = [bound[k] for k in ("x", "scale", "shift", "count", "epsilon") if k in bound]
+        result = onnx.helper.make_node(kind, inputs, node.output[:1], node.name, axes=across)
+        result.attribute.extend(each for each in node.attribute if each.name == "epsilon")
+        return result
     return None

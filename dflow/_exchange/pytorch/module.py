@@ -62,7 +62,11 @@ def _as_tensors(value: Any) -> Any:
         return tensor.float() if tensor.is_floating_point() else tensor
     if isinstance(value, Mapping):
         return {key: _as_tensors(item) for key, item in value.items()}
-    return type(value)(map(_as_tensors, value)) if type(value) in (tuple, list) else value
+    if type(value) in (tuple, list):
+        return type(value)(map(_as_tensors, value))
+    if not isinstance(value, int | float | str | None):  # Its tensors would pass for constants.
+        raise checks.refuse("from_torch: example", "tensors in plain tuples, lists or dicts", value)
+    return value
 
 
 class _Subject:

@@ -158,6 +158,9 @@ def _sequence(x: Tensor) -> tuple[Blueprint, Time, Axis]:
     x = x.settled()
     if not x.time and not x.axes[0] and (x.shape[0] == 1 or x.repeats(0)):
         x = x.over_time(0)
+        inputs = x.blueprint()._graph.inputs.values()
+        if x.shape[0] == 1 and not any(each.shape.sequence for each in inputs):
+            raise UnsupportedError("it runs on one vector, which should be a step of a stream.")
     time, rows = x.time_along(0), x.axes[1]
     batched = [type(each) for each in rows] == [Batch] or (not rows and x.shape[1] == 1)
     if x.ndim != 3 or not time or not batched or x.axes[2]:

@@ -37,7 +37,7 @@ def _roles(**layouts: str) -> list[Role]:
 
 # A "step" is a sequence that comes one step at a time, with no axis for time.
 _NUMBERS = _roles(vector="bw w", sequence="btw tbw bwt bt tb tw t", step="bw", tokens="bt")
-_INTEGERS = _roles(tokens="bt tb t", category="b bw", lengths="b bw")
+_INTEGERS = _roles(tokens="bt tb", category="b bw") + _roles(tokens="t b", lengths="b bw")
 
 
 @dataclass(frozen=True)
@@ -228,7 +228,7 @@ def _result(run: Run, trace: Trace, values: Mapping[str, object]) -> Result:
             if output.time and output.time.padded and not output.time.ragged:
                 raise UnsupportedError(READS_PADDING)
             blueprints[name] = output.blueprint()
-    with within("the whole"):
+    with within("its blueprint"):
         return Result(run, trace.builder.model(blueprints), outputs)
 
 
