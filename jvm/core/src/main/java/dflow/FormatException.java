@@ -1,6 +1,6 @@
 package dflow;
 
-/** A file is damaged, or is not a dflow model. */
+/** A stored model, state or snapshot is damaged, newer than this dflow, or something else. */
 public final class FormatException extends DflowException {
   private static final long serialVersionUID = 1L;
 

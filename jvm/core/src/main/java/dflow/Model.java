@@ -1,8 +1,14 @@
 package dflow;
 
+import dflow.Port.Items;
 import dflow.internal.file.ModelFile;
+import dflow.internal.file.Storage;
 import dflow.internal.graph.Program;
-import java.io.IOException;
+import dflow.internal.graph.Shape;
+import dflow.internal.stream.Causality;
+import dflow.internal.stream.StateLayout;
+import java.io.InputStream;
+import java.io.OutputStream;
 import java.nio.FloatBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -13,16 +19,26 @@ import java.util.Map;
 
 /** A blueprint and its parameters. It is immutable and holds no native memory. */
 public final class Model {
-  private static final long MAX_FILE_BYTES = 2_000_000_000L;
-
   final Program program;
   final List<FloatBuffer> parameters = new ArrayList<>();
+  final StateLayout layout;
+  final Feeder feeder;
+
+  private final ModelFile file;
+  private final List<Port> inputs;
+  private final List<Port> outputs;
+  private final String obstacle;
 
   private Model(ModelFile file) {
-    if (file.metadata().containsKey("dflow.checkpoint")) {
+    this(file, Program.parse(file.blueprint()));
+  }
+
+  private Model(ModelFile file, Program program) {
+    if (file.isCheckpoint()) {
       throw new FormatException("It is a training checkpoint. Save checkpoint.model instead.");
     }
-    program = Program.parse(file.metadata().get("dflow.blueprint"));
+    this.file = file;
+    this.program = program;
     Map<String, ModelFile.Array> unused = new HashMap<>(file.arrays());
     for (Program.Parameter parameter : program.parameters()) {
       ModelFile.Array array = unused.remove(parameter.name());
@@ -35,35 +51,67 @@ public final class Model {
     if (!unused.isEmpty()) {
       throw new FormatException("Its blueprint has no use for " + unused.keySet() + ".");
     }
+    inputs =
+        program.inputs().stream()
+            .map(input -> port(input.name(), input.shape(), input.vocabulary() != null))
+            .toList();
+    outputs =
+        program.outputs().stream()
+            .map(output -> port(output.name(), output.shape(), false))
+            .toList();
+    layout = StateLayout.of(program, file.modelDigest());
+    feeder = new Feeder(program, inputs);
+    obstacle = Causality.obstacle(file.blueprint());
   }
 
   /**
-   * Reads a file that Python's {@code save} wrote.
+   * Reads a file that Python's {@code save}, or {@link #save(Path)}, wrote.
    *
    * @throws FormatException if the file is damaged, newer than this library, or over 2 GB
-   * @throws DflowException if it cannot be read
+   * @throws FileException if it cannot be read
    */
   public static Model load(Path path) {
-    try {
-      if (Files.size(path) > MAX_FILE_BYTES) {
-        throw new FormatException("It is over the limit of 2 GB.");
-      }
-      return new Model(ModelFile.parse(Files.readAllBytes(path)));
-    } catch (FormatException error) {
-      throw new FormatException("Cannot load " + path + ". " + error.getMessage(), error);
-    } catch (IOException error) {
-      throw new DflowException("Cannot read " + path + ": " + error, error);
-    }
+    return Storage.read(
+        path,
+        stream -> {
+          ModelFile.checkSize(Files.size(path));
+          return new Model(ModelFile.read(stream));
+        });
+  }
+
+  /** Reads a model file from a stream, such as a resource of a jar, and leaves the stream open. */
+  public static Model load(InputStream stream) {
+    return Storage.read("the model", stream, source -> new Model(ModelFile.read(source)));
+  }
+
+  /** Writes a file that Python and Java can load. An old file is replaced atomically. */
+  public void save(Path path) {
+    Storage.write(path, file::write);
+  }
+
+  /** Writes the model's file to a stream, and leaves the stream open. */
+  public void save(OutputStream stream) {
+    Storage.write("the model", stream, file::write);
+  }
+
+  /** The inputs. */
+  public List<Port> inputs() {
+    return inputs;
+  }
+
+  /** The outputs. A lone output is named after its layer. */
+  public List<Port> outputs() {
+    return outputs;
   }
 
   /** The names of the inputs. */
   public List<String> inputNames() {
-    return program.inputs().stream().map(Program.Input::name).toList();
+    return Named.names(inputs);
   }
 
-  /** The names of the outputs. A lone output is named after its layer. */
+  /** The names of the outputs. */
   public List<String> outputNames() {
-    return program.outputs().stream().map(Program.Output::name).toList();
+    return Named.names(outputs);
   }
 
   /** The name of each column of an output, or an empty list if it has no labels. */
@@ -74,5 +122,40 @@ public final class Model {
           "There is no output '%s'. The outputs are %s.", output, outputNames());
     }
     return program.outputs().get(position).labels();
+  }
+
+  /** The SHA-256 of the blueprint and the parameters, in hexadecimal. Every state carries it. */
+  public String digest() {
+    return layout.digest();
+  }
+
+  /** The state before any step. It fits a batch of any size. */
+  public State initialState() {
+    return new State(new StateLayout(digest(), List.of()), 0, new float[0]);
+  }
+
+  /**
+   * Checks that this model can take its sequences a piece at a time.
+   *
+   * @throws DflowException that names the layer which needs the future, or the whole sequence
+   */
+  public void checkStreamable() {
+    if (obstacle != null) {
+      throw new DflowException("A stream feeds sequences a piece at a time, but " + obstacle);
+    }
+  }
+
+  /** This blueprint with other values, in the order of the program's parameters. */
+  Model with(List<FloatBuffer> values) {
+    Map<String, FloatBuffer> byName = new HashMap<>();
+    for (Program.Parameter parameter : program.parameters()) {
+      byName.put(parameter.name(), values.get(byName.size()));
+    }
+    return new Model(file.retrained(byName), program);
+  }
+
+  private static Port port(String name, Shape shape, boolean strings) {
+    Items items = strings ? Items.STRINGS : shape.ids() ? Items.IDS : Items.NUMBERS;
+    return new Port(name, shape.sequence(), items, shape.width());
   }
 }

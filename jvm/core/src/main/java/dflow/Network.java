@@ -1,84 +1,151 @@
 package dflow;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.internal.engine.Executable;
-import dflow.internal.engine.Results;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Program;
-import java.nio.FloatBuffer;
-import java.util.ArrayList;
+import dflow.internal.graph.Noise;
+import dflow.internal.stream.Runner;
+import dflow.internal.stream.Store;
+import java.time.Duration;
+import java.time.InstantSource;
+import java.time.temporal.ChronoUnit;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 
-/** A model compiled in a scope. Many threads may call it at once. */
+/**
+ * A model compiled in a scope. It never changes, so many threads may call it at once.
+ *
+ * <p>Each method has a short form for a model with one input, and a form with a map by name. Data
+ * that does not fit is a {@link ShapeException}, and a call after closing a {@link
+ * ClosedException}.
+ */
 public final class Network implements AutoCloseable {
   private final Model model;
   private final Executable executable;
+  private final Runner runner;
 
   Network(Model model, Executable executable) {
     this.model = model;
     this.executable = executable;
+    runner = new Runner(executable, model.layout);
+  }
+
+  /** The model that this runs. */
+  public Model model() {
+    return model;
   }
 
   /** The output of a model with one input and one output. */
   public Batch predict(Batch input) {
-    if (model.inputNames().size() > 1 || model.outputNames().size() > 1) {
-      throw new ShapeException(
-          "This model has the inputs %s and the outputs %s. Pass a map of batches by name.",
-          model.inputNames(), model.outputNames());
-    }
-    return predict(Map.of(model.inputNames().get(0), input)).values().iterator().next();
+    return Named.only("outputs", predict(lone(input)));
   }
 
   /** Every output by name, from every input by name. */
   public Map<String, Batch> predict(Map<String, Batch> inputs) {
-    Map<String, Batch> outputs = new LinkedHashMap<>();
-    Feed feed = feed(inputs);
-    executable.run(
+    Runner.Outputs outputs = runner.run(model.feeder.whole(inputs, null), null, null);
+    return batches(outputs.values(), outputs.lengths());
+  }
+
+  /** {@link #run(Map, State)} for a model with one input. */
+  public Result run(Batch input, State state) {
+    return run(lone(input), state);
+  }
+
+  /**
+   * Runs sequences on from a state. Any model is taken. For a {@linkplain Model#checkStreamable
+   * streamable} one, the pieces of a sequence give what the whole does, however it is cut.
+   */
+  public Result run(Map<String, Batch> inputs, State state) {
+    Feed feed = model.feeder.whole(inputs, null);
+    float[] last = runner.blankState(feed.rows());
+    Runner.Outputs outputs = runner.run(feed, first(state, feed), last);
+    return new Result(
+        batches(outputs.values(), outputs.lengths()), new State(model.layout, feed.rows(), last));
+  }
+
+  /** One step of one stream, for a model with one input of numbers and one output. */
+  public Step step(float[] input, State state) {
+    Result result = step(Batch.vectors(given("input", input)), state);
+    return new Step(result.output().numbers, result.state());
+  }
+
+  /** {@link #step(Map, State)} for a model with one input. */
+  public Result step(Batch input, State state) {
+    return step(lone(input), state);
+  }
+
+  /**
+   * One step of each row of a {@linkplain Model#checkStreamable streamable} model. Neither the
+   * inputs nor the outputs have a time axis: they are vectors or categories.
+   */
+  public Result step(Map<String, Batch> inputs, State state) {
+    model.checkStreamable();
+    Feed feed = model.feeder.oneStep(inputs);
+    float[] last = runner.blankState(feed.rows());
+    Runner.Outputs outputs = runner.run(feed, first(state, feed), last);
+    return new Result(batches(outputs.values(), null), new State(model.layout, feed.rows(), last));
+  }
+
+  /** An empty store of up to {@code capacity} streams, which never expire. */
+  public KeyedStreams keyedStreams(int capacity) {
+    return keyedStreams(capacity, ChronoUnit.FOREVER.getDuration(), InstantSource.system());
+  }
+
+  /** An empty store of up to {@code capacity} streams, each dropped when idle for over expiry. */
+  public KeyedStreams keyedStreams(int capacity, Duration expiry, InstantSource clock) {
+    model.checkStreamable();
+    Store store = new Store(runner, capacity, given("expiry", expiry));
+    return new KeyedStreams(this, store, given("clock", clock));
+  }
+
+  /**
+   * The loss on one batch and its gradient, for a model with one output. With {@link Gradient#plus}
+   * and {@link Training#apply}, this spreads training over threads or machines.
+   *
+   * @param seed fixes the dropout masks
+   */
+  public Gradient grad(Map<String, Batch> inputs, Batch target, Loss loss, long seed) {
+    Objective objective = new Objective(model, Named.lone("outputs", model.outputs(), loss));
+    Feed feed = model.feeder.whole(inputs, new Noise(seed, 0));
+    return Gradient.of(
+        model,
+        executable,
         feed,
-        results -> {
-          for (Program.Output output : model.program.outputs()) {
-            outputs.put(output.name(), read(results, outputs.size(), feed.rows(), output));
-          }
-        });
-    return Collections.unmodifiableMap(outputs);
+        objective.read(Named.lone("outputs", model.outputs(), target), feed.rows()));
   }
 
   /** Runs the inputs, and says what each layer ran on and how long that took. */
   public List<Execution> explain(Map<String, Batch> inputs) {
-    return executable.explain(feed(inputs));
+    return executable.explain(model.feeder.whole(inputs, null));
   }
 
-  /** Frees the weights before the scope does. Closing twice is harmless. */
+  /** Waits for running calls, then frees the weights before the scope does. Twice is harmless. */
   @Override
   public void close() {
     executable.close();
   }
 
-  private Feed feed(Map<String, Batch> inputs) {
-    if (!inputs.keySet().equals(Set.copyOf(model.inputNames()))) {
-      throw new ShapeException(
-          "Expected the inputs %s, got %s.", model.inputNames(), inputs.keySet());
-    }
-    int rows = inputs.get(model.inputNames().get(0)).rows();
-    List<Feed.Input> data = new ArrayList<>();
-    for (Program.Input input : model.program.inputs()) {
-      Batch batch = inputs.get(input.name());
-      if (batch.rows() != rows) {
-        throw new ShapeException(
-            "Input '%s' has %d rows, but '%s' has %d.",
-            input.name(), batch.rows(), model.inputNames().get(0), rows);
-      }
-      data.add(batch.feed(input));
-    }
-    return new Feed(rows, data, Collections.nCopies(model.program.states().size(), null), null);
+  Map<String, Batch> lone(Batch input) {
+    return Named.lone("inputs", model.inputs(), input);
   }
 
-  private static Batch read(Results results, int position, int rows, Program.Output output) {
-    float[] values = new float[results.size(position)];
-    results.readOutput(position, FloatBuffer.wrap(values));
-    return new Batch(rows, results.lengths(position), output.shape().width(), values, null, null);
+  /** The outputs by name. Without lengths, all are vectors. */
+  Map<String, Batch> batches(float[][] values, int[][] lengths) {
+    Map<String, Batch> outputs = new LinkedHashMap<>();
+    for (int output = 0; output < values.length; output++) {
+      Port port = model.outputs().get(output);
+      Batch vectors = Batch.adopt(values[output], port.width());
+      boolean grouped = lengths != null && port.sequence();
+      outputs.put(port.name(), grouped ? vectors.group(lengths[output]) : vectors);
+    }
+    return Collections.unmodifiableMap(outputs);
+  }
+
+  private float[] first(State state, Feed feed) {
+    return given("A state, such as model.initialState(),", state)
+        .valuesFor(model.layout, feed.rows());
   }
 }

@@ -1,8 +1,14 @@
 package dflow;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.internal.backend.NativeMemory;
+import dflow.internal.backend.Precision;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Scopes;
+import java.util.Arrays;
+import java.util.Locale;
+import java.util.Map;
 
 /**
  * The owner of native memory. Closing it waits for running calls, then frees everything that was
@@ -26,7 +32,24 @@ public final class Scope implements AutoCloseable {
 
   /** A scope on the CPU, whose calls each use up to {@code threads} threads. */
   public static Scope cpu(int threads) {
-    return new Scope(Device.open("cpu", threads));
+    return open("cpu", threads, "float32");
+  }
+
+  /**
+   * A scope with every setting, as in Python.
+   *
+   * @param device {@code cpu} or {@code cuda}
+   * @param precision such as {@code float32} or {@code bfloat16}
+   * @throws SetupException if the class path or the machine cannot serve those
+   */
+  public static Scope open(String device, int threads, String precision) {
+    for (Precision known : Precision.values()) {
+      if (known.name().toLowerCase(Locale.ROOT).equals(precision)) {
+        return new Scope(Device.open(given("device", device), threads, known));
+      }
+    }
+    String choices = Arrays.toString(Precision.values()).toLowerCase(Locale.ROOT);
+    throw new DflowException("precision must be one of " + choices + ", got '" + precision + "'.");
   }
 
   /** The native bytes that all open scopes hold. */
@@ -36,7 +59,22 @@ public final class Scope implements AutoCloseable {
 
   /** Puts a model's weights in this scope, ready to run. */
   public Network compile(Model model) {
-    return new Network(model, device.compile(model.program, model.parameters));
+    return new Network(given("model", model), device.compile(model.program, model.parameters));
+  }
+
+  /** Starts to train a copy of a model that has one output, with a seed of 0. */
+  public Training train(Model model, Loss loss, Optimizer optimizer) {
+    return train(model, Named.lone("outputs", given("model", model).outputs(), loss), optimizer, 0);
+  }
+
+  /**
+   * Starts to train a copy of a model.
+   *
+   * @param losses one for each output, by name
+   * @param seed fixes the order of the rows and the dropout masks
+   */
+  public Training train(Model model, Map<String, Loss> losses, Optimizer optimizer, long seed) {
+    return new Training(device, given("model", model), losses, optimizer, seed);
   }
 
   /** Frees everything. Closing twice is harmless. */

@@ -1,6 +1,6 @@
 package dflow;
 
-/** Data does not fit the network: a wrong width, length, id or batch size. */
+/** Data does not fit the network: a wrong width, length, id, batch size or state. */
 public final class ShapeException extends DflowException {
   private static final long serialVersionUID = 1L;
 

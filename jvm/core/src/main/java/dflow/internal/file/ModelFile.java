@@ -2,17 +2,23 @@ package dflow.internal.file;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import com.google.gson.Gson;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import dflow.FormatException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.FloatBuffer;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HexFormat;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.SortedMap;
@@ -23,29 +29,97 @@ import java.util.stream.Collectors;
 public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Array> arrays) {
   private static final String VERSION = "1";
   private static final String DIGEST = "dflow.digest";
-  private static final Comparator<String> BY_BYTES =
+  private static final String BLUEPRINT = "dflow.blueprint";
+  private static final int MAX_BYTES = 2_000_000_000;
+
+  /** The order of names in every stored form: that of their UTF-8 bytes. */
+  public static final Comparator<String> BY_BYTES =
       Comparator.comparing(text -> text.getBytes(UTF_8), Arrays::compareUnsigned);
 
   /** A float32 tensor. */
   public record Array(List<Integer> shape, ByteBuffer bytes) {}
 
+  private ModelFile() {
+    this(new TreeMap<>(BY_BYTES), new TreeMap<>(BY_BYTES));
+  }
+
+  /** Refuses a file that would not fit in one array. */
+  public static void checkSize(long bytes) {
+    if (bytes > MAX_BYTES) {
+      throw new FormatException("It is over the limit of 2 GB.");
+    }
+  }
+
   /** Reads and checks a whole file. */
-  public static ModelFile parse(byte[] content) {
-    ModelFile file = new ModelFile(new TreeMap<>(BY_BYTES), new TreeMap<>(BY_BYTES));
+  public static ModelFile read(InputStream stream) throws IOException {
+    byte[] content = stream.readNBytes(MAX_BYTES + 1);
+    checkSize(content.length);
+    ModelFile file = new ModelFile();
     try {
-      file.read(ByteBuffer.wrap(content).order(ByteOrder.LITTLE_ENDIAN));
+      file.parse(ByteBuffer.wrap(content).order(ByteOrder.LITTLE_ENDIAN));
     } catch (FormatException error) {
       throw error;
     } catch (RuntimeException error) {
       throw new FormatException("It is truncated, damaged or not a safetensors file.", error);
     }
-    if (!file.digest().equals(file.metadata.get(DIGEST))) {
+    if (!file.digest(file.metadata).equals(file.metadata.get(DIGEST))) {
       throw new FormatException("It is damaged: its contents do not match its digest.");
     }
     return file;
   }
 
-  private void read(ByteBuffer content) {
+  /** The blueprint's JSON. */
+  public String blueprint() {
+    return metadata.get(BLUEPRINT);
+  }
+
+  /** Whether the tensors include an optimizer's. */
+  public boolean isCheckpoint() {
+    return metadata.containsKey("dflow.checkpoint");
+  }
+
+  /** The digest of the blueprint and the tensors alone. */
+  public String modelDigest() {
+    return digest(metadata.subMap(BLUEPRINT, BLUEPRINT + "\0"));
+  }
+
+  /** A file with this blueprint, other values in its tensors, and no history. */
+  public ModelFile retrained(Map<String, FloatBuffer> values) {
+    ModelFile file = new ModelFile();
+    file.metadata.putAll(
+        Map.of("dflow.version", VERSION, BLUEPRINT, blueprint(), "dflow.history", "[]"));
+    arrays.forEach(
+        (name, array) -> {
+          ByteBuffer bytes = Format.buffer(array.bytes.limit());
+          bytes.asFloatBuffer().put(values.get(name).array());
+          file.arrays.put(name, new Array(array.shape, bytes));
+        });
+    file.metadata.put(DIGEST, file.digest(file.metadata));
+    return file;
+  }
+
+  /** Writes the file. */
+  public void write(OutputStream stream) throws IOException {
+    Map<String, Object> header = new LinkedHashMap<>(Map.of("__metadata__", metadata));
+    int end = 0;
+    for (Map.Entry<String, Array> entry : arrays.entrySet()) {
+      List<Integer> range = List.of(end, end += entry.getValue().bytes.limit());
+      header.put(
+          entry.getKey(),
+          new TreeMap<>(
+              Map.of("dtype", "F32", "shape", entry.getValue().shape, "data_offsets", range)));
+    }
+    byte[] text = new Gson().toJson(header).getBytes(UTF_8);
+    int padding = -text.length & 7; // Readers that map the file want its tensors aligned.
+    stream.write(Format.buffer(Long.BYTES).putLong(text.length + padding).array());
+    stream.write(text);
+    stream.write(" ".repeat(padding).getBytes(UTF_8));
+    for (Array array : arrays.values()) {
+      stream.write(array.bytes.array(), array.bytes.arrayOffset(), array.bytes.limit());
+    }
+  }
+
+  private void parse(ByteBuffer content) {
     int headerSize = Math.toIntExact(content.getLong());
     String text = UTF_8.decode(content.slice(Long.BYTES, headerSize)).toString();
     JsonObject header = JsonParser.parseString(text).getAsJsonObject();
@@ -88,14 +162,14 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
     return array.getAsJsonArray().asList().stream().map(JsonElement::getAsInt).toList();
   }
 
-  private String digest() {
+  private String digest(SortedMap<String, String> entries) {
     MessageDigest digest;
     try {
       digest = MessageDigest.getInstance("SHA-256");
     } catch (NoSuchAlgorithmException error) {
       throw new IllegalStateException("Every Java platform has SHA-256.", error);
     }
-    metadata.forEach(
+    entries.forEach(
         (key, value) -> {
           if (key.startsWith("dflow.") && !key.equals(DIGEST)) {
             add(digest, UTF_8.encode(key), UTF_8.encode(value));
@@ -111,8 +185,7 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
 
   private static void add(MessageDigest digest, ByteBuffer... fields) {
     for (ByteBuffer field : fields) {
-      ByteBuffer size = ByteBuffer.allocate(Long.BYTES).order(ByteOrder.LITTLE_ENDIAN);
-      digest.update(size.putLong(0, field.remaining()));
+      digest.update(Format.buffer(Long.BYTES).putLong(0, field.remaining()));
       digest.update(field);
     }
   }

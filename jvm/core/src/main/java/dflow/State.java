@@ -1,0 +1,127 @@
+package dflow;
+
+import static dflow.internal.ops.Checks.given;
+
+import dflow.internal.file.Decoder;
+import dflow.internal.file.Encoder;
+import dflow.internal.file.Format;
+import dflow.internal.file.Storage;
+import dflow.internal.graph.Program.StateEntry;
+import dflow.internal.stream.StateLayout;
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * What a network remembers between calls: an immutable value on the heap, which outlives its scope.
+ * It belongs to the model that made it, and any other refuses it.
+ */
+public final class State {
+  private final StateLayout layout;
+  private final int rows;
+  private final float[] values;
+
+  /** Takes over the entries, which lie one after another. */
+  State(StateLayout layout, int rows, float[] values) {
+    this.layout = layout;
+    this.rows = layout.entries().isEmpty() ? 0 : rows;
+    this.values = values;
+  }
+
+  /**
+   * Reads what {@link #toBytes}, or Python's {@code to_bytes}, gave in this or an earlier release.
+   *
+   * @throws FormatException if the bytes are damaged, newer than this library, or something else
+   */
+  public static State fromBytes(byte[] bytes) {
+    return Storage.read(
+        "the state",
+        new ByteArrayInputStream(given("bytes", bytes)),
+        stream -> {
+          Decoder decoder = new Decoder(Format.STATE, stream);
+          StateLayout layout = StateLayout.read(decoder);
+          int rows = decoder.count();
+          float[] values = decoder.floats((long) rows * layout.size());
+          decoder.finish();
+          return new State(layout, rows, values);
+        });
+  }
+
+  /** The versioned byte form, which has the model's digest and a checksum. */
+  public byte[] toBytes() {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    Storage.write(
+        "the state",
+        bytes,
+        stream -> {
+          Encoder encoder = new Encoder(Format.STATE, stream);
+          layout.write(encoder);
+          encoder.count(rows);
+          encoder.floats(values);
+          encoder.finish();
+        });
+    return bytes.toByteArray();
+  }
+
+  /** The {@linkplain Model#digest digest} of the model that made this. */
+  public String digest() {
+    return layout.digest();
+  }
+
+  /** The names of the entries, such as {@code lstm.h}. An initial state has none. */
+  public List<String> names() {
+    return layout.entries().stream().map(StateEntry::name).toList();
+  }
+
+  /** The size of the batch, or 0 if there are no entries. */
+  public int rows() {
+    return rows;
+  }
+
+  /** A copy of an entry, as {@code [depth][rows][width]}. */
+  public float[][][] get(String name) {
+    int position = names().indexOf(name);
+    if (position < 0) {
+      throw new ShapeException("There is no state entry '%s'. The entries are %s.", name, names());
+    }
+    StateEntry entry = layout.entries().get(position);
+    float[][][] slices = new float[entry.depth()][rows][];
+    int start = layout.offset(position) * rows;
+    for (float[][] slice : slices) {
+      for (int row = 0; row < rows; row++, start += entry.width()) {
+        slice[row] = Arrays.copyOfRange(values, start, start + entry.width());
+      }
+    }
+    return slices;
+  }
+
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof State state
+        && layout.equals(state.layout)
+        && Arrays.equals(values, state.values);
+  }
+
+  @Override
+  public int hashCode() {
+    return 31 * layout.hashCode() + Arrays.hashCode(values);
+  }
+
+  @Override
+  public String toString() {
+    return "State" + names() + " of " + rows + " rows";
+  }
+
+  /** The values for a batch of this model and size, or null to start afresh. */
+  float[] valuesFor(StateLayout expected, int batch) {
+    expected.requireSameModel(layout);
+    if (layout.entries().isEmpty()) {
+      return null;
+    }
+    if (rows != batch) {
+      throw new ShapeException("The state has %d rows, but the input has %d.", rows, batch);
+    }
+    return values;
+  }
+}

@@ -1,0 +1,113 @@
+package dflow.internal.stream;
+
+import dflow.ShapeException;
+import dflow.internal.backend.Tensor;
+import dflow.internal.graph.Feed;
+import dflow.internal.graph.Program;
+import dflow.internal.graph.Program.StateEntry;
+import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * Steps the events of one call. Round {@code n} has each key's event number {@code n}, so no round
+ * has a key twice, and each runs as a few batches.
+ */
+final class Rounds {
+  /** Batches of this size stay in the cache, and keep the number of different shapes small. */
+  private static final int MAX_ROWS = 256;
+
+  private final Runner runner;
+  private final Feed events;
+  private final float[][] states;
+  private final float[][] outputs;
+
+  private Rounds(Runner runner, Feed events, float[][] states) {
+    this.runner = runner;
+    this.events = events;
+    this.states = states;
+    outputs =
+        runner.program.outputs().stream()
+            .map(each -> new float[Tensor.checkSize((long) events.rows() * each.shape().width())])
+            .toArray(float[][]::new);
+  }
+
+  /**
+   * Gives each output, with a row for each event.
+   *
+   * @param rounds for each event, how many of its key came before it
+   * @param states for each event, its key's one array, which is changed in place
+   */
+  static float[][] run(Runner runner, Feed events, int[] rounds, float[][] states) {
+    long[] order = new long[rounds.length];
+    Arrays.setAll(order, event -> (long) rounds[event] << Integer.SIZE | event);
+    Arrays.sort(order);
+    Rounds call = new Rounds(runner, events, states);
+    int[] batch = new int[Math.min(MAX_ROWS, order.length)];
+    for (int next = 0; next < order.length; ) {
+      int round = rounds[(int) order[next]];
+      int rows = 0;
+      while (rows < MAX_ROWS && next < order.length && rounds[(int) order[next]] == round) {
+        batch[rows++] = (int) order[next++];
+      }
+      call.step(Arrays.copyOf(batch, rows));
+    }
+    return call.outputs;
+  }
+
+  private void step(int[] batch) {
+    float[] state = runner.blankState(batch.length);
+    exchange(batch, state, true);
+    float[][] values = runner.run(select(batch), state, state).values();
+    exchange(batch, state, false);
+    for (int row = 0; row < batch.length; row++) {
+      if (Runner.firstNotFinite(states[batch[row]]) >= 0) {
+        throw new ShapeException(
+            "The event at row %d makes its key's state overflow. Scale the data down.", batch[row]);
+      }
+      for (int output = 0; output < outputs.length; output++) {
+        int width = values[output].length / batch.length;
+        System.arraycopy(values[output], row * width, outputs[output], batch[row] * width, width);
+      }
+    }
+  }
+
+  /** Copies the keys' states into a batch's, or back. */
+  private void exchange(int[] batch, float[] state, boolean gather) {
+    int offset = 0;
+    for (StateEntry entry : runner.layout.entries()) {
+      int width = entry.width();
+      for (int depth = 0; depth < entry.depth(); depth++, offset += width) {
+        for (int row = 0, at = offset * batch.length; row < batch.length; row++, at += width) {
+          if (gather) {
+            System.arraycopy(states[batch[row]], offset, state, at, width);
+          } else {
+            System.arraycopy(state, at, states[batch[row]], offset, width);
+          }
+        }
+      }
+    }
+  }
+
+  private Feed select(int[] batch) {
+    List<Feed.Input> inputs = new ArrayList<>();
+    for (Program.Input input : runner.program.inputs()) {
+      Feed.Input all = events.inputs().get(inputs.size());
+      int[] lengths = input.shape().sequence() ? Runner.ones(batch.length) : null;
+      if (input.shape().ids()) {
+        int[] ids = Arrays.stream(batch).map(all.ids()::get).toArray();
+        inputs.add(new Feed.Input(null, IntBuffer.wrap(ids), lengths));
+      } else {
+        int width = input.shape().width();
+        float[] numbers = new float[batch.length * width];
+        for (int row = 0; row < batch.length; row++) {
+          all.numbers().get(batch[row] * width, numbers, row * width, width);
+        }
+        inputs.add(new Feed.Input(FloatBuffer.wrap(numbers), null, lengths));
+      }
+    }
+    return new Feed(batch.length, inputs, events.state(), null);
+  }
+}

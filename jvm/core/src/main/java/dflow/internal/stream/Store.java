@@ -1,0 +1,179 @@
+package dflow.internal.stream;
+
+import static dflow.internal.ops.Checks.given;
+
+import dflow.DflowException;
+import dflow.KeyedStreams.Counters;
+import dflow.OtherModel;
+import dflow.ShapeException;
+import dflow.internal.file.Decoder;
+import dflow.internal.file.Encoder;
+import dflow.internal.file.Format;
+import dflow.internal.graph.Feed;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
+
+/**
+ * The keyed streams of both languages; {@link dflow.KeyedStreams} says what each method does. The
+ * caller brings the time, in milliseconds since 1970.
+ */
+public final class Store {
+  /** A key's state while a call may still fail, and how many of its events the call has had. */
+  private static final class Draft {
+    final float[] state;
+    int events;
+
+    Draft(float[] state) {
+      this.state = state;
+    }
+  }
+
+  final Runner runner;
+  private final int capacity;
+  private final long expiry;
+  private Slots slots = new Slots();
+  private long events;
+  private long rejected;
+  private long evicted;
+  private long expired;
+  private long reset;
+
+  /** An empty store, for a model that can stream. */
+  public Store(Runner runner, int capacity, Duration expiry) {
+    this.runner = runner;
+    this.capacity = capacity;
+    this.expiry = TimeUnit.MILLISECONDS.convert(expiry);
+    if (capacity < 1 || this.expiry < 1) {
+      throw new DflowException(
+          "Keyed streams need a capacity of at least 1 and an expiry of at least 1 ms, got %d and %s."
+              .formatted(capacity, expiry));
+    }
+  }
+
+  /** Gives each output. The feed has one step for each key, and its supplier may refuse it. */
+  public synchronized float[][] step(List<String> keys, Supplier<Feed> checked, long now) {
+    trim(now);
+    try {
+      return step(keys.toArray(String[]::new), checked.get(), now);
+    } catch (ShapeException error) {
+      countRejected();
+      throw error;
+    }
+  }
+
+  private float[][] step(String[] keys, Feed feed, long now) {
+    if (keys.length != feed.rows()) {
+      throw new ShapeException("Each event needs a key, got %d for %d.", keys.length, feed.rows());
+    }
+    Map<String, Draft> drafts = new HashMap<>(2 * keys.length);
+    Draft[] owners = new Draft[keys.length];
+    int[] rounds = new int[keys.length];
+    float[][] states = new float[keys.length][];
+    for (int event = 0; event < keys.length; event++) {
+      if (keys[event] == null) {
+        throw new ShapeException("Each event needs a key, got null at row %d.", event);
+      }
+      owners[event] = drafts.computeIfAbsent(keys[event], this::draft);
+      rounds[event] = owners[event].events++;
+      states[event] = owners[event].state;
+    }
+    float[][] outputs = Rounds.run(runner, feed, rounds, states);
+    for (int event = 0; event < keys.length; event++) {
+      if (rounds[event] == owners[event].events - 1) {
+        slots.put(keys[event], states[event], now);
+      }
+    }
+    events += keys.length;
+    trim(now);
+    return outputs;
+  }
+
+  /** Counts a call that was refused. */
+  public synchronized void countRejected() {
+    rejected++;
+  }
+
+  /** A copy of a key's state, or null. */
+  public synchronized float[] get(String key, long now) {
+    trim(now);
+    Slots.Slot slot = slots.get(given("key", key));
+    return slot == null ? null : slot.state.clone();
+  }
+
+  /** Sets a key's state to a copy of the values, or to the initial state for null. */
+  public synchronized void put(String key, float[] state, long now) {
+    if (state != null && Runner.firstNotFinite(state) >= 0) {
+      throw new ShapeException("The state holds a value that is not finite.");
+    }
+    slots.put(given("key", key), state == null ? runner.blankState(1) : state.clone(), now);
+    trim(now);
+  }
+
+  /** Forgets a key, and says whether it was held. */
+  public synchronized boolean reset(String key, long now) {
+    trim(now);
+    boolean held = slots.remove(given("key", key));
+    reset += held ? 1 : 0;
+    return held;
+  }
+
+  /** Forgets every key. */
+  public synchronized void resetAll(long now) {
+    trim(now);
+    reset += slots.size();
+    slots = new Slots();
+  }
+
+  /** The counters. */
+  public synchronized Counters counters(long now) {
+    trim(now);
+    return new Counters(slots.size(), events, rejected, evicted, expired, reset);
+  }
+
+  /** Writes a snapshot. */
+  public synchronized void write(OutputStream stream) throws IOException {
+    Encoder encoder = new Encoder(Format.SNAPSHOT, stream);
+    runner.layout.write(encoder);
+    slots.write(encoder);
+    encoder.finish();
+  }
+
+  /** Restores a snapshot, and says whether it was this model's. */
+  public boolean read(InputStream stream, OtherModel otherModel) throws IOException {
+    Decoder decoder = new Decoder(Format.SNAPSHOT, stream);
+    StateLayout layout = StateLayout.read(decoder);
+    Slots stored = Slots.read(decoder, layout.size());
+    decoder.finish();
+    if (given("otherModel", otherModel) == OtherModel.REFUSE) {
+      runner.layout.requireSameModel(layout);
+    }
+    boolean own = layout.equals(runner.layout);
+    synchronized (this) {
+      slots = own ? stored : new Slots();
+      reset += own ? 0 : stored.size();
+    }
+    return own;
+  }
+
+  private Draft draft(String key) {
+    Slots.Slot slot = slots.get(key);
+    return new Draft(slot == null ? runner.blankState(1) : slot.state.clone());
+  }
+
+  /** Drops the keys that have expired, and then those past the capacity. */
+  private void trim(long now) {
+    for (; slots.size() > 0 && now - slots.oldest().used > expiry; expired++) {
+      slots.remove(slots.oldest().key);
+    }
+    for (; slots.size() > capacity; evicted++) {
+      slots.remove(slots.oldest().key);
+    }
+  }
+}

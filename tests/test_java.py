@@ -1,0 +1,195 @@
+"""The public Java API on blueprints made here, against the reference and against Python."""
+
+import jpype
+import numpy as np
+import pytest
+import reference
+from serving import CAUSAL, mixed
+from support import assert_close, assert_slope, normal, random_inputs, random_model
+from toolz import pipe
+
+import dflow as d
+
+
+@pytest.fixture
+def java(scope):
+    """Java's package dflow, by class name."""
+    return lambda name: jpype.JClass(f"dflow.{name}")
+
+
+@pytest.fixture
+def opened(java):
+    with java("Scope").cpu() as opened:
+        yield opened
+
+
+@pytest.fixture
+def path(tmp_path):
+    return jpype.JClass("java.io.File")(str(tmp_path / "model")).toPath()
+
+
+@pytest.fixture
+def load(java, path):
+    def load(model):
+        d.save(model, str(path))
+        return java("Model").load(path)
+
+    return load
+
+
+@pytest.fixture
+def batches(java):
+    """A Java map of batches, from lists of rows by name."""
+
+    def batch(rows):
+        sequence = np.ndim(rows[0]) == 1 + (np.asarray(rows[0]).dtype.kind == "f")
+        items = np.concatenate(rows) if sequence else np.array(rows)
+        if items.dtype.kind == "f":
+            result = java("Batch").flat(items.ravel().tolist(), items.shape[1])
+        else:
+            kind = jpype.JInt if items.dtype.kind == "i" else jpype.JString
+            result = java("Batch").categories(kind[:](items.tolist()))
+        return result.group(*map(len, rows)) if sequence else result
+
+    return lambda data: jpype.JClass("java.util.HashMap")({key: batch(data[key]) for key in data})
+
+
+def cell(x, state):
+    h = d.dense(2, activation="tanh")(d.concat(x, state["h"]))
+    return h, {"h": h}
+
+
+def blueprints():
+    x = d.sequence(2, name="signal")
+    encoder = d.gru(2)(x)
+    last = d.abbreviate()(encoder)
+    layers = [
+        *(d.rnn(2, direction=way) for way in ("forward", "backward", "both", "sum")),
+        *(d.scan(cell, state={"h": 2}, direction=way) for way in ("forward", "both")),
+        d.gru(2, initial=d.final_state(encoder)),
+        d.scan(cell, state={"h": 2}, initial=d.final_state(encoder)),
+        d.scan(lambda now, state: cell(d.add(now, last), state), state={"h": 2}),
+        *(d.pool(kind) for kind in ("mean", "max", "sum", "first", "last")),
+        *(
+            d.conv1d(2, kernel, stride=stride, padding=padding)
+            for kernel, stride in [(1, 1), (2, 1), (2, 2)]
+            for padding in ("causal", "same", "valid")
+        ),
+        d.reverse(),
+        d.layer_norm(),
+        d.chain(d.abbreviate(), d.repeat(2)),
+    ]
+    others = [d.add(x, d.dense(2)(last)), d.dense(1)(d.vector(2)), d.repeat(2)(d.vector(2))]
+    joined = d.concat(x, d.repeat(2)(d.vector(2, name="v")))
+    return [*(layer(x) for layer in layers), *others, joined, mixed()]
+
+
+def test_both_languages_refuse_the_same_layers(load, java):
+    def obstacle(check, kind):
+        try:
+            check()
+        except kind as error:
+            return str(error).partition("but ")[2]
+
+    found = set()
+    for blueprint in blueprints():
+        expected = obstacle(lambda b=blueprint: b._graph.need_causal("step"), d.OptionError)
+        assert obstacle(load(d.init(blueprint)).checkStreamable, java("DflowException")) == expected
+        found.add(expected and expected.split("' ")[-1])
+    assert len(found) == 9  # No obstacle, and each reason.
+
+
+def test_steps_with_every_kind_of_input(load, opened, batches, random):
+    model = random_model(mixed(), random)
+    x = random_inputs(model.blueprint, random, [4, 4, 4])
+    expected, _ = reference.run(model.blueprint, model.params, x)
+    network = opened.compile(load(model))
+    state = network.model().initialState()
+    for step in range(4):
+        now = {**x, **{name: [row[step] for row in x[name]] for name in ("word", "signal")}}
+        result = network.step(batches(now), state)
+        state, outputs = result.state(), result.outputs()
+        assert_close(np.array(outputs["now"].toVectors()), [row["now"][step] for row in expected])
+    assert_close(np.array(outputs["level"].toVectors()), [row["level"] for row in expected])
+
+
+def test_the_initial_state_leaves_a_decoder_its_encoders(load, opened, batches, random):
+    encoder = d.lstm(3)(d.sequence(2, name="before"))
+    model = random_model(d.lstm(3, initial=d.final_state(encoder))(d.sequence(1)), random)
+    x = random_inputs(model.blueprint, random)
+    network = opened.compile(load(model))
+    result = network.run(batches(x), network.model().initialState())
+    for name, entry in reference.run(model.blueprint, model.params, x)[1].items():
+        assert_close(np.array(result.state().get(name)), entry)
+
+
+def test_the_gradient_is_the_references_slope(java, load, opened, batches, random):
+    model = random_model(CAUSAL, random)
+    x = random_inputs(CAUSAL, random)
+    y = [normal(random, len(row), 2) for row in x["x"]]
+    target = batches({"y": y})["y"]
+    gradient = opened.compile(load(model)).grad(batches(x), target, java("Loss").mse(), 0)
+
+    def loss(params):
+        return np.mean(
+            (np.concatenate(reference.run(CAUSAL, params, x)[0]) - np.concatenate(y)) ** 2
+        )
+
+    assert gradient.loss() == pytest.approx(loss(model.params), rel=1e-5)
+    for name, value in model.params.items():
+        slope = np.array(gradient.get(name)).reshape(value.shape)
+        assert_slope(
+            lambda at, name=name: loss({**model.params, name: at}), value, slope, random, name
+        )
+
+
+def test_training_matches_python_and_python_loads_it(java, load, opened, batches, path, random):
+    hidden = pipe(
+        d.tokens(["é", "<b>"]), d.embedding(3), d.dropout(0.3), d.lstm(4, direction="both")
+    )
+    summary = d.abbreviate()(hidden)
+    blueprint = d.outputs(
+        tag=pipe(hidden, d.dense(3), d.labels(["a", "b", "c"])),
+        kind=d.dense(4)(summary),
+        size=d.dense(4)(summary),
+        flag=d.dense(1)(summary),
+        far=d.dense(2)(summary),
+        near=d.dense(2)(summary),
+    )
+    model, x = random_model(blueprint, random), random_inputs(blueprint, random)
+    y = {
+        "tag": [random.choice(["a", "b", "c"], len(row)) for row in x["x"]],
+        "kind": random.integers(4, size=6),
+        "flag": random.random((6, 1), np.float32),
+        **{name: 2 * normal(random, 6, 2) for name in ("size", "far", "near")},
+    }
+    loss = java("Loss")
+    pairs = {
+        "tag": ("cross_entropy", loss.crossEntropy()),
+        "kind": ("cross_entropy", loss.crossEntropy().weight(0.5)),
+        "size": (d.quantile([0.25, 0.5]), loss.quantile(0.25, 0.5)),
+        "flag": ("binary_cross_entropy", loss.binaryCrossEntropy()),
+        "far": ("huber", loss.huber()),
+        "near": ("mae", loss.mae()),
+    }
+    expected = d.fit(
+        model,
+        x,
+        y,
+        loss={name: pair[0] for name, pair in pairs.items()},
+        loss_weights={"kind": 0.5},
+        optimizer=d.adamw(d.step_decay(0.02, 1, factor=0.5), weight_decay=0.1, clip_norm=0.5),
+        epochs=3,
+        shuffle=False,
+        seed=5,
+    )
+    optimizer = java("Optimizer").adamw(0, 0.1).schedule(lambda n: 0.02 * 0.5**n).clipNorm(0.5)
+    losses = jpype.JClass("java.util.HashMap")({name: pair[1] for name, pair in pairs.items()})
+    training = opened.train(load(model), losses, optimizer, 5)
+    seen = [training.step(batches(x), batches(y)) for _ in range(3)]
+    assert seen == pytest.approx([record["loss"] for record in expected.history], rel=1e-5)
+    training.model().save(path)
+    trained = d.load(str(path))
+    assert trained.blueprint == blueprint
+    for name, values in expected.params.items():
+        assert_close(trained.params[name], values, what=name)
