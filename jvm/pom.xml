@@ -12,6 +12,8 @@
   <modules>
     <module>core</module>
     <module>dnnl</module>
+    <module>spark</module>
+    <module>interop</module>
   </modules>
 
   <properties>
@@ -19,6 +21,10 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <javacpp.version>1.5.13</javacpp.version>
+    <spark.version>4.0.1</spark.version>
+    <nd4j.version>1.0.0-M2.1</nd4j.version>
+    <djl.version>0.36.0</djl.version>
+    <tensorflow.version>1.1.0</tensorflow.version>
   </properties>
 
   <dependencies>
@@ -49,6 +55,10 @@
         <plugin>
           <artifactId>maven-dependency-plugin</artifactId>
           <version>3.8.1</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-install-plugin</artifactId>
+          <version>3.1.4</version>
         </plugin>
         <plugin>
           <artifactId>maven-jar-plugin</artifactId>

@@ -11,11 +11,10 @@
   </parent>
 
   <artifactId>dflow-peers</artifactId>
-  <description>Tests against real ND4J and TensorFlow Java. Nothing here is shipped.</description>
+  <description>Tests against real ND4J, TensorFlow Java and DJL, and long ones. Nothing here is shipped.</description>
 
   <properties>
-    <nd4j.version>1.0.0-M2.1</nd4j.version>
-    <tensorflow.version>1.1.0</tensorflow.version>
+    <maven.install.skip>true</maven.install.skip>
   </properties>
 
   <!-- Each peer would bring an older JavaCPP, and one JVM has room for one. -->
@@ -39,6 +38,12 @@
     <dependency>
       <groupId>dflow</groupId>
       <artifactId>dflow-dnnl</artifactId>
+      <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>dflow</groupId>
+      <artifactId>dflow-interop</artifactId>
       <version>${project.version}</version>
       <scope>test</scope>
     </dependency>
@@ -75,5 +80,50 @@
       <classifier>${native.platform}</classifier>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>com.microsoft.onnxruntime</groupId>
+      <artifactId>onnxruntime</artifactId>
+      <version>1.29.0</version>
+      <scope>test</scope>
+    </dependency>
+    <!-- DJL's arrays need an engine, and this one downloads nothing when it runs. -->
+    <dependency>
+      <groupId>ai.djl.onnxruntime</groupId>
+      <artifactId>onnxruntime-engine</artifactId>
+      <version>${djl.version}</version>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <!-- Each test class has a new JVM, so it decides the load order and can watch the process. -->
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <reuseForks>false</reuseForks>
+          <argLine>-Xms512m -Xmx512m -XX:+AlwaysPreTouch</argLine>
+          <!-- Otherwise DJL and ONNX Runtime report their use over the network. -->
+          <environmentVariables>
+            <DJL_OFFLINE>true</DJL_OFFLINE>
+            <ORT_DISABLE_TELEMETRY>1</ORT_DISABLE_TELEMETRY>
+          </environmentVariables>
+        </configuration>
+      </plugin>
+      <!-- Python's tests and the serving benchmark read this class path. -->
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <executions>
+          <execution>
+            <phase>generate-test-resources</phase>
+            <goals><goal>build-classpath</goal></goals>
+            <configuration>
+              <excludeGroupIds>dflow</excludeGroupIds>
+              <outputFile>${project.build.directory}/classpath.txt</outputFile>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
 </project>

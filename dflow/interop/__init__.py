@@ -1,0 +1,5 @@
+"""The arrays of ND4J, DJL and TensorFlow Java, for programs that use those through JPype."""
+
+from dflow.interop._arrays import lift, to_djl, to_nd4j, to_numpy, to_tensorflow
+
+__all__ = ["lift", "to_djl", "to_nd4j", "to_numpy", "to_tensorflow"]

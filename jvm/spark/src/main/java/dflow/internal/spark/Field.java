@@ -1,0 +1,142 @@
+package dflow.internal.spark;
+
+import dflow.Batch;
+import dflow.Port;
+import dflow.Port.Items;
+import dflow.ShapeException;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.ArrayType;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.NumericType;
+import org.apache.spark.sql.types.StringType;
+import org.apache.spark.sql.types.StructType;
+import scala.collection.Seq;
+import scala.jdk.javaapi.CollectionConverters;
+
+/** A column that holds the data of a port. Any numeric type serves, and a number for width 1. */
+public record Field(String column, int position, Port port) implements Serializable {
+  /** The column, if its type suits the port. */
+  public static Field of(StructType schema, String column, Port port) {
+    Field field = new Field(column, find(schema, column), port);
+    DataType type = schema.fields()[field.position].dataType();
+    DataType item = itemType(type, port);
+    boolean suits =
+        switch (port.items()) {
+          case STRINGS -> item instanceof StringType;
+          case IDS -> item instanceof NumericType;
+          case NUMBERS ->
+              item instanceof ArrayType array
+                  ? array.elementType() instanceof NumericType
+                  : item instanceof NumericType && port.width() == 1;
+        };
+    if (!suits) {
+      String expected =
+          switch (port.items()) {
+            case STRINGS -> "string";
+            case IDS -> "int";
+            case NUMBERS -> "array<float>";
+          };
+      throw new ShapeException(
+          "'%s' expects a column like %s, but '%s' is %s. Build arrays with array(), collect_list()"
+              + " or vector_to_array().",
+          port.name(),
+          port.sequence() ? "array<" + expected + ">" : expected,
+          column,
+          type.simpleString());
+    }
+    return field;
+  }
+
+  /** The column of an output's targets, which may hold label names in place of ids. */
+  public static Field target(StructType schema, String column, Port port) {
+    DataType item = itemType(schema.fields()[find(schema, column)].dataType(), port);
+    boolean named = port.items() == Items.IDS && item instanceof StringType;
+    return of(
+        schema,
+        column,
+        named ? new Port(port.name(), port.sequence(), Items.STRINGS, port.width()) : port);
+  }
+
+  /** The position of the one column with exactly this name. */
+  static int find(StructType schema, String column) {
+    List<String> names = Arrays.asList(schema.fieldNames());
+    if (Collections.frequency(names, column) != 1) {
+      throw new ShapeException(
+          "Expected one column named '%s', but the columns are %s.", column, names);
+    }
+    return names.indexOf(column);
+  }
+
+  /** Each field's batch, by the name of its port. */
+  static Map<String, Batch> read(List<Field> fields, List<Row> rows) {
+    Map<String, Batch> batches = new HashMap<>();
+    fields.forEach(field -> batches.put(field.port.name(), field.read(rows)));
+    return batches;
+  }
+
+  Batch read(List<Row> rows) {
+    List<Object> items = new ArrayList<>();
+    int[] lengths = new int[rows.size()];
+    for (int row = 0; row < lengths.length; row++) {
+      Object cell = present(rows.get(row).get(position));
+      List<?> steps = port.sequence() ? elements(cell) : List.of(cell);
+      steps.forEach(step -> items.add(present(step)));
+      lengths[row] = steps.size();
+    }
+    Batch batch =
+        switch (port.items()) {
+          case STRINGS -> Batch.categories(items.toArray(String[]::new));
+          case IDS -> Batch.categories(items.stream().mapToInt(this::id).toArray());
+          case NUMBERS -> Batch.vectors(items.stream().map(this::vector).toArray(float[][]::new));
+        };
+    return port.sequence() ? batch.group(lengths) : batch;
+  }
+
+  private int id(Object item) {
+    Number number = (Number) item;
+    if (number.intValue() != number.doubleValue()) {
+      throw new ShapeException("Column '%s' expects whole ids, got %s.", column, number);
+    }
+    return number.intValue();
+  }
+
+  private float[] vector(Object item) {
+    List<?> numbers = item instanceof Number ? List.of(item) : elements(item);
+    if (numbers.size() != port.width()) {
+      throw new ShapeException(
+          "Column '%s' expects width %d, got %d.", column, port.width(), numbers.size());
+    }
+    float[] vector = new float[numbers.size()];
+    for (int index = 0; index < vector.length; index++) {
+      vector[index] = ((Number) present(numbers.get(index))).floatValue();
+      if (!Float.isFinite(vector[index])) {
+        throw new ShapeException(
+            "Column '%s' expects finite float32 numbers, got %s.", column, numbers.get(index));
+      }
+    }
+    return vector;
+  }
+
+  private Object present(Object value) {
+    if (value == null) {
+      throw new ShapeException("Column '%s' holds a null. Fill or filter those first.", column);
+    }
+    return value;
+  }
+
+  private static List<?> elements(Object array) {
+    return CollectionConverters.asJava((Seq<?>) array);
+  }
+
+  /** The type of one step, or null if the column has no steps where it should. */
+  private static DataType itemType(DataType type, Port port) {
+    return !port.sequence() ? type : type instanceof ArrayType array ? array.elementType() : null;
+  }
+}

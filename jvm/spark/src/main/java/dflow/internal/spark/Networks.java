@@ -1,0 +1,74 @@
+package dflow.internal.spark;
+
+import dflow.Network;
+import dflow.Scope;
+import java.util.HashMap;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.function.Function;
+import org.apache.spark.TaskContext;
+
+/** The networks of one executor. Its tasks and queries share them, so a model is opened once. */
+public final class Networks {
+  /** Past this many, those that have been idle longest are closed. */
+  private static final int KEPT = 8;
+
+  private static final class Shared {
+    final Network network;
+    int users;
+
+    Shared(Network network) {
+      this.network = network;
+    }
+  }
+
+  private static final Map<Integer, Scope> SCOPES = new HashMap<>();
+  private static final Map<String, Shared> OPEN = new LinkedHashMap<>(KEPT, 1, true);
+  private static long opened;
+
+  private Networks() {}
+
+  /** How many times this JVM has opened a model for scoring. */
+  public static synchronized long opened() {
+    return opened;
+  }
+
+  /** A scope that lasts as long as the executor, with as many threads as this task has cores. */
+  static synchronized Scope scope() {
+    return SCOPES.computeIfAbsent(TaskContext.get().cpus(), Scope::cpu);
+  }
+
+  /** Lends a model's network. */
+  static <T> T with(Shipment model, Function<Network, T> work) {
+    Shared shared = acquire(model);
+    try {
+      return work.apply(shared.network);
+    } finally {
+      release(shared);
+    }
+  }
+
+  private static synchronized Shared acquire(Shipment model) {
+    Shared shared = OPEN.get(model.digest());
+    if (shared == null) {
+      shared = new Shared(scope().compile(model.load()));
+      OPEN.put(model.digest(), shared);
+      opened++;
+    }
+    shared.users++;
+    return shared;
+  }
+
+  private static synchronized void release(Shared shared) {
+    shared.users--;
+    for (Iterator<Shared> oldest = OPEN.values().iterator();
+        OPEN.size() > KEPT && oldest.hasNext(); ) {
+      Shared candidate = oldest.next();
+      if (candidate.users == 0) {
+        candidate.network.close();
+        oldest.remove();
+      }
+    }
+  }
+}
