@@ -1,7 +1,9 @@
 """A model compiled in a scope."""
 
 import json
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,14 +12,17 @@ from dflow import _checks as checks
 from dflow._arrays import Floats
 from dflow._data.feed import Feed, FeedReader
 from dflow._errors import OptionError
+from dflow._file import _digest
 from dflow._jvm import bridge
 from dflow._model import Model
 from dflow._objective.objective import Objective
 from dflow._objective.targets import read_targets
 from dflow._running.explanation import Execution, Explanation
+from dflow._running.keyed import KeyedStreams
 from dflow._running.pullback import Pullback
 from dflow._running.shortcut import Shortcut
 from dflow._running.state import State, StateLayout
+from dflow._running.stream import Stream
 
 NO_DROPOUT = -1
 
@@ -37,7 +42,10 @@ class Network:
         program = bridge.call("parse", graph.json)
         self._parameters = [str(name) for name in bridge.call("parameterNames", program)]
         keys = map(str, bridge.call("stateNames", program))
-        self._state = StateLayout({key: graph.state[key] for key in keys})
+        self._state = StateLayout(
+            {key: graph.state[key] for key in keys},
+            lambda: _digest({"dflow.blueprint": graph.json}, model.params),
+        )
         values = [model.params[name] for name in self._parameters]
         self._handle = bridge.call_with("compile", values, device, program)
         self._shortcut = Shortcut(graph, self._state, self._handle)
@@ -84,6 +92,42 @@ class Network:
         feed = self._reader.read(x, None, one_step=True)
         outputs, last, _ = self._forward("run", feed, state)
         return feed.as_result(outputs), last
+
+    @checks.public
+    def stream(self, items: Iterable[Any], state: Mapping[str, Any] | None = None) -> Stream:
+        """`step` as a lazy function over an iterable. An item may leave out the batch axis.
+
+        >>> with d.scope() as scope:
+        ...     net = scope.compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        ...     pipe(np.ones((5, 3)), net.stream, next).shape
+        (8,)
+        """
+        self._graph.need_causal("stream")
+        if isinstance(items, Mapping) or not np.iterable(items):
+            raise checks.refuse("stream: items", "an iterable with one item for each step", items)
+        return Stream(self, items, state)
+
+    @checks.public
+    def keyed_streams(
+        self,
+        capacity: int = 100_000,
+        *,
+        expiry: float | timedelta | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> KeyedStreams:
+        """An empty store with one stream for each key.
+
+        capacity: past this many keys, those that have been idle longest are dropped.
+        expiry: seconds, or a timedelta. A key that has been idle for longer is dropped.
+        clock: gives the time for that, in seconds.
+
+        >>> with d.scope() as scope:
+        ...     streams = scope.compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        ...     streams.step(["a", "b", "a"], np.ones((3, 3))).shape
+        (3, 8)
+        """
+        self._graph.need_causal("keyed_streams")
+        return KeyedStreams(self, capacity, expiry, clock)
 
     @checks.public
     def grad(

@@ -16,7 +16,7 @@ _WIDEST = 2**16
 
 
 class Shortcut:
-    """Steps a causal network of one sequence of numbers and one output, from its own last state."""
+    """Steps a causal network of one sequence of numbers and one output, from its model's state."""
 
     def __init__(self, graph: Graph, layout: StateLayout, handle: Any) -> None:
         (first, *others), output = graph.inputs.values(), next(iter(graph.outputs.values()))
@@ -30,8 +30,13 @@ class Shortcut:
 
     def step(self, x: Any, state: Any) -> tuple[Floats, State] | None:
         """None if the arguments are in any way unusual: wrong ones need the general checks."""
-        if type(state) is not State or state._layout is not self._layout:
+        if type(state) is not State or state._layout is None:
             return None
+        if state._layout is not self._layout:  # Restored from bytes, say.
+            own = self._layout
+            if state.digest != own.digest or state._layout.extents != own.extents:
+                return None
+            state = own.filled([state[name] for name in own.extents], state._rows)
         rows = state._rows
         if type(x) is not np.ndarray or x.shape != (rows, self._input_width):
             return None

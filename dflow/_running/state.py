@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 from dflow import _checks as checks
 from dflow._arrays import Arrays, Floats, finite, sealed
 from dflow._data.names import check_keys
+from dflow._errors import OptionError, ShapeError
+from dflow._running import state_bytes
 
 
 class State(Arrays):
@@ -18,6 +20,13 @@ class State(Arrays):
 
     A recurrent layer has "h", and an LSTM "c" too, with one slice for each layer and direction.
     A causal convolution has "history": its last input steps, oldest first.
+
+    A network's state belongs to its model, and any other refuses it. `dict(state)` belongs to none.
+
+    >>> with d.scope() as scope:
+    ...     y, state = scope.compile(d.init(d.gru(8)(d.sequence(3)))).step(np.ones((2, 3)))
+    >>> d.State.from_bytes(state.to_bytes()) == state
+    True
     """
 
     # A network's own state is one flat array, which is cut into entries only if someone looks.
@@ -31,14 +40,44 @@ class State(Arrays):
         entries = self._layout.entries(sealed(self._flat), self._rows)
         return dict(zip(self._layout.extents, entries, strict=True))
 
+    @property
+    def digest(self) -> str | None:
+        """The SHA-256 of the blueprint and parameters of the model that made this, if one did."""
+        return self._layout and self._layout.digest
+
+    def to_bytes(self) -> bytes:
+        """The versioned byte form, with the model's digest and a checksum. Java reads it too."""
+        if self.digest is None:
+            raise OptionError("This state belongs to no model. Store one that run or step gave.")
+        return state_bytes.encode(self.digest, self)
+
+    @staticmethod
+    @checks.public
+    def from_bytes(content: bytes) -> State:
+        """The state that `to_bytes`, or Java's `toBytes`, gave in this or an earlier release."""
+        if not isinstance(content, bytes | bytearray | memoryview):
+            raise checks.refuse("from_bytes: content", "bytes", content)
+        digest, rows, entries = state_bytes.decode(bytes(content))
+        extents = {name: (len(entry), entry.shape[2]) for name, entry in entries.items()}
+        return StateLayout(extents, lambda: digest).filled(list(entries.values()), rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (State.from_bytes, (self.to_bytes(),)) if self._layout else super().__reduce__()
+
 
 class StateLayout:
     """The depth and width of each entry of one network's state, in the order that frames use."""
 
-    def __init__(self, extents: Mapping[str, tuple[int, int]]) -> None:
+    def __init__(self, extents: Mapping[str, tuple[int, int]], digest: Callable[[], str]) -> None:
         self.extents = extents
+        self._find_digest = digest
         self.absent = [None] * len(extents)
         self.row_size = sum(depth * width for depth, width in extents.values())
+
+    @cached_property
+    def digest(self) -> str:
+        """The model's. Hashing its weights is put off, since most networks never need it."""
+        return self._find_digest()
 
     def blank(self, rows: int) -> State:
         """A state whose values are still to be written."""
@@ -48,6 +87,13 @@ class StateLayout:
         """The state that takes over an array with all its entries."""
         state = State.__new__(State)
         state._layout, state._rows, state._flat = self, rows, flat
+        return state
+
+    def filled(self, entries: Sequence[Floats | None], rows: int) -> State:
+        """A state with copies of these entries, and zeros for None."""
+        state = self.blank(rows)
+        for room, entry in zip(self.frame(state), entries, strict=True):
+            room[:] = 0 if entry is None else entry
         return state
 
     def frame(self, state: State) -> list[Floats]:
@@ -69,6 +115,13 @@ class StateLayout:
         if not isinstance(given, Mapping):
             expected = f"a mapping with any of the keys {list(self.extents)}"
             raise checks.refuse(subject, expected, given)
+        foreign = isinstance(given, State) and given._layout not in (None, self)
+        if foreign and given.digest != self.digest:
+            raise ShapeError(
+                f"{subject} belongs to another model: its digest is {given.digest:.12}, and this "
+                f"model's is {self.digest:.12}. Load the model that made it, start from None, or "
+                "pass dict(state) to use its numbers anyway."
+            )
         check_keys(subject, "state entry", given, self.extents)
         axes = " (depth, batch, width)"
         return [

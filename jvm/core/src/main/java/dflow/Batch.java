@@ -48,7 +48,7 @@ public final class Batch implements Serializable {
 
   /** For a {@code vector} input, or one step of a {@code sequence}: each row is {@code [width]}. */
   public static Batch vectors(float[]... rows) {
-    int width = each(rows).findFirst().map(row -> row.length).orElse(0);
+    int width = given("rows", rows).length == 0 ? 0 : given("Each row", rows[0]).length;
     FloatBuffer numbers = FloatBuffer.allocate(Tensor.checkSize((long) rows.length * width));
     for (float[] row : rows) {
       if (given("Each row", row).length != width) {

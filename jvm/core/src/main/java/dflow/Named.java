@@ -16,7 +16,7 @@ final class Named {
     if (ports.size() != 1) {
       throw several(role, names(ports));
     }
-    return Map.of(ports.get(0).name(), given("A value for each of the " + role, value));
+    return Map.of(ports.get(0).name(), given("Each argument", value));
   }
 
   static <T> T only(String role, Map<String, T> values) {

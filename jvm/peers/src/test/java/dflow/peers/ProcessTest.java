@@ -35,33 +35,21 @@ class ProcessTest {
   private final Random random = new Random(3);
 
   @Test
-  void memoryStaysFlatOverFiveMillionSteps() {
+  void memoryStaysFlatOverFiveMillionStepsAndAHundredThousandKeys() {
     try (Scope scope = Scope.cpu(1)) {
       Network network = scope.compile(MODEL);
-      float[] x = {0.1f, -0.2f, 0.3f};
-      assertFlat(
-          () -> {
-            State state = MODEL.initialState();
-            for (int step = 0; step < 1_000_000; step++) {
-              state = network.step(x, state).state();
-            }
-          });
-    }
-  }
-
-  @Test
-  void memoryStaysFlatOverFiveMillionEventsAndAHundredThousandKeys() {
-    try (Scope scope = Scope.cpu(1)) {
-      KeyedStreams streams = scope.compile(MODEL).keyedStreams(KEYS);
-      assertFlat(
-          () -> {
-            for (int events = 0, rows; events < 1_000_000; events += rows) {
-              rows = 1 + random.nextInt(1000);
-              List<String> keys =
-                  random.ints(rows, 0, KEYS * 5 / 4).mapToObj(key -> "key " + key).toList();
-              streams.step(keys, Batch.flat(new float[rows * 3], 3));
-            }
-          });
+      KeyedStreams streams = network.keyedStreams(KEYS);
+      serveAMillion(network, streams);
+      long heap = liveHeap();
+      long resident = Pointer.physicalBytes();
+      for (int round = 0; round < 5; round++) {
+        serveAMillion(network, streams);
+      }
+      heap = liveHeap() - heap;
+      resident = Pointer.physicalBytes() - resident;
+      String growth = "Growth in kB: resident %d, live heap %d".formatted(resident >> 10, heap >> 10);
+      System.out.println(growth);
+      assertTrue(resident < 12_000_000 && heap < 2_000_000, growth);
       assertEquals(KEYS, streams.counters().keys());
       assertTrue(streams.counters().evicted() > KEYS);
     }
@@ -87,19 +75,17 @@ class ProcessTest {
     }
   }
 
-  /** After one round to warm up, five more add under 3 bytes a step. */
-  private static void assertFlat(Runnable millionSteps) {
-    millionSteps.run();
-    long heap = liveHeap();
-    long resident = Pointer.physicalBytes();
-    for (int round = 0; round < 5; round++) {
-      millionSteps.run();
+  /** Keyed calls of many sizes, over more keys than fit, with single steps between them. */
+  private void serveAMillion(Network network, KeyedStreams streams) {
+    State state = MODEL.initialState();
+    for (int events = 0, rows; events < 1_000_000; events += rows) {
+      rows = 1 + random.nextInt(1000);
+      List<String> keys = random.ints(rows, 0, KEYS * 5 / 4).mapToObj(key -> "key " + key).toList();
+      streams.step(keys, Batch.flat(new float[rows * 3], 3));
+      for (int step = 0; step < 50; step++) {
+        state = network.step(new float[] {0.1f, -0.2f, 0.3f}, state).state();
+      }
     }
-    heap = liveHeap() - heap;
-    resident = Pointer.physicalBytes() - resident;
-    String growth = "Growth in kB: resident %d, live heap %d".formatted(resident >> 10, heap >> 10);
-    System.out.println(growth);
-    assertTrue(resident < 12_000_000 && heap < 2_000_000, growth);
   }
 
   private static long liveHeap() {

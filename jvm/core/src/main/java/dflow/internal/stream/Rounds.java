@@ -21,13 +21,17 @@ final class Rounds {
 
   private final Runner runner;
   private final Feed events;
-  private final float[][] states;
+  private final Draft[] drafts;
   private final float[][] outputs;
 
-  private Rounds(Runner runner, Feed events, float[][] states) {
+  /** Room for the state of the largest batch. */
+  private final float[] state;
+
+  private Rounds(Runner runner, Feed events, Draft[] drafts) {
     this.runner = runner;
     this.events = events;
-    this.states = states;
+    this.drafts = drafts;
+    state = runner.blankState(Math.min(MAX_ROWS, drafts.length));
     outputs =
         runner.program.outputs().stream()
             .map(each -> new float[Tensor.checkSize((long) events.rows() * each.shape().width())])
@@ -38,13 +42,13 @@ final class Rounds {
    * Gives each output, with a row for each event.
    *
    * @param rounds for each event, how many of its key came before it
-   * @param states for each event, its key's one array, which is changed in place
+   * @param drafts for each event, its key's
    */
-  static float[][] run(Runner runner, Feed events, int[] rounds, float[][] states) {
+  static float[][] run(Runner runner, Feed events, int[] rounds, Draft[] drafts) {
     long[] order = new long[rounds.length];
     Arrays.setAll(order, event -> (long) rounds[event] << Integer.SIZE | event);
     Arrays.sort(order);
-    Rounds call = new Rounds(runner, events, states);
+    Rounds call = new Rounds(runner, events, drafts);
     int[] batch = new int[Math.min(MAX_ROWS, order.length)];
     for (int next = 0; next < order.length; ) {
       int round = rounds[(int) order[next]];
@@ -58,12 +62,13 @@ final class Rounds {
   }
 
   private void step(int[] batch) {
-    float[] state = runner.blankState(batch.length);
-    exchange(batch, state, true);
+    exchange(batch, true);
     float[][] values = runner.run(select(batch), state, state).values();
-    exchange(batch, state, false);
+    exchange(batch, false);
     for (int row = 0; row < batch.length; row++) {
-      if (Runner.firstNotFinite(states[batch[row]]) >= 0) {
+      Draft draft = drafts[batch[row]];
+      draft.current = draft.next;
+      if (Runner.firstNotFinite(draft.next) >= 0) {
         throw new ShapeException(
             "The event at row %d makes its key's state overflow. Scale the data down.", batch[row]);
       }
@@ -75,16 +80,16 @@ final class Rounds {
   }
 
   /** Copies the keys' states into a batch's, or back. */
-  private void exchange(int[] batch, float[] state, boolean gather) {
+  private void exchange(int[] batch, boolean gather) {
     int offset = 0;
     for (StateEntry entry : runner.layout.entries()) {
       int width = entry.width();
       for (int depth = 0; depth < entry.depth(); depth++, offset += width) {
         for (int row = 0, at = offset * batch.length; row < batch.length; row++, at += width) {
           if (gather) {
-            System.arraycopy(states[batch[row]], offset, state, at, width);
+            System.arraycopy(drafts[batch[row]].current, offset, state, at, width);
           } else {
-            System.arraycopy(state, at, states[batch[row]], offset, width);
+            System.arraycopy(state, at, drafts[batch[row]].next, offset, width);
           }
         }
       }

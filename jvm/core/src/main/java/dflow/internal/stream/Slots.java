@@ -13,14 +13,13 @@ import java.util.Map;
 final class Slots {
   static final class Slot {
     final String key;
-    final float[] state;
+    float[] state;
     long used;
     private Slot older = this;
     private Slot newer = this;
 
-    private Slot(String key, float[] state) {
+    private Slot(String key) {
       this.key = key;
-      this.state = state;
     }
 
     private void unlink() {
@@ -32,7 +31,7 @@ final class Slots {
   private final Map<String, Slot> byKey = new HashMap<>();
 
   /** Closes the ring: the oldest slot follows it, and it follows the newest. */
-  private final Slot ends = new Slot(null, null);
+  private final Slot ends = new Slot(null);
 
   Slots() {
     ends.used = Long.MIN_VALUE;
@@ -72,21 +71,18 @@ final class Slots {
     return ends.newer;
   }
 
-  /** Makes a key the latest used, and takes over its state or copies it. */
-  void put(String key, float[] state, long now) {
-    Slot slot = byKey.get(key);
-    if (slot == null) {
-      slot = new Slot(key, state);
-      byKey.put(key, slot);
-    } else {
-      System.arraycopy(state, 0, slot.state, 0, state.length);
-    }
+  /** Makes a key the latest used, takes over its state, and gives the one it had or null. */
+  float[] put(String key, float[] state, long now) {
+    Slot slot = byKey.computeIfAbsent(key, Slot::new);
+    float[] replaced = slot.state;
+    slot.state = state;
     slot.used = Math.max(now, ends.older.used); // A clock may step back, and the order must hold.
     slot.unlink();
     slot.older = ends.older;
     slot.newer = ends;
     ends.older.newer = slot;
     ends.older = slot;
+    return replaced;
   }
 
   /** Says whether the key was there. */

@@ -14,6 +14,8 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -25,19 +27,17 @@ import java.util.function.Supplier;
  * caller brings the time, in milliseconds since 1970.
  */
 public final class Store {
-  /** A key's state while a call may still fail, and how many of its events the call has had. */
-  private static final class Draft {
-    final float[] state;
-    int events;
-
-    Draft(float[] state) {
-      this.state = state;
-    }
-  }
+  /** The most values kept in spare arrays. */
+  private static final int SPARE_VALUES = 1 << 21;
 
   final Runner runner;
   private final int capacity;
   private final long expiry;
+  private final float[] initial;
+
+  /** Replaced states, as room for later ones: a busy store allocates none. */
+  private final Deque<float[]> spares = new ArrayDeque<>();
+
   private Slots slots = new Slots();
   private long events;
   private long rejected;
@@ -49,6 +49,7 @@ public final class Store {
   public Store(Runner runner, int capacity, Duration expiry) {
     this.runner = runner;
     this.capacity = capacity;
+    initial = runner.blankState(1);
     this.expiry = TimeUnit.MILLISECONDS.convert(expiry);
     if (capacity < 1 || this.expiry < 1) {
       throw new DflowException(
@@ -75,19 +76,20 @@ public final class Store {
     Map<String, Draft> drafts = new HashMap<>(2 * keys.length);
     Draft[] owners = new Draft[keys.length];
     int[] rounds = new int[keys.length];
-    float[][] states = new float[keys.length][];
     for (int event = 0; event < keys.length; event++) {
       if (keys[event] == null) {
         throw new ShapeException("Each event needs a key, got null at row %d.", event);
       }
       owners[event] = drafts.computeIfAbsent(keys[event], this::draft);
       rounds[event] = owners[event].events++;
-      states[event] = owners[event].state;
     }
-    float[][] outputs = Rounds.run(runner, feed, rounds, states);
+    float[][] outputs = Rounds.run(runner, feed, rounds, owners);
     for (int event = 0; event < keys.length; event++) {
       if (rounds[event] == owners[event].events - 1) {
-        slots.put(keys[event], states[event], now);
+        float[] replaced = slots.put(keys[event], owners[event].next, now);
+        if (replaced != null && (spares.size() + 1L) * (runner.size + 1) <= SPARE_VALUES) {
+          spares.push(replaced);
+        }
       }
     }
     events += keys.length;
@@ -164,7 +166,7 @@ public final class Store {
 
   private Draft draft(String key) {
     Slots.Slot slot = slots.get(key);
-    return new Draft(slot == null ? runner.blankState(1) : slot.state.clone());
+    return new Draft(slot == null ? initial : slot.state, spares.isEmpty() ? runner.blankState(1) : spares.pop());
   }
 
   /** Drops the keys that have expired, and then those past the capacity. */

@@ -1,0 +1,139 @@
+"""One stream for each key. The store is Java's, and this checks what goes in."""
+
+from __future__ import annotations
+
+import json
+import math
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from dflow import _checks as checks
+from dflow._errors import Error, OptionError, ShapeError
+from dflow._file import _file_errors
+from dflow._jvm import bridge
+from dflow._running.state import State, StateLayout
+
+if TYPE_CHECKING:
+    from dflow._running.network import Network
+
+_NEVER = 2**63 - 1
+_JAVA = "stream.StreamBridge."
+
+
+class KeyedStreams:
+    """One stream for each key. Make one with `Network.keyed_streams`.
+
+    A key is a string, or a whole number, which counts as its decimal text. A key that is new, or
+    that was dropped, starts from zeros. Every method is atomic, and threads may share the store.
+    """
+
+    def __init__(
+        self, network: Network, capacity: int, expiry: object, clock: Callable[[], float]
+    ) -> None:
+        if not callable(clock):
+            raise checks.refuse("clock", "a function that gives seconds, like time.time", clock)
+        self._network = network
+        self._clock = clock
+        digest = network._state.digest
+        # Java keeps a key's entries in the order of their names.
+        self._layout = StateLayout(dict(sorted(network._state.extents.items())), lambda: digest)
+        limits = checks.count("capacity", capacity), check_expiry(expiry)
+        self._handle = bridge.call(_JAVA + "open", network._handle, digest, *limits)
+
+    @checks.public
+    def step(self, keys: Any, x: Any) -> Any:
+        """Steps one event for each of the keys. `x` and the result are as for `Network.step`.
+
+        A key may come many times, and its events count in the order given. If any event is bad,
+        the whole call is refused, and every key's state stays as it was.
+        """
+        try:
+            texts = [_text(key) for key in checks.items("keys", keys, "keys, one for each event")]
+            feed = self._network._reader.read(x, None, one_step=True)
+            if len(texts) != feed.rows:
+                raise ShapeError(f"Each event needs a key, got {len(texts)} for {feed.rows}.")
+        except Error:
+            bridge.call(_JAVA + "countRejected", self._handle)
+            raise
+        outputs = feed.blanks()
+        frame = [*(rows.values for rows in feed.inputs), *outputs]
+        bridge.call_with(_JAVA + "step", frame, self._handle, texts, self._now())
+        return feed.as_result(outputs)
+
+    @checks.public
+    def state(self, key: str | int) -> State | None:
+        """A key's state, as a batch of one row, or None if the store does not hold the key."""
+        values = bridge.call(_JAVA + "get", self._handle, _text(key), self._now())
+        if values is None:
+            return None
+        state = self._layout.blank(1)
+        state._flat[:] = values
+        return state
+
+    @checks.public
+    def put(self, key: str | int, state: Mapping[str, Any]) -> None:
+        """Sets a key's state, from a batch of one row. A missing entry means zeros."""
+        whole = self._layout.filled(self._layout.read("state", state, 1), 1)
+        bridge.call_with(_JAVA + "put", [whole._flat], self._handle, _text(key), self._now())
+
+    @checks.public
+    def reset(self, key: str | int) -> bool:
+        """Forgets a key, and says whether the store held it."""
+        return bool(bridge.call(_JAVA + "reset", self._handle, _text(key), self._now()))
+
+    def reset_all(self) -> None:
+        """Forgets every key."""
+        bridge.call(_JAVA + "resetAll", self._handle, self._now())
+
+    def counters(self) -> dict[str, int]:
+        """Counts of "keys" held, "events", calls "rejected", keys "evicted", "expired", "reset"."""
+        return dict(json.loads(str(bridge.call(_JAVA + "counters", self._handle, self._now()))))
+
+    @checks.public
+    def snapshot(self, path: str | os.PathLike[str]) -> None:
+        """Writes every key's state and last use. An old file is replaced atomically."""
+        with _file_errors("write", path) as file:
+            name = str(file.absolute())
+        bridge.call(_JAVA + "snapshot", self._handle, name)
+
+    @checks.public
+    def restore(self, path: str | os.PathLike[str], *, other_model: str = "refuse") -> bool:
+        """Replaces every key by a snapshot's. If that fails, nothing changes.
+
+        With `other_model="reset"`, another model's snapshot empties the store, and gives False.
+        """
+        policy = check_other_model(other_model)
+        with _file_errors("read", path) as file:
+            file.open("rb").close()  # For the system's own account of a file that cannot be read.
+        return bool(bridge.call(_JAVA + "restore", self._handle, str(file.absolute()), policy))
+
+    def _now(self) -> int:
+        return round(1000 * checks.number("The clock's seconds", self._clock(), -1e15, 1e15))
+
+    def __reduce__(self) -> NoReturn:
+        raise OptionError("Keyed streams cannot be copied or pickled. Take a snapshot instead.")
+
+    def __repr__(self) -> str:
+        return f"KeyedStreams({self.counters()})"
+
+
+def _text(key: object) -> str:
+    if isinstance(key, bool) or not isinstance(key, str | int | numbers.Integral):
+        raise checks.refuse("A key", "a string or a whole number", key)
+    return str(key)
+
+
+def check_expiry(expiry: object) -> int:
+    """Whole milliseconds, from seconds, a timedelta, or None for never."""
+    if expiry is None:
+        return _NEVER
+    seconds = expiry.total_seconds() if isinstance(expiry, timedelta) else expiry
+    return min(math.ceil(1000 * checks.positive("expiry, in seconds,", seconds)), _NEVER)
+
+
+def check_other_model(other_model: object) -> str:
+    """The name of Java's constant."""
+    return checks.choice("other_model", other_model, ("refuse", "reset")).upper()

@@ -1,0 +1,7 @@
+"""Scores, streams and trains on Spark 4. The work is in the executors' JVMs, with no Python."""
+
+from dflow.spark._gateway import jars
+from dflow.spark._scoring import predict, step
+from dflow.spark._training import fit
+
+__all__ = ["fit", "jars", "predict", "step"]

@@ -1,0 +1,101 @@
+"""The way into the JVM of Spark's driver, which is not the one that dflow starts."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dflow import _checks as checks
+from dflow import _errors as errors
+from dflow._data.names import check_keys
+from dflow._file import load, save
+from dflow._jvm import start
+from dflow._model import Model
+
+Columns = str | Mapping[str, str] | None
+
+
+@checks.public
+def jars() -> str:
+    """The value for `spark.jars`, which must be set before the session starts."""
+    return ",".join(start.jars())
+
+
+class Gateway:
+    """Calls dflow's Java API in the session of a DataFrame."""
+
+    def __init__(self, subject: str, frame: Any) -> None:
+        if not type(frame).__module__.startswith("pyspark.") or not hasattr(frame, "sparkSession"):
+            raise checks.refuse(subject, "a Spark DataFrame", frame)
+        if ".connect." in type(frame).__module__:
+            raise errors.SetupError("dflow cannot use Spark Connect. Start a classic session.")
+        self._frame = frame
+        self.data = frame._jdf
+        self.java = frame.sparkSession._jvm
+        if not self.java.org.apache.spark.util.Utils.classIsLoadable("dflow.spark.SparkModel"):
+            raise errors.SetupError(
+                "This Spark session lacks dflow's jars. Start the first session of the process "
+                "with .config('spark.jars', dflow.spark.jars())."
+            )
+
+    def spark_model(self, model: Model, x: Columns, output: Columns) -> Any:
+        """A Java SparkModel that reads and writes those columns."""
+        graph = model.blueprint._graph
+        with self._file() as (path, java_path):
+            save(model, path)
+            wired = self.java.dflow.spark.SparkModel.of(self.java.dflow.Model.load(java_path))
+        for name, column in _by_name("x", "input", x, graph.inputs).items():
+            wired = wired.input(name, column)
+        for name, column in _by_name("output", "output", output, graph.outputs).items():
+            wired = wired.output(name, column)
+        return wired
+
+    def model(self, java_model: Any) -> Model:
+        with self._file() as (path, java_path):
+            java_model.save(java_path)
+            model: Model = load(path)
+        return model
+
+    def frame(self, dataset: Any) -> Any:
+        return type(self._frame)(dataset, self._frame.sparkSession)
+
+    def floats(self, values: Sequence[float]) -> Any:
+        array = self._frame.sparkSession.sparkContext._gateway.new_array(
+            self.java.float, len(values)
+        )
+        array[:] = values
+        return array
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Turns each Java exception into dflow's error of the same name."""
+        from py4j.protocol import Py4JJavaError
+        from pyspark.errors import PySparkException
+
+        try:
+            yield
+        except Py4JJavaError as error:
+            cause = error.java_exception
+            name = cause.getClass().getName().removeprefix("dflow.").replace("Exception", "Error")
+            raise getattr(errors, name, errors.Error)(cause.getMessage()) from None
+        except PySparkException as error:
+            raise errors.Error(f"Spark refused the query: {error}") from None
+
+    @contextmanager
+    def _file(self) -> Iterator[tuple[Path, Any]]:
+        """A temporary file, as each language names it. The driver is on Python's machine."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.safetensors")
+            yield path, self.java.java.io.File(str(path)).toPath()
+
+
+def _by_name(subject: str, role: str, given: Columns, ports: Mapping[str, Any]) -> dict[str, str]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        if len(ports) > 1:
+            raise checks.refuse(subject, f"a dict of columns for the {role}s {list(ports)}", given)
+        given = dict.fromkeys(ports, given)
+    check_keys(subject, role, given, ports)
+    return {name: checks.name(f"{subject}: a column", column) for name, column in given.items()}

@@ -1,0 +1,63 @@
+"""Adds a model's outputs to a DataFrame."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from dflow import _checks as checks
+from dflow._model import Model, need_model
+from dflow._running.keyed import check_expiry, check_other_model
+from dflow.spark._gateway import Columns, Gateway
+
+
+@checks.public
+def predict(
+    model: Model, frame: Any, *, x: Columns = None, output: Columns = None, batch_size: int = 256
+) -> Any:
+    """The DataFrame with each output as one more column. A row holds whole sequences.
+
+    x: the input's column, or a dict of columns by input; by default, the inputs' own names.
+    output: the same for the outputs; by default "prediction", or for several, their own names.
+
+    A null input gives null outputs, and any other that does not fit fails the job.
+    """
+    model, batch_size = need_model("predict", model), checks.count("batch_size", batch_size)
+    gateway = Gateway("predict: frame", frame)
+    with gateway.errors():
+        wired = gateway.spark_model(model, x, output)
+        return gateway.frame(wired.predict(gateway.data, batch_size))
+
+
+@checks.public
+def step(
+    model: Model,
+    events: Any,
+    *,
+    key: str | Iterable[str],
+    time: str,
+    x: Columns = None,
+    output: Columns = None,
+    expiry: float | timedelta | None = None,
+    other_model: str = "refuse",
+) -> Any:
+    """Steps each key's events in time order, with the state in Spark's store. A row is one event.
+
+    Each row gains the outputs and a "status": "ok"; or, with null outputs and no change of state,
+    "late", "repeated" or "rejected: " and the reason. If `time` has a watermark, events wait until
+    that passes them, and Spark drops those that come behind it.
+
+    key: one column, or several.
+    time: a column of timestamps, or of whole numbers.
+    x, output: as for `predict`.
+    expiry: seconds, or a timedelta. A longer gap between two events starts the key afresh.
+    other_model: "refuse" or "reset" a checkpoint's state that another model made.
+    """
+    need_model("step", model).blueprint._graph.need_causal("step")
+    keys, time = checks.names("key", key), checks.name("time", time)
+    millis, other_model = check_expiry(expiry), check_other_model(other_model)
+    gateway = Gateway("step: events", events)
+    with gateway.errors():
+        duration = None if expiry is None else gateway.java.java.time.Duration.ofMillis(millis)
+        policy = gateway.java.dflow.OtherModel.valueOf(other_model)
+        wired = gateway.spark_model(model, x, output)
+        return gateway.frame(wired.step(gateway.data, keys, time, duration, policy))

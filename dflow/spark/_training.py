@@ -1,0 +1,77 @@
+"""Data-parallel training over a DataFrame."""
+
+from contextlib import closing
+from typing import Any
+
+from dflow import _checks as checks
+from dflow._errors import OptionError
+from dflow._model import Model, need_model
+from dflow._objective.losses import Loss
+from dflow._objective.objective import Objective
+from dflow._training.optimizers import Optimizer, adam
+from dflow._training.schedules import rate_at
+from dflow.spark._gateway import Columns, Gateway
+
+_ADAM = adam()
+
+
+@checks.public
+def fit(
+    model: Model,
+    frame: Any,
+    *,
+    y: str,
+    loss: Any,
+    x: Columns = None,
+    optimizer: Optimizer = _ADAM,
+    epochs: int = 1,
+    batch_size: int = 4096,
+    seed: int = 0,
+) -> Model:
+    """A new model, trained on all partitions at once. It must have one output.
+
+    Each update is one Spark job, and equals what one machine would make from the same rows.
+
+    y: the column of targets. Label names need a blueprint that ends in `labels`.
+    x: as for `predict`.
+    batch_size: the rows of one update, over all partitions together.
+    loss, optimizer, epochs, seed: as for `dflow.fit`.
+    """
+    graph = need_model("fit", model).blueprint._graph
+    if len(graph.outputs) > 1:
+        raise OptionError(f"fit on Spark takes one output, got {list(graph.outputs)}.")
+    (checked_loss,) = Objective(graph, loss, None).losses
+    checks.instance("optimizer", optimizer, Optimizer, "Write adam(rate), for one.")
+    epochs, y = checks.count("epochs", epochs, least=0), checks.name("y", y)
+    settings = checks.count("batch_size", batch_size), checks.seed(seed)
+    gateway = Gateway("fit: frame", frame)
+    history = []
+    with gateway.errors():
+        rates = gateway.java.dflow.internal.spark.Rates()
+        rule = _optimizer(gateway.java, optimizer).schedule(rates)
+        wired = gateway.spark_model(model, x, None)
+        training = wired.train(gateway.data, y, _loss(gateway, checked_loss), rule, *settings)
+        with closing(training):
+            count = training.updatesPerEpoch()
+            for epoch in range(epochs):
+                updates = range(epoch * count, (epoch + 1) * count)
+                coming = [rate_at(optimizer.rate, update) for update in updates]
+                rates.extend(coming)
+                history.append({"epoch": epoch + 1, "loss": training.epoch(), "rate": coming[-1]})
+            return gateway.model(training.model())._with_history(history)
+
+
+def _loss(gateway: Gateway, loss: Loss) -> Any:
+    if loss.levels:
+        return gateway.java.dflow.Loss.quantile(gateway.floats(loss.levels))
+    first, *others = loss.kind.split("_")
+    return getattr(gateway.java.dflow.Loss, first + "".join(map(str.title, others)))()
+
+
+def _optimizer(java: Any, optimizer: Optimizer) -> Any:
+    """The rule with a rate of 0, for a schedule to replace."""
+    momentum, square_momentum, epsilon, decay, clip_norm = optimizer._settings()
+    kinds = java.dflow.Optimizer
+    if optimizer.kind == "sgd":
+        return kinds.sgd(0.0, momentum).clipNorm(clip_norm)
+    return kinds.adamw(0.0, decay, momentum, square_momentum, epsilon).clipNorm(clip_norm)

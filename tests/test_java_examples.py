@@ -1,0 +1,47 @@
+"""The Java programs under examples/, built and run as their users would."""
+
+import os
+import re
+import shutil
+
+import pytest
+from serving import MAVEN, spark_environment
+from support import ROOT, run_command
+
+import dflow.spark
+
+pytestmark = pytest.mark.heavy
+
+FORECASTER = ROOT / "examples/java/src/main/resources/forecaster.safetensors"
+
+
+def test_the_maven_project(tmp_path):
+    run_command([*MAVEN, "install", "-Dmaven.test.skip"], cwd=ROOT / "jvm")
+    project = shutil.copytree(ROOT / "examples/java", tmp_path / "java")
+    output = run_command([*MAVEN, "compile", "exec:java"], cwd=project)
+    assert re.findall(r"sensor \d+ is off at time \d+", output) == ["sensor 7 is off at time 30"]
+
+
+def test_the_spark_job_on_executor_processes(tmp_path):
+    environment = {**os.environ, **spark_environment(tmp_path / "home")}
+    jars = dflow.spark.jars()
+    classpath = os.pathsep.join([*jars.split(","), "home/jars/*"])
+    submit = ["home/bin/spark-submit", "--master", "local-cluster[2,1,1024]", "--jars", jars]
+    submit += ["--conf", "spark.ui.enabled=false", "--conf", "spark.sql.shuffle.partitions=2"]
+    for command in (
+        [
+            "javac",
+            "-proc:none",
+            "-cp",
+            classpath,
+            "-d",
+            "classes",
+            ROOT / "examples/spark/Forecast.java",
+        ],
+        ["jar", "--create", "--file", "forecast.jar", "-C", "classes", "."],
+        [*submit, "--class", "Forecast", "forecast.jar", FORECASTER, tmp_path],
+    ):
+        output = run_command(command, cwd=tmp_path, env=environment)
+    first, last = map(float, re.search(r"fell from (\S+) to (\S+)", output).groups())
+    assert last < first / 4
+    assert "800 of 800 streamed forecasts match" in output
