@@ -68,7 +68,7 @@ def main() -> None:
             "-Dfile.encoding=UTF-8",
             "-cp",
             classpath(),
-            HERE / "Serving.java",
+            str(HERE / "Serving.java"),
             folder,
         ]
         # ONNX Runtime would otherwise report its use over the network.

@@ -43,7 +43,7 @@ class State(Arrays):
     @property
     def digest(self) -> str | None:
         """The SHA-256 of the blueprint and parameters of the model that made this, if one did."""
-        return self._layout and self._layout.digest
+        return self._layout.digest if self._layout else None
 
     def to_bytes(self) -> bytes:
         """The versioned byte form, with the model's digest and a checksum. Java reads it too."""
@@ -115,10 +115,10 @@ class StateLayout:
         if not isinstance(given, Mapping):
             expected = f"a mapping with any of the keys {list(self.extents)}"
             raise checks.refuse(subject, expected, given)
-        foreign = isinstance(given, State) and given._layout not in (None, self)
-        if foreign and given.digest != self.digest:
+        origin = given._layout if isinstance(given, State) else None
+        if origin and origin is not self and origin.digest != self.digest:
             raise ShapeError(
-                f"{subject} belongs to another model: its digest is {given.digest:.12}, and this "
+                f"{subject} belongs to another model: its digest is {origin.digest:.12}, and this "
                 f"model's is {self.digest:.12}. Load the model that made it, start from None, or "
                 "pass dict(state) to use its numbers anyway."
             )
