@@ -32,8 +32,8 @@ for name, convert in libraries.items():
     for step in range(3):
         now, state = interop.lift(net.step)(convert(x[:, step]), state)
     np.testing.assert_allclose(interop.to_numpy(now), y[:, 2], atol=1e-5, rtol=0)
-nd4j = interop.to_nd4j(x)
-np.testing.assert_allclose(interop.to_numpy(nd4j.sum(1).transpose()), x.sum(1).T, atol=1e-5)
+sums = interop.to_nd4j(x).sum(jpype.JInt[:]([1]))
+np.testing.assert_allclose(interop.to_numpy(sums.transpose()), x.sum(1).T, atol=1e-5)
 print("agreed")
 """
 
