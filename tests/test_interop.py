@@ -42,7 +42,7 @@ FIRST = {
     "peers": """
 from dflow._jvm import start
 jpype.startJVM(classpath=[*start.jars(), *jars])
-jpype.JClass("org.nd4j.linalg.factory.Nd4j").ones(2, 2).sumNumber()
+jpype.JClass("org.nd4j.linalg.factory.Nd4j").eye(2).sumNumber()
 jpype.JClass("org.tensorflow.TensorFlow").version()
 """,
 }
