@@ -1,6 +1,6 @@
 """Functional dataflow for sequence models: composed in Python, run on the JVM."""
 
-from dflow import dnnl, ops
+from dflow import dnnl, interop, ops, spark
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import Layer
 from dflow._errors import (
@@ -43,11 +43,13 @@ from dflow._layers.time import abbreviate, pool, repeat, reverse
 from dflow._model import Model, cut, init
 from dflow._objective.losses import Loss, quantile
 from dflow._running.explanation import Explanation
+from dflow._running.keyed import KeyedStreams
 from dflow._running.network import Network
 from dflow._running.predict import classify, predict
 from dflow._running.pullback import Gradients, Pullback
 from dflow._running.scope import Scope, memory, scope
 from dflow._running.state import State
+from dflow._running.stream import Stream
 from dflow._training.checkpoint import Checkpoint
 from dflow._training.loop import epochs, fit
 from dflow._training.optimizers import Optimizer, adam, adamw, sgd
@@ -62,6 +64,7 @@ __all__ = [
     "FileError",
     "FormatError",
     "Gradients",
+    "KeyedStreams",
     "Layer",
     "Loss",
     "Model",
@@ -74,6 +77,7 @@ __all__ = [
     "SetupError",
     "ShapeError",
     "State",
+    "Stream",
     "TrainingError",
     "UnsupportedError",
     "abbreviate",
@@ -102,6 +106,7 @@ __all__ = [
     "from_torch",
     "gru",
     "init",
+    "interop",
     "labels",
     "layer_norm",
     "linear_decay",
@@ -125,6 +130,7 @@ __all__ = [
     "sequence",
     "sgd",
     "shared",
+    "spark",
     "step_decay",
     "subtract",
     "to_onnx",
