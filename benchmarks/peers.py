@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import onnx_graphs
 import torch
-from onnx import TensorProto, helper, numpy_helper
 from workloads import Workload
 
 import dflow as d
@@ -20,8 +20,6 @@ onnxruntime, openvino = map(importlib.import_module, ("onnxruntime", "openvino")
 
 # Takes a padded time-major batch, its lengths and a state. Gives the output and the next state.
 Peer = Callable[[Any, Any, Any], tuple[Any, Any]]
-
-_ONNX_GATES = {"lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}
 
 
 def versions() -> str:
@@ -62,7 +60,9 @@ def onnx_runtime(work: Workload, cell: str, model: d.Model, threads: int) -> Pee
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     steps = "time" if work.ragged else work.steps
-    session = onnxruntime.InferenceSession(_onnx(work, cell, model, steps), options)
+    session = onnxruntime.InferenceSession(
+        onnx_graphs.build(work, cell, model, steps, work.batch), options
+    )
     names = [each.name for each in session.get_inputs()]
     return _from_lists(work, cell, lambda *x: session.run(None, dict(zip(names, x, strict=True))))
 
@@ -70,7 +70,7 @@ def onnx_runtime(work: Workload, cell: str, model: d.Model, threads: int) -> Pee
 def open_vino(work: Workload, cell: str, model: d.Model, threads: int) -> Peer:
     core = openvino.Core()
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-    graph = core.read_model(_onnx(work, cell, model, work.steps))
+    graph = core.read_model(onnx_graphs.build(work, cell, model, work.steps, work.batch))
     request = core.compile_model(graph, "CPU", settings).create_infer_request()
 
     def call(x: Any, *others: Any) -> Any:
@@ -83,64 +83,11 @@ def open_vino(work: Workload, cell: str, model: d.Model, threads: int) -> Peer:
 
 
 def _from_lists(work: Workload, cell: str, call: Callable[..., Any]) -> Peer:
-    zeros = [np.zeros((1, work.batch, work.hidden), np.float32) for _ in _state(work, cell)]
+    shape = 1, work.batch, work.hidden
+    zeros = [np.zeros(shape, np.float32) for _ in onnx_graphs.state_entries(work, cell)]
 
     def run(x: Any, lengths: Any, state: Any) -> tuple[Any, Any]:
-        y, *state = call(x, lengths) if work.ragged else call(x, *state or zeros)
-        return y, state
+        results = call(x, lengths) if work.ragged else call(x, *state or zeros)
+        return results[0], results
 
     return run
-
-
-def _state(work: Workload, cell: str) -> str:
-    """The entries that the ONNX graph takes and gives: only a stream carries any."""
-    return "" if work.steps > 1 else "hc" if cell == "lstm" else "h"
-
-
-def _onnx(work: Workload, cell: str, model: d.Model, steps: int | str) -> bytes:
-    """One recurrent operator for each layer, with nothing to transpose."""
-
-    def gates(name: str) -> Any:
-        sides = [
-            model.params[f"stack.{name}{side}"] for side in ("", "_reverse")[: work.directions]
-        ]
-        blocks = np.split(np.stack(sides), len(_ONNX_GATES[cell]), axis=1)
-        return np.concatenate([blocks[gate] for gate in _ONNX_GATES[cell]], axis=1)
-
-    def floats(name: str, *shape: Any) -> Any:
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-
-    state = _state(work, cell)
-    options: Any = {
-        "hidden_size": work.hidden,
-        **({"linear_before_reset": 1} if cell == "gru" else {}),
-    }
-    options["direction"] = "bidirectional" if work.ragged else "forward"
-    constants, nodes = {"joined": np.array([0, work.batch, -1]), "axis": np.array([1])}, []
-    for layer in range(work.layers):
-        biases = [gates(f"bias_{half}_l{layer}") for half in ("ih", "hh")]
-        weights = {
-            f"w{layer}": gates(f"weight_ih_l{layer}"),
-            f"r{layer}": gates(f"weight_hh_l{layer}"),
-            f"b{layer}": np.concatenate(biases, axis=1),
-        }
-        constants |= weights
-        reads = [f"x{layer}", *weights, "lengths" if work.ragged else "", *state]
-        writes = [f"y{layer}", *(f"next_{entry}" for entry in state)]
-        nodes.append(helper.make_node(cell.upper(), reads, writes, **options))
-        if work.ragged:
-            nodes.append(helper.make_node("Transpose", writes, [f"t{layer}"], perm=[0, 2, 1, 3]))
-            nodes.append(helper.make_node("Reshape", [f"t{layer}", "joined"], [f"x{layer + 1}"]))
-        else:
-            nodes.append(helper.make_node("Squeeze", [writes[0], "axis"], [f"x{layer + 1}"]))
-    del constants["axis" if work.ragged else "joined"]
-    inputs = [floats("x0", steps, work.batch, work.inputs)]
-    inputs += [floats(entry, 1, work.batch, work.hidden) for entry in state]
-    if work.ragged:
-        inputs.append(helper.make_tensor_value_info("lengths", TensorProto.INT32, [work.batch]))
-    outputs = [floats(f"x{work.layers}", steps, work.batch, work.hidden * work.directions)]
-    outputs += [floats(f"next_{entry}", 1, work.batch, work.hidden) for entry in state]
-    tensors = [numpy_helper.from_array(array, name) for name, array in constants.items()]
-    graph = helper.make_graph(nodes, work.name, inputs, outputs, tensors)
-    whole = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    return bytes(whole.SerializeToString())

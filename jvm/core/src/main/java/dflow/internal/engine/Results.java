@@ -13,11 +13,12 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
+import java.util.function.IntConsumer;
 
 /** The host's view of one call, whose rows were shared among some passes. */
 public final class Results {
   /** Below this many values, copying them takes less time than starting the other threads. */
-  private static final int SHARED_COPY = 1 << 16;
+  private static final int SHARED_COPY = 1 << 14;
 
   /** The two sums of one output's loss, which is their ratio. */
   public record Score(double weightedLoss, double weight) {}
@@ -55,11 +56,16 @@ public final class Results {
   /** Copies an output, with its rows one after another. */
   public void readOutput(int output, FloatBuffer into) {
     checkRoom(size(output), into);
+    fill(into, number -> readOutput(number, output, into));
+  }
+
+  /** Has each pass copy its part. */
+  private void fill(FloatBuffer into, IntConsumer copy) {
     if (into.limit() >= SHARED_COPY) {
-      crew.each(number -> readOutput(number, output, into));
+      crew.each(copy);
     } else {
       for (int number = 0; number < passes.length; number++) {
-        readOutput(number, output, into);
+        copy.accept(number);
       }
     }
   }
@@ -87,15 +93,17 @@ public final class Results {
   private void readState(int entry, FloatBuffer into, Function<Pass, Tensor> source) {
     Program.StateEntry shape = passes[0].program().states().get(entry);
     checkRoom((long) shape.depth() * passes[0].share().feed().rows() * shape.width(), into);
-    for (Pass pass : passes) {
-      int rows = pass.share().rows();
-      Tensor tensor = source.apply(pass);
-      for (int depth = 0; depth < shape.depth(); depth++) {
-        kernels(pass)
-            .download(
-                tensor.slice(depth * rows, rows), pass.share().state(into, depth, shape.width()));
-      }
-    }
+    fill(
+        into,
+        number -> {
+          Pass pass = passes[number];
+          int rows = pass.share().rows();
+          Tensor tensor = source.apply(pass);
+          for (int depth = 0; depth < shape.depth(); depth++) {
+            FloatBuffer part = pass.share().state(into, depth, shape.width());
+            kernels(pass).download(tensor.slice(depth * rows, rows), part);
+          }
+        });
   }
 
   /** Copies a parameter's gradient. */

@@ -166,7 +166,9 @@ public final class Store {
 
   private Draft draft(String key) {
     Slots.Slot slot = slots.get(key);
-    return new Draft(slot == null ? initial : slot.state, spares.isEmpty() ? runner.blankState(1) : spares.pop());
+    return new Draft(
+        slot == null ? initial : slot.state,
+        spares.isEmpty() ? runner.blankState(1) : spares.pop());
   }
 
   /** Drops the keys that have expired, and then those past the capacity. */
