@@ -20,10 +20,13 @@ def load(monkeypatch):
 
 @pytest.mark.parametrize("part", ["inference", "training"])
 def test_a_table_has_a_row_for_each_workload_and_cell(load, capsys, part):
-    small = {"hidden": 8, "inputs": 5, "batches": 3}
+    small = {"hidden": 8, "inputs": 5, "batch": 4, "steps": 6, "batches": 3}
     workloads = load("workloads").WORKLOADS
     names = ["step", "ragged"] if part == "inference" else ["lm", "ragged"]
-    load(part).report([dataclasses.replace(workloads[name], **small) for name in names], 2)
+    chosen = [workloads[name] for name in names]
+    load(part).report(
+        [dataclasses.replace(each, **small) if each.batch > 1 else each for each in chosen], 2
+    )
     rows = [line.split(" | ")[:2] for line in capsys.readouterr().out.splitlines() if "±" in line]
     assert rows == [[f"| {name}", cell] for name in names for cell in ("lstm", "gru")]
 

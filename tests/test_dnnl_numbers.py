@@ -81,11 +81,13 @@ def reference(variant, direction, inputs):
     return {"dst_layer": joined, "dst_iter": h, "dst_iter_c": c}
 
 
-def draw(random, variant, direction, layers, states=("src", "dst"), steps=4, rows=3, hidden=7):
+def draw(
+    random, variant, direction, layers, states=("src", "dst"), steps=4, rows=3, hidden=7, width=6
+):
     """Random inputs, and the dims of the outputs."""
     cell = VARIANTS[variant][0]
     outputs = 5 if variant == "projection" else hidden
-    width = outputs if layers > 1 else 6
+    width = outputs if layers > 1 else width
     stack = (layers, 2 if direction.startswith("bi") else 1)
     gates = {"vanilla_rnn": 1, "lstm": 4}.get(cell, 3)
     dims = {
@@ -182,6 +184,18 @@ def test_states_are_optional(engine, random, variant, direction, layers, states)
 def test_sizes_that_change_the_chosen_layouts(engine, random, variant, steps, rows, hidden):
     drawn = draw(random, variant, "left2right", 1, steps=steps, rows=rows, hidden=hidden)
     check_float32(engine, random, variant, "left2right", drawn)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_an_input_much_wider_than_the_state(engine, random, variant):
+    drawn = draw(random, variant, "left2right", 1, steps=2, rows=70, hidden=8, width=64)
+    check(engine, random, variant, "left2right", drawn)
+
+
+def test_a_gru_that_would_overrun_its_memory_is_refused(engine, random):
+    drawn = draw(random, "gru", "right2left", 1, width=64)
+    with pytest.raises(d.Error, match="must be left2right"):
+        check(engine, random, "gru", "right2left", drawn)
 
 
 def test_a_cpu_whose_choice_would_be_opaque():

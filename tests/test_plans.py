@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import reference
 from support import PLANS, assert_close, forced, normal, random_inputs, random_model
+from test_layers import CELLS
 from toolz import pipe
 
 import dflow as d
@@ -115,6 +116,25 @@ def test_the_choice_goes_by_shape(random, width, lengths, primitive):
         network = scope.compile(d.init(d.lstm(width)(d.sequence(3))))
         explained = network.explain([normal(random, length, 3) for length in lengths])
     assert {each.primitive for each in explained} & {"lstm", "matmul"} == {primitive}
+
+
+@pytest.mark.parametrize("cell", CELLS)
+def test_a_narrow_cell_on_a_wide_dense_batch(scope, random, cell):
+    network = scope.compile(d.init(CELLS[cell](8)(d.sequence(64))))
+    x = normal(random, 128, 5, 64)
+    y = np.ones_like(network(x))
+    gradients = network.grad(x, y, loss="mse")[1]
+    with forced("stepped"):
+        for name, expected in network.grad(x, y, loss="mse")[1].items():
+            assert_close(gradients[name], expected, what=name)
+
+
+def test_adam_takes_full_steps_on_tiny_gradients():
+    model = d.Model(d.dense(1)(d.vector(1)), {"dense.weight": [[0]], "dense.bias": [0]})
+    trained = d.fit(model, [[1e-15]], [[-1.0]], loss="mse", optimizer=d.adam(1e-3, epsilon=1e-16))
+    assert trained.params["dense.weight"].item() == pytest.approx(-1e-3 * 20 / 21, rel=1e-3)
+    with pytest.raises(d.OptionError, match="epsilon"):
+        d.adam(epsilon=1e-20)
 
 
 def through_a_step(scope, kind, values):

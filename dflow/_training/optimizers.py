@@ -81,7 +81,7 @@ def _moments(name: str, betas: object, epsilon: object) -> list[float]:
     if len(pair) != 2:
         raise checks.refuse(f"{name}: betas", "two numbers", betas)
     checked = [checks.fraction(f"{name}: each of betas", beta) for beta in pair]
-    return [*checked, checks.positive(f"{name}: epsilon", epsilon)]
+    return [*checked, checks.number(f"{name}: epsilon", epsilon, least=1e-16)]
 
 
 def _optimizer(name: str, rate: object, clip_norm: float | None, *settings: float) -> Optimizer:

@@ -1,5 +1,7 @@
 package dflow.internal.backend;
 
+import dflow.DflowException;
+
 /**
  * An update rule. AdamW is Adam with weight decay.
  *
@@ -14,6 +16,13 @@ public record Optimizer(
     double epsilon,
     double weightDecay,
     double clipNorm) {
+
+  /** Refuses an epsilon under the root of the smallest square that a backend keeps. */
+  public Optimizer {
+    if (kind == Kind.ADAM && epsilon < 1e-16) {
+      throw new DflowException("epsilon must be at least 1e-16, got " + epsilon + ".");
+    }
+  }
 
   /** The families of update rule. */
   public enum Kind {

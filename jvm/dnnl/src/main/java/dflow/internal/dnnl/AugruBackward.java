@@ -9,6 +9,7 @@ import java.util.Map;
 /**
  * The backward pass of an AUGRU. oneDNN's own is not the gradient of its forward pass: it leaves
  * the attention out of the update gate. This one works each step's gates out again from the states.
+ * With no attention, it serves a plain GRU too.
  */
 final class AugruBackward {
   /** What a primitive descriptor calls this implementation. */
@@ -67,7 +68,8 @@ final class AugruBackward {
 
   void run() {
     float[] x = read(Argument.SRC_LAYER);
-    float[] attention = read(Argument.ATTENTION);
+    boolean attends = memories.containsKey(Argument.ATTENTION);
+    float[] attention = attends ? read(Argument.ATTENTION) : new float[steps * rows];
     float[] first = read(Argument.SRC_ITER);
     float[] y = read(Argument.DST_LAYER);
     float[] dY = read(Argument.DIFF_DST_LAYER);
@@ -87,7 +89,9 @@ final class AugruBackward {
       System.arraycopy(dHidden, 0, dState, row * width, width);
     }
     memories.get(Argument.DIFF_SRC_LAYER).write(dX);
-    memories.get(Argument.DIFF_ATTENTION).write(dAttention);
+    if (attends) {
+      memories.get(Argument.DIFF_ATTENTION).write(dAttention);
+    }
     memories.get(Argument.DIFF_WEIGHTS_LAYER).write(inputWeights.gradient);
     memories.get(Argument.DIFF_WEIGHTS_ITER).write(hiddenWeights.gradient);
     memories.get(Argument.DIFF_BIAS).write(biasGradient);

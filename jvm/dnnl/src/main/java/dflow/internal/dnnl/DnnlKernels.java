@@ -37,7 +37,7 @@ final class DnnlKernels implements Kernels {
     threads = new OpenMp(threadCount);
     this.precision = precision;
     products = new Products(primitives, threads, precision, new Arena(backend));
-    sweeper = new Sweeper(primitives);
+    sweeper = new Sweeper(primitives, threads);
   }
 
   @Override

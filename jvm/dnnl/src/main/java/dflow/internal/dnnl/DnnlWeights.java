@@ -25,7 +25,7 @@ import java.util.Map;
  */
 final class DnnlWeights implements CellWeights {
   /** A weight matrix: its position among the primitive's arguments and among the parameters. */
-  private record Matrix(int position, int parameter, Layout plain, Map<Layout, Copy> copies) {}
+  private record Weight(int position, int parameter, Layout plain, Map<Layout, Copy> copies) {}
 
   /** A parameter in oneDNN's form, as of some version of the weights. */
   private static final class Copy {
@@ -39,7 +39,7 @@ final class DnnlWeights implements CellWeights {
 
   private final Cell cell;
   private final List<Tensor> parameters;
-  private final List<Matrix> matrices;
+  private final List<Weight> matrices;
   private final Arena arena;
   private Copy bias;
   private long version;
@@ -48,18 +48,18 @@ final class DnnlWeights implements CellWeights {
     this.cell = cell;
     this.parameters = parameters;
     arena = new Arena(backend);
-    Matrix input = matrix(INPUT_WEIGHTS, 0, dnnl_ldgoi);
-    Matrix hidden = matrix(HIDDEN_WEIGHTS, 1, dnnl_ldgoi);
+    Weight input = matrix(INPUT_WEIGHTS, 0, dnnl_ldgoi);
+    Weight hidden = matrix(HIDDEN_WEIGHTS, 1, dnnl_ldgoi);
     matrices =
         cell.projection() > 0
             ? List.of(input, hidden, matrix(PROJECTION, 4, dnnl_ldoi))
             : List.of(input, hidden);
   }
 
-  private Matrix matrix(int position, int parameter, int tag) {
+  private Weight matrix(int position, int parameter, int tag) {
     try (Descriptors make = new Descriptors()) {
       Layout plain = new Layout(make.tagged(tag, Rnn.matrixDims(cell, position)));
-      return new Matrix(position, parameter, plain, new HashMap<>());
+      return new Weight(position, parameter, plain, new HashMap<>());
     }
   }
 
@@ -76,7 +76,7 @@ final class DnnlWeights implements CellWeights {
   /** Puts the weights among a primitive's arguments, in the layouts that it wants. */
   synchronized void supply(
       Primitives primitives, Primitive primitive, Arena spare, Tensor[] arguments) {
-    for (Matrix matrix : matrices) {
+    for (Weight matrix : matrices) {
       Layout wanted = primitive.layout(matrix.position);
       if (!isGru() && wanted.equals(matrix.plain)) {
         arguments[matrix.position] = parameters.get(matrix.parameter);
@@ -113,7 +113,7 @@ final class DnnlWeights implements CellWeights {
       Arena spare,
       Tensor[] arguments,
       List<Tensor> results) {
-    for (Matrix matrix : matrices) {
+    for (Weight matrix : matrices) {
       int position = GRADIENT + matrix.position;
       Tensor result = results.get(matrix.parameter);
       Tensor plain = isGru() ? spare.like(result) : result;

@@ -28,7 +28,9 @@ record Implementation(
   /** The implementation after {@code skipped} better ones, or null if there is none. */
   static Implementation find(
       ScopeEngine engine, RnnDescriptor operation, Attributes attributes, int skipped) {
-    Implementation found = ask(engine, new RnnRequest(operation, skipped, false), attributes);
+    // Plain weights keep an AUGRU from brgemm, which is wrong past its first block of rows.
+    boolean plain = operation.tensors().containsKey(Argument.ATTENTION);
+    Implementation found = ask(engine, new RnnRequest(operation, skipped, plain), attributes);
     // An opaque layout is no value: it cannot be compared, checked or sent to another process.
     return found != null && found.layouts.containsValue(null)
         ? ask(engine, new RnnRequest(operation, skipped, true), attributes)
@@ -78,7 +80,8 @@ record Implementation(
         .forEach(
             (argument, tensor) -> {
               boolean weights = RnnRequest.isMatrix(argument) && name.startsWith("brgemm");
-              if (Formats.isBlocked(tensor) && !weights) {
+              boolean attends = request.tensors().containsKey(Argument.ATTENTION);
+              if (Formats.isBlocked(tensor) && (!weights || attends)) {
                 throw new ShapeException(
                     "oneDNN's %s cannot take %s in a blocked format, got %s. Give it the format"
                         + " 'any'.",

@@ -9,7 +9,7 @@ import java.util.List;
 /** Chooses how a call runs, from its sizes alone, so that a seeded run repeats exactly. */
 public final class Plans {
   /** Fewer multiplications than this take less time than waking another thread. */
-  private static final long SHARED_PRODUCTS = 1 << 19;
+  private static final long SMALLEST_SHARE = 1 << 19;
 
   /**
    * Summing one value of a share's gradient takes as long as a token takes over this many weights.
@@ -48,7 +48,7 @@ public final class Plans {
     }
     boolean large = load.widestMatrix() > LARGE_MATRIX;
     double work = (double) load.tokens() * load.weights();
-    double worthwhile = work / (SHARED_PRODUCTS + GRADIENT_COST * load.gradients());
+    double worthwhile = work / (SMALLEST_SHARE + GRADIENT_COST * load.gradients());
     int count =
         (int) Math.min(threads, Math.min(load.rows() / (large ? ROWS_FOR_LARGE : 1), worthwhile));
     return count < 2 || (large && count < threads) ? 1 : count;
@@ -60,6 +60,9 @@ public final class Plans {
    * single step is too short to pay for starting it.
    */
   static boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
+    if (cell.kind() == Cell.Kind.GRU_BEFORE) {
+      return false; // oneDNN's has no fast kernel, and its backward pass can overrun its memory.
+    }
     Forced choice = forced;
     if (choice != null) {
       return choice.fuses;

@@ -9,8 +9,12 @@ import org.bytedeco.dnnl.dnnl_primitive_attr;
 import org.bytedeco.dnnl.dnnl_primitive_desc;
 import org.bytedeco.dnnl.global.dnnl;
 
-/** One cell over a dense block of steps and rows, left to right. */
-record Rnn(Cell cell, Phase phase, int steps, int rows) implements Recipe {
+/**
+ * One cell over a dense block of steps and rows, left to right.
+ *
+ * @param shared whether it runs on a team; a primitive remembers the thread count it was made with
+ */
+record Rnn(Cell cell, Phase phase, int steps, int rows, boolean shared) implements Recipe {
   /** Which way the primitive runs, and whether it fills a workspace. */
   enum Phase {
     INFERENCE,

@@ -1,5 +1,6 @@
 package dflow.internal.dnnl;
 
+import dflow.DflowException;
 import dflow.dnnl.Argument;
 import dflow.dnnl.DataType;
 import dflow.dnnl.MemoryDescriptor;
@@ -39,7 +40,13 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
 
   /** Whether {@link AugruBackward} runs in oneDNN's place. */
   boolean replaced() {
-    return backward() && operation.tensors().containsKey(Argument.ATTENTION);
+    return backward() && (operation.tensors().containsKey(Argument.ATTENTION) || overruns());
+  }
+
+  /** oneDNN's GRU writes past its scratch space going backward, if the input is the wider. */
+  boolean overruns() {
+    List<Long> dims = operation.tensors().get(Argument.WEIGHTS_LAYER).dims();
+    return backward() && forward().cell() == RnnForward.Cell.GRU && dims.get(2) > dims.get(4);
   }
 
   /**
@@ -139,6 +146,11 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
       dnnl_primitive_attr attributes,
       Descriptors make) {
     RnnForward pass = forward();
+    if (overruns() && pass.direction() != RnnForward.Direction.LEFT2RIGHT) {
+      throw new DflowException(
+          "The backward pass of a gru whose input is wider than its state must be left2right:"
+              + " oneDNN's own overruns its memory there. Use lbr_gru, or dflow's gru layer.");
+    }
     RnnCall call = new RnnCall(pass.cell(), pass.direction(), pass.activation(), pass.alpha());
     dnnl_memory_desc[] at = descriptors(make);
     if (!backward()) {

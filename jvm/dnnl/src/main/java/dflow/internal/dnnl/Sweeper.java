@@ -39,8 +39,10 @@ final class Sweeper {
   private record Trace(Sweep sweep, List<Piece> pieces) implements Sweep.Trace {}
 
   private final Primitives primitives;
+  private final OpenMp threads;
 
-  Sweeper(Primitives primitives) {
+  Sweeper(Primitives primitives, OpenMp threads) {
+    this.threads = threads;
     this.primitives = primitives;
   }
 
@@ -53,7 +55,8 @@ final class Sweeper {
     copyState(before, sweep.out());
     for (Run block : blocks(sweep)) {
       Primitive primitive =
-          primitives.get(new Rnn(weights.cell(), phase, block.steps(), block.rows()));
+          primitives.get(
+              new Rnn(weights.cell(), phase, block.steps(), block.rows(), threads.helps(true)));
       Side in = part(sweep.in().sequence(), before, block);
       Side out = part(sweep.out().sequence(), freshState(in, arena), block);
       Tensor[] arguments = new Tensor[GRADIENT];
@@ -81,7 +84,9 @@ final class Sweeper {
       Piece piece = trace.pieces.get(index);
       Run block = piece.block;
       Rnn.Phase phase = primitive == null ? Rnn.Phase.FIRST_BACKWARD : Rnn.Phase.BACKWARD;
-      primitive = primitives.get(new Rnn(weights.cell(), phase, block.steps(), block.rows()));
+      primitive =
+          primitives.get(
+              new Rnn(weights.cell(), phase, block.steps(), block.rows(), threads.helps(true)));
       // Every block adds to the same weight gradients, so all must agree on their layout.
       for (int position = GRADIENT + INPUT_WEIGHTS; position <= GRADIENT + BIAS; position++) {
         Layout layout = primitive.size(position) == 0 ? null : primitive.layout(position);

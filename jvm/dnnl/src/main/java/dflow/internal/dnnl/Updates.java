@@ -6,6 +6,9 @@ import java.util.List;
 
 /** The optimizers' arithmetic, which is PyTorch's, on host memory. */
 final class Updates {
+  /** Flushes as {@link Vectors#flushed} does, but as low as can be, since a root is taken later. */
+  private static final float TINY_SQUARE = 0x1p-101f;
+
   private Updates() {}
 
   static void run(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
@@ -55,8 +58,8 @@ final class Updates {
     float keep = (float) momentum;
     float take = (float) ((1 - momentum) * clip * clip);
     for (int index = 0; index < count; index++) {
-      squares[index] =
-          Vectors.flushed(keep * squares[index] + take * slopes[index] * slopes[index]);
+      float square = keep * squares[index] + take * slopes[index] * slopes[index];
+      squares[index] = square + TINY_SQUARE - TINY_SQUARE;
     }
   }
 
