@@ -29,7 +29,7 @@ def test_each_layer_says_what_ran(scope):
 def test_it_agrees_with_onednns_own_log(monkeypatch):
     monkeypatch.setenv("ONEDNN_VERBOSE", "profile_exec")
     output = run_python("""
-        layers = d.lstm(32), d.gru(8, reset="before"), d.dense(4, activation="relu")
+        layers = d.lstm(32), d.gru(8), d.dense(4, activation="relu")
         network = d.scope().compile(d.init(pipe(d.sequence(20), *layers)))
         for each in network.explain(np.ones((4, 4, 20))):
             if each.implementation != "java":

@@ -144,8 +144,7 @@ final class DnnlWeights implements CellWeights {
     return switch (cell.kind()) {
       case LSTM -> new int[] {0, 1, 2, 3};
       case GRU_AFTER -> new int[] {1, 0, 2 + half};
-      case GRU_BEFORE -> new int[] {1, 0, 2};
-      case TANH, RELU, SIGMOID -> new int[] {0};
+      default -> new int[] {0};
     };
   }
 

@@ -15,8 +15,7 @@ final class Reports {
           switch (rnn.cell().kind()) {
             case LSTM -> "lstm";
             case GRU_AFTER -> "lbr_gru";
-            case GRU_BEFORE -> "gru";
-            case TANH, RELU, SIGMOID -> "vanilla_rnn";
+            default -> "vanilla_rnn";
           };
       layout = primitive.layout(Rnn.HIDDEN_WEIGHTS).tag("ldigo");
     } else if (primitive.recipe() instanceof Matmul matmul) {

@@ -169,7 +169,7 @@ record Rnn(Cell cell, Phase phase, int steps, int rows, boolean shared) implemen
         switch (cell.kind()) {
           case LSTM -> RnnForward.Cell.LSTM;
           case GRU_AFTER -> RnnForward.Cell.LBR_GRU;
-          case GRU_BEFORE -> RnnForward.Cell.GRU;
+          case GRU_BEFORE -> throw new IllegalArgumentException("Plans never fuses " + cell);
           case TANH, RELU, SIGMOID -> RnnForward.Cell.VANILLA_RNN;
         };
     RnnForward.Activation activation =
