@@ -102,6 +102,11 @@ public interface Kernels extends AutoCloseable {
   /** Whether {@link #recur} is the way to run a cell on these steps. If not, scan's loop is. */
   boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training);
 
+  /** Whether {@link #recur} is the way to run whole layers of a cell, and both directions. */
+  default boolean fuses(Cell cell) {
+    return false;
+  }
+
   /**
    * Fills {@code sweep.out()}.
    *
@@ -109,7 +114,7 @@ public interface Kernels extends AutoCloseable {
    */
   Sweep.Trace recur(Sweep sweep, Arena arena);
 
-  /** The gradients of {@link #recur}, for what entered it and for each of the cell's parameters. */
+  /** The gradients of {@link #recur}, for what entered it and for each cell's parameters. */
   void recurBackward(
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters);
 
@@ -124,6 +129,15 @@ public interface Kernels extends AutoCloseable {
 
   /** The sum of the squares of all values. */
   double sumOfSquares(Tensor source);
+
+  /** The same over several tensors, for which a GPU makes the host wait only once. */
+  default double sumOfSquares(List<Tensor> sources) {
+    double sum = 0;
+    for (Tensor source : sources) {
+      sum += sumOfSquares(source);
+    }
+    return sum;
+  }
 
   /** Updates a parameter and its running averages in place. */
   void update(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter);

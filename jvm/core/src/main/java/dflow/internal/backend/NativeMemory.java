@@ -13,13 +13,19 @@ public final class NativeMemory {
   private static final int ALIGNMENT = 4096;
 
   private static final AtomicLong LIVE = new AtomicLong();
+  private static final AtomicLong ELSEWHERE = new AtomicLong();
   private static final long PHYSICAL = Pointer.totalPhysicalBytes();
 
   private NativeMemory() {}
 
   /** The bytes that all open scopes hold. */
   public static long liveBytes() {
-    return LIVE.get();
+    return LIVE.get() + ELSEWHERE.get();
+  }
+
+  /** Counts bytes that a backend got from its device's allocator, or gave back if negative. */
+  public static void count(long bytes) {
+    ELSEWHERE.addAndGet(bytes);
   }
 
   /** Room for {@code size} floats, uninitialised. */

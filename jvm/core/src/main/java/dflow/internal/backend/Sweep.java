@@ -3,17 +3,25 @@ package dflow.internal.backend;
 import java.util.List;
 
 /**
- * One cell's passage, first step to last, over a packed batch.
+ * The passage of one cell, first step to last, over a packed batch; or of whole layers of cells.
  *
+ * @param cells by layer, then direction. There is one, unless {@link Kernels#fuses(Cell)}.
+ * @param directions with 2, each layer's second cell runs backward and the outputs lie side by side
  * @param runs the batch's steps, grouped by how many rows are live
  */
-public record Sweep(CellWeights weights, List<Run> runs, Side in, Side out, Purpose purpose) {
+public record Sweep(
+    List<CellWeights> cells, int directions, List<Run> runs, Side in, Side out, Purpose purpose) {
+  /** The first cell's weights. */
+  public CellWeights weights() {
+    return cells.get(0);
+  }
+
   /** Consecutive steps that share their live rows: a dense block, starting at a token. */
   public record Run(int start, int steps, int rows) {}
 
   /**
-   * What enters or leaves a sweep, or the gradient of that. States have one row for each sequence,
-   * longest first.
+   * What enters or leaves a sweep, or the gradient of that. States have, for each cell in turn, one
+   * row for each sequence, longest first.
    *
    * @param memory an LSTM's cell state, otherwise null
    */

@@ -17,6 +17,7 @@ final class Cells {
     Direction direction = node.choice("direction", Direction.class);
     Cell first = cell(node, input.width());
     Shape shape = direction.shape(first.outputWidth());
+    int firstCell = declarations.cells.size();
     List<Stack.Sweeper> sweepers = new ArrayList<>();
     for (int layer = 0; layer < layers; layer++) {
       for (String suffix : direction.suffixes()) {
@@ -26,7 +27,7 @@ final class Cells {
         sweepers.add(
             (pass, packing, in, arguments) ->
                 pass.fuses(cell, packing)
-                    ? pass.sweep(position, packing, in)
+                    ? pass.sweep(position, 1, 1, packing, in)
                     : stepper.sweep(pass, packing, in, arguments));
       }
     }
@@ -37,7 +38,8 @@ final class Cells {
       entries.add(declarations.entry(node, "c", sweepers.size(), first.width(), encoder));
     }
     return new Layer(
-        shape, new Stack(node.name(), direction, node.rate("dropout"), sweepers, entries));
+        shape,
+        new Stack(node.name(), direction, node.rate("dropout"), sweepers, entries, firstCell));
   }
 
   private static Cell cell(Node node, int inputWidth) {

@@ -1,6 +1,7 @@
 package dflow.internal.graph;
 
 import dflow.internal.backend.Cell;
+import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Tensor;
 import dflow.internal.tape.Calculation;
@@ -147,12 +148,16 @@ public final class Pass {
     return inputs[position];
   }
 
+  boolean drops(float rate) {
+    return rate > 0 && feed().noise() != null;
+  }
+
   /** A node's dropout mask, or null if nothing is dropped. */
   Mask mask(String node, float rate, Packing packing) {
-    Noise noise = feed().noise();
-    if (noise == null || rate == 0) {
+    if (!drops(rate)) {
       return null;
     }
+    Noise noise = feed().noise();
     int first = share.first();
     if (packing != null) {
       int[] row = packing.rowOfToken();
@@ -184,16 +189,25 @@ public final class Pass {
     return tape.lane().kernels().fuses(cell, packing.runs(), tape.tracksAnything());
   }
 
+  /** Whether the stack that starts with this cell can be swept whole. */
+  boolean fusesLayers(int cell) {
+    return tape.lane().kernels().fuses(program.cells().get(cell).cell());
+  }
+
   Signal dropout(String node, float rate, Signal x) {
     Mask mask = mask(node, rate, x.packing());
     return mask == null ? x : x.with(Calculation.dropout(tape, x.value(), mask));
   }
 
-  Recurrence.Flow sweep(int cell, Packing packing, Recurrence.Flow in) {
+  /** Runs {@code count} of the program's cells as one operation. */
+  Recurrence.Flow sweep(int first, int count, int directions, Packing packing, Recurrence.Flow in) {
     List<Value> cellParameters = new ArrayList<>();
-    for (int position : program.cells().get(cell).parameters()) {
-      cellParameters.add(parameters[position]);
+    for (int cell = first; cell < first + count; cell++) {
+      for (int position : program.cells().get(cell).parameters()) {
+        cellParameters.add(parameters[position]);
+      }
     }
-    return Recurrence.sweep(tape, weights.cells.get(cell), cellParameters, packing, in);
+    List<CellWeights> cells = weights.cells.subList(first, first + count);
+    return Recurrence.sweep(tape, cells, directions, cellParameters, packing, in);
   }
 }

@@ -4,10 +4,12 @@ import dflow.internal.backend.Arithmetic;
 import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
+import dflow.internal.tape.Permutation;
 import dflow.internal.tape.Recurrence.Flow;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /**
@@ -15,10 +17,26 @@ import java.util.List;
  * over reversed sequences, which have the same packing.
  *
  * @param sweepers one for each layer and direction
+ * @param firstCell where its cells start among the program's, or -1 for a scan
  */
 record Stack(
-    String name, Direction direction, float dropout, List<Sweeper> sweepers, List<Entry> entries)
+    String name,
+    Direction direction,
+    float dropout,
+    List<Sweeper> sweepers,
+    List<Entry> entries,
+    int firstCell)
     implements Layer.Body {
+
+  /** A scan's stack, which has no cells. */
+  Stack(
+      String name,
+      Direction direction,
+      float dropout,
+      List<Sweeper> sweepers,
+      List<Entry> entries) {
+    this(name, direction, dropout, sweepers, entries, -1);
+  }
 
   /** Runs one cell forward in time. {@code arguments} are the node's. */
   interface Sweeper {
@@ -41,45 +59,80 @@ record Stack(
       Value initial = entry.initial < 0 ? null : pass.lastState(entry.initial);
       first.add(pass.firstState(entry.position, initial));
     }
+    int sides = direction.reversed.size();
+    // A backend's layers put their directions side by side, and know nothing of dflow's masks.
+    boolean whole = firstCell >= 0 && direction != Direction.SUM && pass.fusesLayers(firstCell);
+    int together = whole && !pass.drops(dropout) ? sweepers.size() : sides;
     List<Flow> sweeps = new ArrayList<>();
-    for (int layer = 0; sweeps.size() < sweepers.size(); layer++) {
-      if (layer > 0 && dropout > 0) {
-        x = pass.dropout(name + "/" + layer, dropout, x);
+    for (int depth = 0; depth < sweepers.size(); depth += together) {
+      if (depth > 0 && dropout > 0) {
+        x = pass.dropout(name + "/" + depth / sides, dropout, x);
       }
-      List<Value> sides = new ArrayList<>();
-      for (boolean reversed : direction.reversed) {
-        Flow out = sweep(pass, sweeps.size(), reversed, x, first, arguments);
+      List<Value> outputs = new ArrayList<>();
+      for (int side = 0; side < (whole ? 1 : sides); side++) {
+        Sweeper sweeper = whole ? layers(depth, together) : sweepers.get(depth + side);
+        List<Value> state = slice(tape, first, depth + side, whole ? together : 1, x.packing());
+        Flow out = sweep(pass, sweeper, direction.reversed.get(side), x, state, arguments);
         sweeps.add(out);
-        sides.add(out.sequence());
+        outputs.add(out.sequence());
       }
       x =
           x.with(
               direction == Direction.SUM
-                  ? Calculation.combine(tape, Arithmetic.ADD, sides.get(0), sides.get(1))
-                  : Movement.concat(tape, sides));
+                  ? Calculation.combine(tape, Arithmetic.ADD, outputs.get(0), outputs.get(1))
+                  : Movement.concat(tape, outputs));
     }
+    Permutation unsorting = repeated(x.packing().sorting(), whole ? together : 1).inverse();
     for (int index = 0; index < entries.size(); index++) {
       List<Value> parts = new ArrayList<>();
       for (Flow out : sweeps) {
-        parts.add(Movement.permute(tape, out.state().get(index), x.packing().sorting().inverse()));
+        parts.add(Movement.permute(tape, out.state().get(index), unsorting));
       }
       pass.setLastState(entries.get(index).position, Movement.stack(tape, parts));
     }
     return x;
   }
 
-  /** Runs sweeper number {@code depth}, from its slice of the first state. */
-  private Flow sweep(
-      Pass pass, int depth, boolean reversed, Signal x, List<Value> first, List<Signal> arguments) {
+  /** What does the work of {@code count} sweepers, from number {@code depth}, at once. */
+  private Sweeper layers(int depth, int count) {
+    return (pass, packing, in, arguments) ->
+        pass.sweep(firstCell + depth, count, direction.reversed.size(), packing, in);
+  }
+
+  /** The part of a state for {@code count} sweepers from {@code depth}, longest sequence first. */
+  private static List<Value> slice(
+      Tape tape, List<Value> state, int depth, int count, Packing packing) {
+    Permutation sorting = repeated(packing.sorting(), count);
+    List<Value> slices = new ArrayList<>();
+    for (Value entry : state) {
+      Value slice = Movement.rows(tape, entry, depth * packing.rows(), count * packing.rows());
+      slices.add(Movement.permute(tape, slice, sorting));
+    }
+    return slices;
+  }
+
+  /** The same reordering within each of several blocks of rows. */
+  private static Permutation repeated(Permutation permutation, int blocks) {
+    if (blocks == 1) {
+      return permutation;
+    }
+    int rows = permutation.index().length;
+    int[] index = new int[blocks * rows];
+    Arrays.setAll(index, row -> row - row % rows + permutation.index()[row % rows]);
+    return Permutation.of(index);
+  }
+
+  private static Flow sweep(
+      Pass pass,
+      Sweeper sweeper,
+      boolean reversed,
+      Signal x,
+      List<Value> state,
+      List<Signal> arguments) {
     Tape tape = pass.tape();
     Packing packing = x.packing();
-    List<Value> state = new ArrayList<>();
-    for (Value entry : first) {
-      Value slice = Movement.rows(tape, entry, depth * packing.rows(), packing.rows());
-      state.add(Movement.permute(tape, slice, packing.sorting()));
-    }
     Value steps = reversed ? Movement.permute(tape, x.value(), packing.reversal()) : x.value();
-    Flow out = sweepers.get(depth).sweep(pass, packing, new Flow(steps, state), arguments);
+    Flow out = sweeper.sweep(pass, packing, new Flow(steps, state), arguments);
     return reversed
         ? new Flow(Movement.permute(tape, out.sequence(), packing.reversal()), out.state())
         : out;

@@ -30,20 +30,27 @@ public final class Recurrence {
     }
   }
 
-  /** Runs one cell forward in time. {@code parameters} are what {@code weights} were made from. */
+  /** Runs a {@link Sweep}. {@code parameters} are what {@code cells} were made from. */
   public static Flow sweep(
-      Tape tape, CellWeights weights, List<Value> parameters, Packing packing, Flow in) {
+      Tape tape,
+      List<CellWeights> cells,
+      int directions,
+      List<Value> parameters,
+      Packing packing,
+      Flow in) {
     boolean track = Movement.anyTracked(in.values()) || Movement.anyTracked(parameters);
     List<Value> last = new ArrayList<>();
     for (Value first : in.state) {
       last.add(tape.leaf(tape.arena().like(first.tensor), track));
     }
-    Tensor outputs = tape.arena().allocate(packing.tokens(), weights.cell().outputWidth());
+    int width = directions * cells.get(0).cell().outputWidth();
+    Tensor outputs = tape.arena().allocate(packing.tokens(), width);
     Flow out = new Flow(tape.leaf(outputs, track), last);
     Purpose gradients = tape.repeatable() ? Purpose.MANY_GRADIENTS : Purpose.ONE_GRADIENT;
     Sweep sweep =
         new Sweep(
-            weights,
+            cells,
+            directions,
             packing.runs(),
             in.side(Value::tensor),
             out.side(Value::tensor),
