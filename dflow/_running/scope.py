@@ -5,8 +5,8 @@ from types import TracebackType
 from typing import NoReturn
 
 from dflow import _checks as checks
-from dflow._errors import OptionError, SetupError
-from dflow._jvm import bridge, start
+from dflow._errors import OptionError
+from dflow._jvm import bridge, nvidia, start
 from dflow._model import Model, need_model
 from dflow._running.network import Network
 
@@ -22,6 +22,8 @@ class Scope:
     @checks.public
     def __init__(self, device: str, threads: int, precision: str = "float32") -> None:
         self._description = f"Scope(device={device!r}, threads={threads}, precision={precision!r})"
+        if device == "cuda":
+            nvidia.preload()
         self._handle = bridge.call("open", device, threads, precision)
         self._close = bridge.closer(self, self._handle)
 
@@ -57,9 +59,8 @@ class Scope:
 
 
 def check_settings(device: str, threads: int | None, precision: str) -> Settings:
-    if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
-        raise SetupError("This dflow has no CUDA backend. Use device='cpu'.")
-    checks.choice("precision", precision, ("float32", "bfloat16"))
+    checks.choice("device", device, ("cpu", "cuda"))
+    checks.choice("precision", precision, ("float32", "tf32", "bfloat16"))
     if threads is None:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         threads = min(usable or os.cpu_count() or 1, MAX_THREADS)
@@ -70,7 +71,9 @@ def check_settings(device: str, threads: int | None, precision: str) -> Settings
 def scope(*, device: str = "cpu", threads: int | None = None, precision: str = "float32") -> Scope:
     """Opens a scope, starting the JVM if need be.
 
-    threads: how many each call may use; by default, the cores that this process may use.
+    device: "cpu", or "cuda" for the first visible NVIDIA GPU.
+    threads: how many each call may use on the CPU; by default, the cores that this process may use.
+    precision: of the factors in matrix products: "float32", "bfloat16" or, on a GPU, "tf32".
 
     >>> with d.scope(threads=1) as scope:
     ...     net = scope.compile(d.init(pipe(d.sequence(3), d.gru(8))))
@@ -82,5 +85,5 @@ def scope(*, device: str = "cpu", threads: int | None = None, precision: str = "
 
 @checks.public
 def memory() -> int:
-    """The bytes of native buffers that all open scopes hold. This never starts the JVM."""
+    """The bytes of native buffers in all open scopes, a GPU's too. This never starts the JVM."""
     return int(bridge.call("liveBytes")) if start.running() else 0

@@ -1,0 +1,74 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0"
+         xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 http://maven.apache.org/xsd/maven-4.0.0.xsd">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>dflow</groupId>
+    <artifactId>dflow-parent</artifactId>
+    <version>0.1.0</version>
+  </parent>
+  <artifactId>dflow-cudnn</artifactId>
+  <description>The GPU backend, on cuDNN, cuBLAS and NVRTC.</description>
+
+  <properties>
+    <cuda.version>13.1-9.19-${javacpp.version}</cuda.version>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>dflow</groupId>
+      <artifactId>dflow-core</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <!-- The presets alone. NVIDIA's libraries come from its wheels, or from the system. -->
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>cuda</artifactId>
+      <version>${cuda.version}</version>
+    </dependency>
+  </dependencies>
+
+  <profiles>
+    <profile>
+      <id>cuda-linux-x86_64</id>
+      <activation><os><name>linux</name><arch>amd64</arch></os></activation>
+      <dependencies>
+        <dependency>
+          <groupId>org.bytedeco</groupId>
+          <artifactId>cuda</artifactId>
+          <version>${cuda.version}</version>
+          <classifier>linux-x86_64</classifier>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <!-- The Python build sets wheel.jars to the folder that receives every dependency. -->
+    <profile>
+      <id>wheel</id>
+      <activation><property><name>wheel.jars</name></property></activation>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-jar-plugin</artifactId>
+            <configuration><outputDirectory>${wheel.jars}</outputDirectory></configuration>
+          </plugin>
+          <plugin>
+            <artifactId>maven-dependency-plugin</artifactId>
+            <executions>
+              <execution>
+                <phase>package</phase>
+                <goals><goal>copy-dependencies</goal></goals>
+                <configuration>
+                  <includeScope>runtime</includeScope>
+                  <outputDirectory>${wheel.jars}</outputDirectory>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
+</project>

@@ -1,0 +1,83 @@
+package dflow.internal.cudnn;
+
+import dflow.internal.backend.Backend;
+import dflow.internal.backend.Block;
+import dflow.internal.backend.Cell;
+import dflow.internal.backend.CellWeights;
+import dflow.internal.backend.Kernels;
+import dflow.internal.backend.Load;
+import dflow.internal.backend.Matrix;
+import dflow.internal.backend.Precision;
+import dflow.internal.backend.Tensor;
+import java.util.List;
+
+/** An NVIDIA GPU, through cuDNN, cuBLAS and the kernels of kernels.cu. */
+final class CudaBackend implements Backend {
+  /** cuBLAS reads a parameter where it lies. */
+  private record InPlace(Tensor tensor) implements Matrix {
+    @Override
+    public void refresh(Kernels kernels) {}
+
+    @Override
+    public void close() {}
+  }
+
+  private final Gpu gpu;
+  private final Precision precision;
+  private final Handles handles;
+  private final Library library;
+  private final Stream stream;
+
+  private CudaBackend(Gpu gpu, Precision precision, Handles handles) {
+    this.gpu = gpu;
+    this.precision = precision;
+    this.handles = handles;
+    library = new Library(Compiler.cubin(gpu.capability()), handles);
+    stream = new Stream(handles);
+  }
+
+  static Backend open(Precision precision) {
+    Presets.load();
+    Gpu gpu = Gpu.find(precision);
+    Handles handles = new Handles();
+    return handles.build(() -> Gpu.visit(() -> new CudaBackend(gpu, precision, handles)));
+  }
+
+  @Override
+  public String describe() {
+    return gpu.description();
+  }
+
+  @Override
+  public Block allocate(int size) {
+    Handles owner = handles.branch();
+    return new Block(stream.allocate(Transfers.bytes(size), owner), size, null, owner::close);
+  }
+
+  @Override
+  public Kernels openKernels() {
+    Handles owner = handles.branch();
+    return owner.build(() -> Gpu.visit(() -> new CudaKernels(stream, library, precision, owner)));
+  }
+
+  @Override
+  public int shares(Load load) {
+    return 1;
+  }
+
+  @Override
+  public CellWeights prepare(Cell cell, List<Tensor> parameters) {
+    return new CudnnCell(cell, parameters, handles.branch());
+  }
+
+  @Override
+  public Matrix prepare(Tensor weights) {
+    return new InPlace(weights);
+  }
+
+  @Override
+  public void close() {
+    handles.close();
+    handles.report();
+  }
+}

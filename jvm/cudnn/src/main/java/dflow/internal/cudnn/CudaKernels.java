@@ -1,0 +1,297 @@
+package dflow.internal.cudnn;
+
+import dflow.internal.backend.Activation;
+import dflow.internal.backend.Arena;
+import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Cell;
+import dflow.internal.backend.Formula;
+import dflow.internal.backend.Kernels;
+import dflow.internal.backend.Loss;
+import dflow.internal.backend.Mask;
+import dflow.internal.backend.Matrix;
+import dflow.internal.backend.Optimizer;
+import dflow.internal.backend.Precision;
+import dflow.internal.backend.Sweep;
+import dflow.internal.backend.Tensor;
+import java.nio.FloatBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+
+/** Queues each operation on the stream. Only those that give the host a number wait for it. */
+final class CudaKernels implements Kernels {
+  private final Stream stream;
+  private final Handles handles;
+  private final Transfers transfers;
+  private final Launcher launcher;
+  private final Formulas formulas;
+  private final Blas blas;
+  private final Sweeper sweeper;
+  private final Training training;
+  private int otherGpu;
+
+  CudaKernels(Stream stream, Library library, Precision precision, Handles handles) {
+    this.stream = stream;
+    this.handles = handles;
+    launcher = new Launcher(stream, library, handles);
+    blas = new Blas(stream, precision, handles);
+    Rnn rnn = new Rnn(stream, precision, handles);
+    // Memory comes last, since it closes first and waits for the work that uses the handles.
+    Scratch scratch = new Scratch(stream, handles);
+    transfers = new Transfers(stream, handles);
+    formulas = new Formulas(launcher, scratch);
+    sweeper = new Sweeper(this, launcher, stream, rnn, scratch);
+    training = new Training(launcher, transfers, scratch);
+  }
+
+  @Override
+  public void listen(Listener listener) {
+    launcher.listen(listener);
+  }
+
+  @Override
+  public void begin() {
+    otherGpu = Gpu.enter();
+  }
+
+  @Override
+  public void end() {
+    Gpu.leave(otherGpu);
+  }
+
+  @Override
+  public void upload(FloatBuffer source, Tensor result) {
+    launcher.run("upload", "cuda", () -> transfers.upload(source, result.size(), result.address()));
+  }
+
+  @Override
+  public void download(Tensor source, FloatBuffer result) {
+    transfers.download(source.address(), source.size(), result);
+  }
+
+  @Override
+  public void clear(Tensor result) {
+    if (result.size() > 0) {
+      long bytes = Transfers.bytes(result.size());
+      launcher.run("clear", "cuda", () -> stream.clear(result.address(), bytes));
+    }
+  }
+
+  @Override
+  public void copyColumns(
+      Tensor source, int sourceStart, int count, int resultStart, Tensor result) {
+    long from = source.address() + Transfers.bytes(sourceStart);
+    long to = result.address() + Transfers.bytes(resultStart);
+    // A scan may pass its state on unchanged, and so copy it onto itself.
+    if (from != to) {
+      launcher.overValues(
+          "copy_columns", source.rows() * count, count, from, source.width(), to, result.width());
+    }
+  }
+
+  @Override
+  public void gather(Tensor source, int[] index, Tensor result) {
+    int width = source.width();
+    launcher.overValues(
+        "gather", index.length * width, width, source, transfers.table(index), result);
+  }
+
+  @Override
+  public void scatter(Tensor source, int[] index, Tensor result) {
+    overGroups("scatter", index, source, result);
+  }
+
+  @Override
+  public void maximum(Tensor source, int[] index, Tensor result) {
+    clear(result);
+    overGroups("maximum", index, source, result);
+  }
+
+  @Override
+  public void maximumBackward(
+      Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
+    overGroups("maximum_backward", index, source, output, gradient, result);
+  }
+
+  /** Gives a kernel a thread for each column of each row that the index names. */
+  private void overGroups(String kernel, int[] index, Tensor... tensors) {
+    Groups groups = Groups.of(index);
+    int width = tensors[0].width();
+    List<Object> arguments = new ArrayList<>(List.of(width, transfers.table(groups.table())));
+    arguments.addAll(List.of(tensors));
+    launcher.overValues(kernel, groups.count() * width, arguments.toArray());
+  }
+
+  @Override
+  public void matmul(
+      Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
+    if (left.size() == 0) {
+      clear(result);
+    } else {
+      multiply(left, transposeLeft, right, transposeRight, false, result);
+    }
+  }
+
+  @Override
+  public void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result) {
+    multiply(source, false, matrix.tensor(), true, adds, result);
+    if (bias != null) {
+      combine(Arithmetic.ADD, result, bias, result);
+    }
+  }
+
+  @Override
+  public void projectBackward(Tensor gradient, Matrix matrix, Tensor result) {
+    matmul(gradient, false, matrix.tensor(), false, result);
+  }
+
+  private void multiply(
+      Tensor left,
+      boolean transposeLeft,
+      Tensor right,
+      boolean transposeRight,
+      boolean adds,
+      Tensor result) {
+    if (result.size() > 0) {
+      launcher.run(
+          "matmul",
+          "cublas",
+          () -> blas.multiply(left, transposeLeft, right, transposeRight, adds, result));
+    }
+  }
+
+  @Override
+  public void evaluate(Formula formula, Tensor[] sources, Tensor[] results) {
+    formulas.run(formula, sources, results);
+  }
+
+  @Override
+  public void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result) {
+    launcher.overValues(
+        "combine",
+        result.size(),
+        result.width(),
+        operation,
+        left,
+        rowStep(left),
+        columnStep(left),
+        right,
+        rowStep(right),
+        columnStep(right),
+        result);
+  }
+
+  private static int rowStep(Tensor operand) {
+    return operand.rows() > 1 ? operand.width() : 0;
+  }
+
+  private static int columnStep(Tensor operand) {
+    return operand.width() > 1 ? 1 : 0;
+  }
+
+  @Override
+  public void accumulate(Tensor source, Tensor result) {
+    int width = source.width();
+    if (source.size() == result.size()) {
+      combine(Arithmetic.ADD, result, source, result);
+    } else if (result.width() == width) {
+      launcher.overRows("accumulate", width, 1, source.rows(), width, source, result);
+    } else {
+      int terms = source.size() / result.size();
+      launcher.overRows("accumulate", result.size(), terms, terms, 1, source, result);
+    }
+  }
+
+  @Override
+  public void activate(Activation activation, Tensor source, Tensor result) {
+    Activation.Kind kind = activation.kind();
+    if (activation.spansRow()) {
+      launcher.overRows("softmax", source.rows(), source.width(), kind, source, result);
+    } else {
+      launcher.overValues("activate", source.size(), kind, activation.alpha(), source, result);
+    }
+  }
+
+  @Override
+  public void activateBackward(
+      Activation activation, Tensor source, Tensor output, Tensor gradient, Tensor result) {
+    Activation.Kind kind = activation.kind();
+    if (activation.spansRow()) {
+      launcher.overRows(
+          "softmax_backward", source.rows(), source.width(), kind, output, gradient, result);
+    } else {
+      float alpha = activation.alpha();
+      launcher.overValues(
+          "activate_backward", source.size(), kind, alpha, source, output, gradient, result);
+    }
+  }
+
+  @Override
+  public void normalize(Tensor source, float epsilon, Tensor result) {
+    launcher.overRows("normalize", source.rows(), source.width(), epsilon, source, result);
+  }
+
+  @Override
+  public void normalizeBackward(Tensor source, float epsilon, Tensor gradient, Tensor result) {
+    launcher.overRows(
+        "normalize_backward", source.rows(), source.width(), epsilon, source, gradient, result);
+  }
+
+  @Override
+  public void dropout(Tensor source, Mask mask, Tensor result) {
+    int[] halves = new int[2 * source.rows()];
+    Arrays.setAll(halves, at -> (int) (mask.keys()[at / 2] >>> (at % 2 * 32)));
+    long keys = transfers.table(halves);
+    float scale = 1f / (1f - mask.rate());
+    launcher.overValues(
+        "dropout", source.size(), source.width(), source, keys, mask.threshold(), scale, result);
+  }
+
+  @Override
+  public boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
+    return fuses(cell);
+  }
+
+  @Override
+  public boolean fuses(Cell cell) {
+    return Rnn.has(cell);
+  }
+
+  @Override
+  public Sweep.Trace recur(Sweep sweep, Arena arena) {
+    return sweeper.forward(sweep, arena);
+  }
+
+  @Override
+  public void recurBackward(
+      Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters) {
+    sweeper.backward(trace, gradient, arena, in, parameters);
+  }
+
+  @Override
+  public double loss(
+      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
+    return training.loss(loss, scores, targets, weights, scale, gradient);
+  }
+
+  @Override
+  public double sumOfSquares(Tensor source) {
+    return sumOfSquares(List.of(source));
+  }
+
+  @Override
+  public double sumOfSquares(List<Tensor> sources) {
+    return training.sumOfSquares(sources);
+  }
+
+  @Override
+  public void update(
+      Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
+    training.update(update, gradient, slots, parameter);
+  }
+
+  @Override
+  public void close() {
+    handles.close();
+  }
+}

@@ -1,0 +1,71 @@
+package dflow.internal.cudnn;
+
+import dflow.internal.backend.Cell;
+import dflow.internal.backend.CellWeights;
+import dflow.internal.backend.Kernels;
+import dflow.internal.backend.Sweep;
+import dflow.internal.backend.Tensor;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * A cell's parameters, and the weight spaces of the sweeps that start with it: its whole stack, or
+ * its own layer when dropout comes between. Each is made when first used.
+ */
+final class CudnnCell implements CellWeights {
+  private final Cell cell;
+  private final List<Tensor> parameters;
+  private final Handles handles;
+
+  /** By the number of cells that they hold. */
+  private final Map<Integer, WeightSpace> spaces = new HashMap<>();
+
+  private volatile long version;
+
+  CudnnCell(Cell cell, List<Tensor> parameters, Handles handles) {
+    this.cell = cell;
+    this.parameters = parameters;
+    this.handles = handles;
+  }
+
+  @Override
+  public Cell cell() {
+    return cell;
+  }
+
+  List<Tensor> parameters() {
+    return parameters;
+  }
+
+  /** Grows whenever the parameters change. */
+  long version() {
+    return version;
+  }
+
+  /**
+   * The up-to-date weights of a sweep that starts with this cell, and that {@code rnn} is set to.
+   */
+  synchronized WeightSpace space(Sweep sweep, Rnn rnn, Stream stream) {
+    WeightSpace space = spaces.get(sweep.cells().size());
+    if (space == null) {
+      Handles owner = handles.branch();
+      List<CudnnCell> cells = sweep.cells().stream().map(CudnnCell.class::cast).toList();
+      space = owner.build(() -> new WeightSpace(cells, rnn, stream, owner));
+      handles.own(owner::close);
+      spaces.put(cells.size(), space);
+    }
+    space.catchUp();
+    return space;
+  }
+
+  @Override
+  public synchronized void refresh(Kernels kernels) {
+    version++;
+  }
+
+  @Override
+  public synchronized void close() {
+    handles.close();
+  }
+}

@@ -1,0 +1,30 @@
+package dflow.internal.cudnn;
+
+/** Device memory for one operation at a time. The stream keeps them from overlapping. */
+final class Scratch {
+  private static final long SMALLEST = 1 << 16;
+
+  private final Stream stream;
+  private final Handles memory;
+  private long address;
+  private long capacity;
+
+  Scratch(Stream stream, Handles owner) {
+    this.stream = stream;
+    memory = owner.branch();
+    owner.own(memory::close);
+  }
+
+  /** The address of at least so many bytes, which hold anything. */
+  long reserve(long bytes) {
+    if (capacity == 0 || bytes > capacity) {
+      memory.close();
+      capacity = 0;
+      // Some room to spare, since the next batch may be a little longer.
+      long size = Math.max(SMALLEST, bytes + bytes / 4);
+      address = stream.allocate(size, memory);
+      capacity = size;
+    }
+    return address;
+  }
+}

@@ -1,0 +1,40 @@
+package dflow.internal.cudnn;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import dflow.internal.backend.Activation;
+import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Formula;
+import dflow.internal.backend.Loss;
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.Arrays;
+import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.junit.jupiter.api.Test;
+
+/** What can be checked of kernels.cu with none of NVIDIA's libraries. */
+class SourceTest {
+  @Test
+  void enumsAreNumberedAsInJava() throws IOException {
+    assertNumbered("Arithmetic", Arithmetic.values());
+    assertNumbered("Activation", Activation.Kind.values());
+    assertNumbered("Loss", Loss.Kind.values());
+    assertNumbered("Operation", Formula.Operation.values());
+  }
+
+  private static void assertNumbered(String name, Enum<?>[] values) throws IOException {
+    try (InputStream file = SourceTest.class.getResourceAsStream("kernels.cu")) {
+      Matcher declared =
+          Pattern.compile("enum class " + name + " \\{([^}]*)}")
+              .matcher(new String(file.readAllBytes(), UTF_8));
+      assertTrue(declared.find(), name);
+      assertEquals(
+          Arrays.stream(values).map(Enum::name).toList(),
+          List.of(declared.group(1).strip().split(",\\s*")));
+    }
+  }
+}
