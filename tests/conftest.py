@@ -1,24 +1,79 @@
+import contextlib
 import gc
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+import simulated_gpu
 from support import forced
 
 import dflow as d
+from dflow._running.scope import Scope
+
+# What every backend must pass. With --device, these run on it in place of the CPU.
+TOPICS = "data golden layers losses ops_cudnn ops_gru_cell ragged scan scope streams training"
+CONTRACT = {f"test_{topic}.py" for topic in TOPICS.split()}
+
+# The files that need a GPU, and the devices that serve.
+GPU_ONLY = {"test_gpu.py": ("cuda", "simulated"), "test_gpu_simulated.py": ("simulated",)}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=("cpu", "cuda", "simulated"),
+        default="cpu",
+        help="run the backend contract suite on a GPU, or on the simulated one",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cpu: is about the CPU, so --device leaves it out")
+    if config.option.device == "simulated":
+        simulated_gpu.load()
+
+
+def pytest_ignore_collect(collection_path, config):
+    name, device = collection_path.name, config.option.device
+    if name in GPU_ONLY:
+        return device not in GPU_ONLY[name]
+    return (device != "cpu" and name.startswith("test_") and name not in CONTRACT) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.device != "cpu":
+        items[:] = [item for item in items if not item.get_closest_marker("cpu")]
 
 
 @pytest.fixture(scope="session")
-def scope():
-    with d.scope() as opened:
+def device(request):
+    return "cpu" if request.config.option.device == "cpu" else "cuda"
+
+
+@pytest.fixture(autouse=True)
+def _on_device(request, device, monkeypatch):
+    """Sends the scopes that a contract test opens, as `fit` does, to the device under test."""
+    if device != "cpu" and request.path.name in CONTRACT:
+        original = Scope.__init__
+        monkeypatch.setattr(Scope, "__init__", lambda self, _, *rest: original(self, device, *rest))
+    yield
+    if request.config.option.device == "simulated":
+        controls = simulated_gpu.controls()
+        violations, controls.violations = controls.violations, 0
+        assert violations == 0, "The simulated GPU's rules were broken: see the captured stderr."
+
+
+@pytest.fixture(scope="session")
+def scope(device):
+    with d.scope(device=device) as opened:
         yield opened
 
 
-@pytest.fixture(params=["fused", "stepped in shares"])
-def plan(request):
+@pytest.fixture(params=["fused", pytest.param("stepped in shares", marks=pytest.mark.cpu)])
+def plan(request, device):
     """Runs a test on each of the CPU's paths, whatever its sizes would choose."""
-    with forced(request.param):
+    with forced(request.param) if device == "cpu" else contextlib.nullcontext():
         yield request.param
 
 

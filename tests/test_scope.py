@@ -84,6 +84,7 @@ def test_memory_returns_after_500_models(start, random):
     assert d.memory() == start
 
 
+@pytest.mark.cpu
 def test_resident_memory_levels_off_over_2000_shapes():
     output = run_python("""
         import psutil
@@ -104,6 +105,7 @@ def test_resident_memory_levels_off_over_2000_shapes():
 
 
 @pytest.mark.usefixtures("start")
+@pytest.mark.cpu
 def test_new_shapes_make_no_new_copies_of_the_weights():
     cell = d.gru(200, reset="before")  # Its layouts do not depend on the batch size, on any CPU.
     x, y = np.ones((40, 3, 100)), np.ones((40, 3, 200))
@@ -134,10 +136,10 @@ def test_threads_sharing_a_network_each_get_what_they_get_alone(random):
         np.testing.assert_equal(together, [work(scope.compile(MODEL), x) for x in batches])
 
 
-def test_closing_during_calls_is_safe(start):
+def test_closing_during_calls_is_safe(start, device):
     scope = d.scope(threads=1)
     network, running = scope.compile(MODEL), threading.Barrier(4, timeout=60)
-    x = np.ones((16, 200, 8))
+    x = np.ones((16, 200, 8) if device == "cpu" else (2, 4, 8))  # The simulated GPU is slow.
     expected = network(x)
 
     def work():
@@ -158,6 +160,7 @@ def test_closing_during_calls_is_safe(start):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.cpu
 def test_threads_caps_the_threads_that_start(monkeypatch):
     for name in ("OMP_THREAD_LIMIT", "OMP_DYNAMIC"):
         monkeypatch.delenv(name, raising=False)
@@ -176,13 +179,14 @@ def test_threads_caps_the_threads_that_start(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "error"),
     [
-        ({"device": "cuda"}, d.SetupError),
+        ({"precision": "tf32"}, d.SetupError),
         ({"precision": "half"}, d.OptionError),
         ({"device": "gpu"}, d.OptionError),
         ({"threads": 0}, d.OptionError),
         ({"threads": 10**6}, d.OptionError),
     ],
 )
+@pytest.mark.cpu
 def test_settings_that_cannot_be_met(options, error):
     with pytest.raises(error, match=next(iter(options))):
         d.scope(**options)
