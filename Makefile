@@ -3,7 +3,7 @@ BIN := .venv/bin
 MAVEN := mvn --batch-mode --no-transfer-progress --file jvm/pom.xml
 JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
 
-.PHONY: setup demo test test-heavy lint format bench clean
+.PHONY: setup demo test test-heavy lint format bench gpu-bundle clean
 
 setup: .venv/.dflow
 
@@ -14,7 +14,7 @@ test: .venv/.dflow
 	$(MAVEN) test
 	$(BIN)/python -m pytest
 
-test-heavy: .venv/.dflow .venv/.peers
+test-heavy: .venv/.dflow .venv/.peers .venv/.simulated-gpu
 	$(MAVEN) --activate-profiles peers test
 	$(BIN)/python -m pytest -m heavy
 
@@ -33,6 +33,9 @@ bench: .venv/.dflow .venv/.peers
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/scan.py
 
+gpu-bundle: .venv/.dflow
+	$(BIN)/python jvm/cudnn/bundle/build.py
+
 clean:
 	rm -rf .venv dflow/_jvm/jars jvm/*/target jvm/target
 
@@ -42,6 +45,11 @@ $(BIN)/python:
 # The build backend runs Maven, so a change to the Java sources installs again.
 .venv/.dflow: pyproject.toml $(JVM_SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+# The simulated GPU needs NVIDIA's headers too. PyTorch pins the same wheels, so it comes first.
+.venv/.simulated-gpu: pyproject.toml | .venv/.peers
+	$(BIN)/python -m pip install --quiet --editable ".[cuda]" "nvidia-cuda-crt==13.*" "nvidia-cuda-cccl==13.*"
 	touch $@
 
 .venv/.lint .venv/.peers: .venv/.%: pyproject.toml | .venv/.dflow
