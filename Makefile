@@ -30,8 +30,9 @@ format: .venv/.lint
 	$(MAVEN) --activate-profiles peers --quiet spotless:apply
 
 bench: .venv/.dflow .venv/.peers
-	$(BIN)/python benchmarks/training.py
-	$(BIN)/python benchmarks/scan.py
+	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/exchange.py
 
 gpu-bundle: .venv/.dflow
 	$(BIN)/python jvm/cudnn/bundle/build.py

@@ -12,16 +12,26 @@ import dflow as d
 from dflow._jvm import start
 
 
-def doctor() -> None:
+def doctor(device: str) -> None:
     """Reports the set-up, and runs a small network."""
     print(f"dflow    {version('dflow')}")
     print(f"Python   {platform.python_version()} on {platform.platform()}")
     print(f"Java     {start.describe_java()}")
-    with d.scope() as scope:
-        print(f"CPU      {scope._describe()}")
+    print(f"CPU      {_try_device('cpu')}")
+    try:
+        print(f"GPU      {_try_device('cuda')}")
+    except d.SetupError as error:
+        if device == "cuda":
+            raise
+        print(f"GPU      none: {error}")
+    print("An LSTM ran forward and backward.")
+
+
+def _try_device(device: str) -> str:
+    with d.scope(device=device) as scope:
         network = scope.compile(d.init(d.lstm(4)(d.sequence(3))))
         network.grad(np.ones((2, 5, 3)), np.ones((2, 5, 4)), loss="mse")
-    print("An LSTM ran forward and backward.")
+        return scope._describe()
 
 
 def show(file: str) -> None:
@@ -40,6 +50,9 @@ def main() -> None:
     for command in (doctor, show, classpath):
         commands.add_parser(command.__name__, help=command.__doc__).set_defaults(run=command)
     commands.choices["show"].add_argument("file", metavar="FILE")
+    commands.choices["doctor"].add_argument(
+        "--device", choices=("cpu", "cuda"), default="cpu", help="fail unless this one works"
+    )
     arguments = vars(parser.parse_args())
     try:
         arguments.pop("run")(**arguments)

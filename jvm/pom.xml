@@ -12,6 +12,7 @@
   <modules>
     <module>core</module>
     <module>dnnl</module>
+    <module>cudnn</module>
     <module>spark</module>
     <module>interop</module>
   </modules>

@@ -11,6 +11,9 @@ from support import forced
 import dflow as d
 from dflow._running.scope import Scope
 
+# ONNX Runtime would otherwise report its use over the network.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 # What every backend must pass. With --device, these run on it in place of the CPU.
 TOPICS = "data golden layers losses ops_cudnn ops_gru_cell ragged scan scope streams training"
 CONTRACT = {f"test_{topic}.py" for topic in TOPICS.split()}

@@ -192,6 +192,7 @@ def test_eight_threads_get_what_they_get_alone(net, random):
 
 
 @pytest.mark.heavy
+@pytest.mark.cpu
 def test_resident_memory_stays_flat_over_five_million_events():
     sizes = run_python("""
         import psutil

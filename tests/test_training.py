@@ -363,6 +363,7 @@ def test_probabilities_warn_in_training_and_keep_their_labels():
         d.fit(d.init(d.dense(1, activation="sigmoid")(BODY)), X, Y, loss="binary_cross_entropy")
 
 
+@pytest.mark.cpu
 def test_japanese_vowels():
     code = """
         import vowels

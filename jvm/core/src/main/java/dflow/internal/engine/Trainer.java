@@ -101,13 +101,12 @@ public final class Trainer extends Resource {
   private Outcome update(Kernels kernels, IntFunction<Tensor> gradient, long number, double rate) {
     List<Tensor> parameters = executable.weights.parameters();
     List<Integer> changing = new ArrayList<>();
-    double squares = 0;
     for (int position = 0; position < parameters.size(); position++) {
       if (tracking.parameter().test(position)) {
         changing.add(position);
-        squares += kernels.sumOfSquares(gradient.apply(position));
       }
     }
+    double squares = kernels.sumOfSquares(changing.stream().map(gradient::apply).toList());
     if (!Double.isFinite(squares)) {
       return Outcome.GRADIENT_NOT_FINITE;
     }
