@@ -212,7 +212,7 @@ def test_another_models_checkpoint_is_refused_or_reset(stream, model, random):
 
     other, x = random_model(CAUSAL, random), normal(random, 3, 3)
     stream(model, [event("k", 1, x[0])])
-    with pytest.raises(StreamingQueryException, match="belongs to another model"):
+    with pytest.raises(StreamingQueryException, match=r"belongs to another model.*other_model="):
         stream(other, [event("k", 2, x[1]), event("k", 3, x[2])])
     assert_stream(other, stream(other, other_model="reset")["k"][1:], x[1:])
 
@@ -274,3 +274,12 @@ def test_an_epoch_of_several_batches_takes_each_row_once(table, random):
     still = dflow.spark.fit(model, frame, y="y", loss="mse", optimizer=d.sgd(0), batch_size=5)
     expected = np.mean((x @ model.params["dense.weight"][0] + model.params["dense.bias"] - y) ** 2)
     assert still.history[0]["loss"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_partitions_with_fewer_rows_than_batches_still_fill_each_batch(spark, random):
+    model = random_model(pipe(d.vector(1), d.dense(1)), random)
+    frame = spark.range(6, numPartitions=6).selectExpr("2 as x", "5 as y")
+    options = {"loss": "mse", "optimizer": d.sgd(0.02), "batch_size": 2}
+    spread = dflow.spark.fit(model, frame, y="y", **options)
+    alone = d.fit(model, np.full((6, 1), 2), np.full((6, 1), 5), epochs=1, **options)
+    assert_close(spread.params["dense.weight"], alone.params["dense.weight"])

@@ -29,8 +29,14 @@ final class KeyProgress {
     if (stored != null && !stored.isNullAt(0)) {
       State state = State.fromBytes((byte[]) stored.get(0));
       boolean own = state.digest().equals(network.model().digest());
-      stream.put(
-          KEY, own || otherModel == OtherModel.REFUSE ? state : network.model().initialState());
+      if (!own && otherModel == OtherModel.REFUSE) {
+        throw new ShapeException(
+            "This checkpoint belongs to another model: its digest is %.12s, and this model's is"
+                + " %.12s. Load the model that made it, or pass other_model=\"reset\", in Java"
+                + " OtherModel.RESET.",
+            state.digest(), network.model().digest());
+      }
+      stream.put(KEY, own ? state : network.model().initialState());
       last = stored.getLong(1);
     }
   }

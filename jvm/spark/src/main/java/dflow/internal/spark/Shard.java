@@ -50,8 +50,11 @@ public final class Shard implements Serializable {
     long epochSeed = mix(mix(turn.seed, TaskContext.getPartitionId()), turn.epoch);
     List<Integer> order = new ArrayList<>(IntStream.range(0, rows()).boxed().toList());
     Collections.shuffle(order, new Random(epochSeed));
-    int first = (int) ((long) rows() * turn.batch / turn.batches);
-    int end = (int) (rows() * (turn.batch + 1L) / turn.batches);
+    // Each partition rounds its cuts differently, or small ones would all fill the same batches.
+    long phase =
+        (long) turn.batches * TaskContext.getPartitionId() / TaskContext.get().numPartitions();
+    int first = (int) (((long) rows() * turn.batch + phase) / turn.batches);
+    int end = (int) ((rows() * (turn.batch + 1L) + phase) / turn.batches);
     int[] rows = order.subList(first, end).stream().mapToInt(row -> row).toArray();
     Map<String, Batch> batch = new HashMap<>(inputs);
     batch.replaceAll((name, all) -> all.select(rows));
