@@ -35,17 +35,20 @@ public final class Gradient implements Serializable {
     List<Program.Parameter> parameters = model.program.parameters();
     float[][] values = new float[parameters.size()][];
     List<Results.Score> scores = new ArrayList<>();
-    executable.score(
-        feed,
-        targets.values(),
-        Tracking.PARAMETERS,
-        results -> {
-          scores.addAll(targets.scores(results));
-          for (int position = 0; position < values.length; position++) {
-            values[position] = new float[parameters.get(position).size()];
-            results.readParameterGradient(position, FloatBuffer.wrap(values[position]));
-          }
-        });
+    Runnable pass =
+        () ->
+            executable.score(
+                feed,
+                targets.values(),
+                Tracking.PARAMETERS,
+                results -> {
+                  scores.addAll(targets.scores(results));
+                  for (int position = 0; position < values.length; position++) {
+                    values[position] = new float[parameters.get(position).size()];
+                    results.readParameterGradient(position, FloatBuffer.wrap(values[position]));
+                  }
+                });
+    targets.locatingFaults(executable, feed, row -> row, pass);
     String[] names = parameters.stream().map(Program.Parameter::name).toArray(String[]::new);
     double count = scores.get(0).weight();
     double loss = targets.values().get(0).share() * scores.get(0).weightedLoss();

@@ -108,6 +108,10 @@ public final class Network implements AutoCloseable {
    * @param seed fixes the dropout masks
    */
   public Gradient grad(Map<String, Batch> inputs, Batch target, Loss loss, long seed) {
+    if (model.outputs().size() > 1) {
+      throw new ShapeException(
+          "grad takes a model with one output, got %s. Use Scope.train.", model.outputNames());
+    }
     Objective objective = new Objective(model, Named.lone("outputs", model.outputs(), loss));
     Feed feed = model.feeder.whole(inputs, new Noise(seed, 0));
     return Gradient.of(

@@ -2,14 +2,17 @@ package dflow;
 
 import dflow.Port.Items;
 import dflow.internal.backend.Loss.Kind;
+import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
+import dflow.internal.graph.Feed;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.IntUnaryOperator;
 
 /** The loss of each output of a model. It checks callers' targets, and adds the losses up. */
 final class Objective {
@@ -17,6 +20,26 @@ final class Objective {
   record Targets(List<Port> ports, List<Batch> batches, List<Target> values) {
     /** The scores of a pass, if its outputs turned out to have these targets' lengths. */
     List<Results.Score> scores(Results results) {
+      checkLengths(results, row -> row);
+      return List.copyOf(results.scores());
+    }
+
+    /**
+     * Runs a pass that uses these targets. The engine refuses a wrong total without knowing the
+     * row, so a refusal runs the inputs alone to find it.
+     *
+     * @param origin the caller's number for each row
+     */
+    void locatingFaults(Executable executable, Feed feed, IntUnaryOperator origin, Runnable pass) {
+      try {
+        pass.run();
+      } catch (ShapeException error) {
+        executable.run(feed, results -> checkLengths(results, origin));
+        throw error;
+      }
+    }
+
+    private void checkLengths(Results results, IntUnaryOperator origin) {
       for (int output = 0; output < ports.size(); output++) {
         if (ports.get(output).sequence()) {
           int[] expected = results.lengths(output);
@@ -25,11 +48,10 @@ final class Objective {
           if (row >= 0) {
             throw new ShapeException(
                 "%s expects %d steps in row %d, got %d.",
-                subject(ports.get(output)), expected[row], row, lengths[row]);
+                subject(ports.get(output)), expected[row], origin.applyAsInt(row), lengths[row]);
           }
         }
       }
-      return List.copyOf(results.scores());
     }
   }
 

@@ -17,6 +17,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -59,7 +60,7 @@ public final class Training implements AutoCloseable {
 
   /** Makes one update from one batch, and gives the loss before it. */
   public synchronized double step(Map<String, Batch> inputs, Map<String, Batch> targets) {
-    return objective.total(List.of(update(inputs, targets)));
+    return objective.total(List.of(update(inputs, targets, row -> row)));
   }
 
   /** {@link #epoch(Map, Map, int)} for a model with one input and one output. */
@@ -70,16 +71,18 @@ public final class Training implements AutoCloseable {
   /** Shuffles the rows, makes one update for each batch of them, and gives the mean loss. */
   public synchronized double epoch(
       Map<String, Batch> inputs, Map<String, Batch> targets, int batchSize) {
-    Ranges.positive("batchSize", batchSize);
+    if (batchSize < 1) {
+      throw new DflowException("batchSize must be at least 1, got " + batchSize + ".");
+    }
     int rows = start.feeder.whole(inputs, null).rows();
-    objective.read(targets, rows); // A bad row is refused before the first update.
+    objective.read(targets, rows); // Bad values are refused before the first update.
     List<Integer> order = new ArrayList<>(IntStream.range(0, rows).boxed().toList());
     Collections.shuffle(order, random);
     List<List<Results.Score>> scores = new ArrayList<>();
     for (long first = 0; first < rows; first += batchSize) {
       List<Integer> part = order.subList((int) first, (int) Math.min(rows, first + batchSize));
       int[] batch = part.stream().mapToInt(row -> row).toArray();
-      scores.add(update(select(inputs, batch), select(targets, batch)));
+      scores.add(update(select(inputs, batch), select(targets, batch), row -> batch[row]));
     }
     return objective.total(scores);
   }
@@ -94,8 +97,16 @@ public final class Training implements AutoCloseable {
     Feed feed = start.feeder.whole(inputs, null);
     Objective.Targets checked = objective.read(targets, feed.rows());
     List<List<Results.Score>> scores = new ArrayList<>();
-    executable.score(
-        feed, checked.values(), Tracking.NOTHING, results -> scores.add(checked.scores(results)));
+    checked.locatingFaults(
+        executable,
+        feed,
+        row -> row,
+        () ->
+            executable.score(
+                feed,
+                checked.values(),
+                Tracking.NOTHING,
+                results -> scores.add(checked.scores(results))));
     return objective.total(scores);
   }
 
@@ -132,17 +143,23 @@ public final class Training implements AutoCloseable {
     executable.close();
   }
 
-  private List<Results.Score> update(Map<String, Batch> inputs, Map<String, Batch> targets) {
+  private List<Results.Score> update(
+      Map<String, Batch> inputs, Map<String, Batch> targets, IntUnaryOperator origin) {
     Feed feed = start.feeder.whole(inputs, new Noise(seed, updates));
     Objective.Targets checked = objective.read(targets, feed.rows());
     List<Results.Score> scores = new ArrayList<>();
-    count(
-        trainer.step(
-            feed,
-            checked.values(),
-            updates + 1,
-            optimizer.rate(updates),
-            results -> scores.addAll(checked.scores(results))));
+    checked.locatingFaults(
+        executable,
+        feed,
+        origin,
+        () ->
+            count(
+                trainer.step(
+                    feed,
+                    checked.values(),
+                    updates + 1,
+                    optimizer.rate(updates),
+                    results -> scores.addAll(checked.scores(results)))));
     return scores;
   }
 

@@ -58,6 +58,17 @@ class TrainingTest extends Streams {
   }
 
   @Test
+  void aTargetOfTheWrongLengthIsNamedByTheCallersRow() {
+    Batch shorter = Batch.flat(new float[28 * 2], 2).group(12, 5, 11);
+    String fault = "12 steps in row 2, got 11";
+    assertRefused(ShapeException.class, fault, () -> training.step(x, shorter));
+    assertRefused(ShapeException.class, fault, () -> training.loss(x, shorter));
+    assertRefused(ShapeException.class, fault, () -> training.epoch(x, shorter, 1));
+    assertRefused(
+        ShapeException.class, fault, () -> network.grad(Map.of("x", x), shorter, Loss.mse(), 0));
+  }
+
+  @Test
   void refusesBadOptions() {
     assertRefused(DflowException.class, "rate must be", () -> Optimizer.adam(Double.NaN));
     assertRefused(DflowException.class, "momentum must be", () -> Optimizer.sgd(0.1, 1));
