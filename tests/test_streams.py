@@ -1,11 +1,13 @@
 """Streams from Python. jvm/dnnl tests the keyed store's own rules, which both languages share."""
 
+import enum
 import itertools
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import jpype
 import numpy as np
 import pytest
 import reference
@@ -24,6 +26,14 @@ def model(random):
 @pytest.fixture
 def net(scope, model):
     return scope.compile(model)
+
+
+@pytest.fixture
+def doubling(scope):
+    """Its next state and output are 2 * (x + state) + 4."""
+    model = d.init(d.rnn(1, activation="relu")(d.sequence(1)))
+    params = {name: 0 * value + 2 for name, value in model.params.items()}
+    return scope.compile(d.Model(model.blueprint, params))
 
 
 def test_any_cutting_through_bytes_gives_the_whole(net, model, random):
@@ -95,6 +105,31 @@ def test_a_stream_is_lazy_and_outlasts_a_bad_item(net, model, random):
     assert_close(list(net.stream(items, stream.state)), expected[2:])
 
 
+def test_a_stream_refuses_a_wrong_state_before_it_takes_an_item(scope, net, random):
+    state = net.step(np.ones((1, 3)))[1]
+    with pytest.raises(d.ShapeError, match="another model"):
+        scope.compile(random_model(CAUSAL, random)).stream([], state)
+    with pytest.raises(d.OptionError, match=r"State\.from_bytes"):
+        net.stream([], state.to_bytes())
+
+
+def test_a_stream_outlasts_an_overflow_and_a_lone_number(doubling):
+    stream = doubling.stream([[1], [3e38], 2, [3]])
+    assert next(stream) == 6
+    for fault in ("state overflow", r"items of shape \[1\], got a lone value"):
+        with pytest.raises(d.ShapeError, match=fault):
+            next(stream)
+    assert next(stream) == 22
+
+
+def test_the_initial_state_of_java_starts_a_stream(net, model, random, tmp_path):
+    d.save(model, tmp_path / "model")
+    path = jpype.JClass("java.io.File")(str(tmp_path / "model")).toPath()
+    initial = jpype.JClass("dflow.Model").load(path).initialState().toBytes()
+    x = normal(random, 2, 3)
+    assert_close(list(net.stream(x, d.State.from_bytes(bytes(initial)))), whole(model, x)[0])
+
+
 def test_streaming_names_the_layer_that_needs_the_future(scope):
     net = scope.compile(d.init(d.conv1d(2, 3, padding="same", name="peek")(d.sequence(1))))
     for start in (lambda: net.stream([]), net.keyed_streams):
@@ -130,17 +165,21 @@ def test_interleaved_keys_with_every_kind_of_input(scope, random, tmp_path):
     assert_close(alone, expected[0]["now"])
 
 
-def test_bad_events_leave_every_state(scope):
-    model = d.init(d.rnn(1, activation="relu")(d.sequence(1)))
-    streams = scope.compile(
-        d.Model(model.blueprint, {name: 0 * value + 2 for name, value in model.params.items()})
-    ).keyed_streams()
+def test_equal_keys_share_a_stream(doubling):
+    site, code = enum.Enum("Site", {"NORTH": "n"}, type=str), enum.Enum("Code", {"A": 7}, type=int)
+    keys = ["n", site.NORTH, np.str_("n"), "7", code.A, np.uint8(7)]
+    assert doubling.keyed_streams().step(keys, np.ones((6, 1))).ravel().tolist() == [6, 18, 42] * 2
+
+
+def test_bad_events_leave_every_state(doubling):
+    streams = doubling.keyed_streams()
     assert streams.step(["a", "b", "a"], [[1], [2], [3]]).tolist() == [[6], [8], [22]]
     for keys, x, fault in [
         (["a", "c"], [[1], [np.nan]], "nan at row 1"),
         (["a"], [[1, 2]], "width is 2"),
         (["a", "b"], [[1]], "got 2 for 1"),
         (["a", 1.5], [[1], [1]], "a string or a whole number"),
+        (["a", "\udc80"], [[1], [1]], "valid Unicode"),
         ("ab", [[1], [1]], "a list of keys"),
         (["a", "c", "b", "b"], [[1], [1], [1e38], [1e38]], "row 3 makes its key's state overflow"),
     ]:
@@ -148,12 +187,13 @@ def test_bad_events_leave_every_state(scope):
             streams.step(keys, x)
     assert [streams.state(key)["rnn.h"].item() for key in "ab"] == [22, 8]
     assert streams.state("c") is None
-    assert streams.counters()["rejected"] == 6
+    assert streams.counters()["rejected"] == 7
 
 
-def test_bounds_expiry_reset_and_moving_a_state(net, model, random):
+@pytest.mark.parametrize("expiry", [60, timedelta(minutes=1), np.timedelta64(60 * 10**9, "ns")])
+def test_bounds_expiry_reset_and_moving_a_state(net, model, random, expiry):
     x, now = normal(random, 3, 3), 0
-    streams = net.keyed_streams(capacity=3, expiry=timedelta(minutes=1), clock=lambda: now)
+    streams = net.keyed_streams(capacity=3, expiry=expiry, clock=lambda: now)
     streams.step(["evicted", "idle", "reset"], x)
     now = 60
     streams.put("moved", net.run([x[:2]])[1])
@@ -169,13 +209,13 @@ def test_bounds_expiry_reset_and_moving_a_state(net, model, random):
 def test_snapshots_that_cannot_be_used(net, tmp_path):
     streams = net.keyed_streams()
     streams.step(["kept"], np.ones((1, 3)))
-    with pytest.raises(d.ShapeError, match="another model"):
+    with pytest.raises(d.ShapeError, match=r"another model.*other_model="):
         streams.restore(FIXTURES / "snapshot-1.bin")
     with pytest.raises(d.FormatError, match="not a dflow snapshot"):
         streams.restore(FIXTURES / "state-1.bin")
     with pytest.raises(FileNotFoundError):
         streams.restore(tmp_path / "absent")
-    with pytest.raises(d.FileError):
+    with pytest.raises(d.FileError, match="snapshot: No such file or directory"):
         streams.snapshot(tmp_path / "absent" / "snapshot")
     assert streams.state("kept")
     assert not streams.restore(FIXTURES / "snapshot-1.bin", other_model="reset")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import math
-import numbers
 import os
+import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from dflow import _checks as checks
 from dflow._errors import Error, OptionError, ShapeError
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 _NEVER = 2**63 - 1
 _JAVA = "stream.StreamBridge."
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_WHOLE, _NOT_WHOLE = (int, np.integer), (bool, np.timedelta64)
 
 
 class KeyedStreams:
@@ -121,15 +125,21 @@ class KeyedStreams:
 
 
 def _text(key: object) -> str:
-    if isinstance(key, bool) or not isinstance(key, str | int | numbers.Integral):
+    if isinstance(key, str):
+        if not key.isascii() and _SURROGATE.search(key):
+            raise checks.refuse("A key", "valid Unicode, with no lone surrogate", key)
+        return str.__str__(key)  # An enum's str() would be its name.
+    if isinstance(key, _NOT_WHOLE) or not isinstance(key, _WHOLE):
         raise checks.refuse("A key", "a string or a whole number", key)
-    return str(key)
+    return str(int(key))
 
 
 def check_expiry(expiry: object) -> int:
     """Whole milliseconds, from seconds, a timedelta, or None for never."""
     if expiry is None:
         return _NEVER
+    if isinstance(expiry, np.timedelta64):
+        expiry = expiry.astype("timedelta64[us]").item()
     seconds = expiry.total_seconds() if isinstance(expiry, timedelta) else expiry
     return min(math.ceil(1000 * checks.positive("expiry, in seconds,", seconds)), _NEVER)
 

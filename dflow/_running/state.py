@@ -112,9 +112,21 @@ class StateLayout:
         """Each entry of a caller's state, or None where it is not given."""
         if given is None:
             return [*self.absent]
+        self.check(subject, given)
+        axes = " (depth, batch, width)"
+        return [
+            finite(f"{subject}[{name!r}]", given[name], (depth, rows, width), axes)
+            if name in given
+            else None
+            for name, (depth, width) in self.extents.items()
+        ]
+
+    def check(self, subject: str, given: Any) -> None:
+        """Refuses what could not be this model's state for a batch of any size."""
         if not isinstance(given, Mapping):
             expected = f"a mapping with any of the keys {list(self.extents)}"
-            raise checks.refuse(subject, expected, given)
+            fix = "Read it with State.from_bytes." if isinstance(given, bytes) else ""
+            raise checks.refuse(subject, expected, given, fix)
         origin = given._layout if isinstance(given, State) else None
         if origin and origin is not self and origin.digest != self.digest:
             raise ShapeError(
@@ -123,10 +135,3 @@ class StateLayout:
                 "pass dict(state) to use its numbers anyway."
             )
         check_keys(subject, "state entry", given, self.extents)
-        axes = " (depth, batch, width)"
-        return [
-            finite(f"{subject}[{name!r}]", given[name], (depth, rows, width), axes)
-            if name in given
-            else None
-            for name, (depth, width) in self.extents.items()
-        ]

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from dflow._arrays import as_array
+from dflow._errors import ShapeError
 
 if TYPE_CHECKING:
     from dflow._running.network import Network
@@ -18,6 +21,8 @@ class Stream(Iterator[Any]):
     """
 
     def __init__(self, network: Network, items: Iterable[Any], state: Any) -> None:
+        if state is not None:
+            network._state.check("state", state)  # Now, before it costs an item.
         self._network = network
         self._items = iter(items)
         self.state = state
@@ -25,13 +30,25 @@ class Stream(Iterator[Any]):
     def __next__(self) -> Any:
         x = next(self._items)
         if self._has_batch_axis(x):
-            y, self.state = self._network.step(x, self.state)
-            return y
+            return self._step(x)
         batch = {name: [x[name]] for name in x} if isinstance(x, Mapping) else as_array("x", [x])
-        y, self.state = self._network.step(batch, self.state)
+        y = self._step(batch)
         return {name: y[name][0] for name in y} if isinstance(y, dict) else y[0]
+
+    def _step(self, x: Any) -> Any:
+        y, state = self._network.step(x, self.state)
+        if not np.isfinite(state._flat).all():
+            raise ShapeError("This item makes the stream's state overflow. Scale the data down.")
+        self.state = state
+        return y
 
     def _has_batch_axis(self, x: Any) -> bool:
         name, node = next(iter(self._network._graph.inputs.items()))
         first = x.get(name) if isinstance(x, Mapping) else x
-        return as_array(f"Input {name!r}", first).ndim > (0 if node.shape.ids else 1)
+        axes = as_array(f"Input {name!r}", first).ndim
+        if axes == 0 and first is not None and not node.shape.ids:
+            raise ShapeError(
+                f"Input {name!r} expects items of shape [{node.shape.width}], got a lone value. "
+                "Each item is one step: for a series of numbers, stream series[:, None]."
+            )
+        return axes > (0 if node.shape.ids else 1)

@@ -7,6 +7,7 @@ import dflow.internal.file.Encoder;
 import dflow.internal.file.Format;
 import dflow.internal.file.Storage;
 import dflow.internal.graph.Program.StateEntry;
+import dflow.internal.stream.Runner;
 import dflow.internal.stream.StateLayout;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
@@ -115,12 +116,17 @@ public final class State {
 
   /** The values for a batch of this model and size, or null to start afresh. */
   float[] valuesFor(StateLayout expected, int batch) {
-    expected.requireSameModel(layout);
+    expected.requireSameModel(layout, "state", "start from model.initialState()");
     if (layout.entries().isEmpty()) {
       return null;
     }
     if (rows != batch) {
       throw new ShapeException("The state has %d rows, but the input has %d.", rows, batch);
+    }
+    if (Runner.firstNotFinite(values) >= 0) {
+      throw new ShapeException(
+          "The state holds a value that is not finite. Go on from an earlier state, and scale the"
+              + " data down.");
     }
     return values;
   }

@@ -130,7 +130,7 @@ class KeyedStreamsTest extends Streams {
     other.step("kept", X[0][0]);
     Path snapshot = FIXTURES.resolve("snapshot-1.bin");
     assertRefused(
-        ShapeException.class, "another model", () -> other.restore(snapshot, OtherModel.REFUSE));
+        ShapeException.class, "OtherModel.RESET", () -> other.restore(snapshot, OtherModel.REFUSE));
     assertRefused(
         ShapeException.class,
         "another model",
@@ -168,6 +168,31 @@ class KeyedStreamsTest extends Streams {
     try (Stream<Path> files = Files.list(folder)) {
       assertEquals(List.of(file), files.toList());
     }
+  }
+
+  @Test
+  void anInterruptedThreadStillTakesASnapshot() throws IOException {
+    streams.step(KEYS, at(0));
+    Thread.currentThread().interrupt();
+    try {
+      streams.snapshot(folder.resolve("snapshot"));
+    } finally {
+      assertTrue(Thread.interrupted());
+    }
+    assertArrayEquals(snapshot(), Files.readAllBytes(folder.resolve("snapshot")));
+  }
+
+  @Test
+  void mistakesAreNamedInPlainWords() {
+    Path absent = folder.resolve("absent/snapshot");
+    String fault = absent + ": No such file or directory.";
+    assertRefused(FileException.class, fault, () -> streams.snapshot(absent));
+    assertRefused(FileException.class, fault, () -> streams.restore(absent, OtherModel.REFUSE));
+    assertRefused(DflowException.class, "capacity must be", () -> network.keyedStreams(0));
+    assertRefused(
+        DflowException.class,
+        "expiry must be",
+        () -> network.keyedStreams(1, Duration.ZERO, () -> now));
   }
 
   private byte[] snapshot() {

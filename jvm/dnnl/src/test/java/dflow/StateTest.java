@@ -87,6 +87,16 @@ class StateTest extends Streams {
   }
 
   @Test
+  void refusesAStateThatIsNotFinite() {
+    float[] values = new float[MODEL.layout.size()];
+    values[values.length - 1] = Float.NaN;
+    State state = State.fromBytes(new State(MODEL.layout, 1, values).toBytes());
+    assertRefused(ShapeException.class, "not finite", () -> network.step(X[0][0], state));
+    assertRefused(
+        ShapeException.class, "not finite", () -> network.keyedStreams(1).put("k", state));
+  }
+
+  @Test
   void namesTheLayerThatNeedsTheFuture() {
     Model model = Model.load(FIXTURES.resolve("scan-1.safetensors"));
     Network ahead = scope.compile(model);

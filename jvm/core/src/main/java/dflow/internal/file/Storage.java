@@ -13,7 +13,10 @@ import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.channels.Channels;
 import java.nio.channels.FileChannel;
+import java.nio.file.AccessDeniedException;
+import java.nio.file.FileSystemException;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.PosixFileAttributeView;
@@ -57,6 +60,8 @@ public final class Storage {
 
   /** Writes a new file beside the old one and renames it, so that a failure loses nothing. */
   public static void write(Path path, Writer writer) {
+    // An interrupted thread cannot use a channel, and shutting down is when people save.
+    boolean interrupted = Thread.interrupted();
     try {
       Path file = Files.exists(given("path", path)) ? path.toRealPath() : path;
       Path draft = file.resolveSibling(".dflow-" + UUID.randomUUID() + ".tmp");
@@ -73,6 +78,10 @@ public final class Storage {
       }
     } catch (IOException error) {
       throw failure("write", path, error);
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
     }
   }
 
@@ -94,6 +103,19 @@ public final class Storage {
   }
 
   private static FileException failure(String verb, Object subject, IOException error) {
-    return new FileException("Cannot " + verb + " " + subject + ": " + error, error);
+    return new FileException("Cannot " + verb + " " + subject + ": " + reason(error) + ".", error);
+  }
+
+  /** The system's words, without the name of the exception or of a draft. */
+  private static String reason(IOException error) {
+    if (error instanceof NoSuchFileException) {
+      return "No such file or directory";
+    }
+    if (error instanceof AccessDeniedException) {
+      return "Permission denied";
+    }
+    String reason =
+        error instanceof FileSystemException fault ? fault.getReason() : error.getMessage();
+    return reason == null ? error.toString() : reason;
   }
 }

@@ -68,15 +68,15 @@ public record StateLayout(String digest, List<StateEntry> entries) {
     return Tensor.checkSize(offset);
   }
 
-  /** Refuses the state of another model. One with no entries is a model's initial state. */
-  public void requireSameModel(StateLayout other) {
+  /** Refuses another model's, and names a way out. One with no entries is an initial state's. */
+  public void requireSameModel(StateLayout other, String subject, String remedy) {
     if (other != this
         && !(digest.equals(other.digest)
             && (other.entries.isEmpty() || entries.equals(other.entries)))) {
       throw new ShapeException(
-          "This state belongs to another model: its digest is %.12s, and this model's is %.12s."
-              + " Load the model that made it, or reset the state.",
-          other.digest, digest);
+          "This %s belongs to another model: its digest is %.12s, and this model's is %.12s."
+              + " Load the model that made it, or %s.",
+          subject, other.digest, digest, remedy);
     }
   }
 }

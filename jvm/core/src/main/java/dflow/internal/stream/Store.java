@@ -51,10 +51,11 @@ public final class Store {
     this.capacity = capacity;
     initial = runner.blankState(1);
     this.expiry = TimeUnit.MILLISECONDS.convert(expiry);
-    if (capacity < 1 || this.expiry < 1) {
-      throw new DflowException(
-          "Keyed streams need a capacity of at least 1 and an expiry of at least 1 ms, got %d and %s."
-              .formatted(capacity, expiry));
+    if (capacity < 1) {
+      throw new DflowException("capacity must be at least 1, got " + capacity + ".");
+    }
+    if (this.expiry < 1) {
+      throw new DflowException("expiry must be at least 1 ms, got " + expiry + ".");
     }
   }
 
@@ -109,11 +110,8 @@ public final class Store {
     return slot == null ? null : slot.state.clone();
   }
 
-  /** Sets a key's state to a copy of the values, or to the initial state for null. */
+  /** Sets a key's state to a copy of finite values, or to the initial state for null. */
   public synchronized void put(String key, float[] state, long now) {
-    if (state != null && Runner.firstNotFinite(state) >= 0) {
-      throw new ShapeException("The state holds a value that is not finite.");
-    }
     slots.put(given("key", key), state == null ? runner.blankState(1) : state.clone(), now);
     trim(now);
   }
@@ -154,7 +152,8 @@ public final class Store {
     Slots stored = Slots.read(decoder, layout.size());
     decoder.finish();
     if (given("otherModel", otherModel) == OtherModel.REFUSE) {
-      runner.layout.requireSameModel(layout);
+      runner.layout.requireSameModel(
+          layout, "snapshot", "pass other_model=\"reset\", in Java OtherModel.RESET");
     }
     boolean own = layout.equals(runner.layout);
     synchronized (this) {
