@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
-from support import ROOT, normal
+from support import ROOT, normal, run_python
 
 import dflow as d
 
@@ -138,6 +138,8 @@ def test_nested_checkpoints(torch, tmp_path, dtype, zipped):
     assert_reads(dict(module.named_parameters()))
     assert_reads({name: value.t().contiguous().t() for name, value in state.items()})
     assert_reads({"model": state, "settings": Namespace(rate=np.float64(1)), **rest})
+    assert_reads((state, rest["optimizer"], 3))
+    assert_reads({"folds": [{"w": torch.ones(1)}, state]}, "folds.1")
     assert_reads({"models": {"best": state, "last": {"w": torch.ones(1)}}, **rest}, "models.best")
     with pytest.raises(d.OptionError, match=r"several state dicts.*'models.best', 'models.last'"):
         d.read_params(path)
@@ -146,6 +148,24 @@ def test_nested_checkpoints(torch, tmp_path, dtype, zipped):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(d.FormatError, match="truncated"):
         d.read_params(path)
+
+
+@pytest.mark.heavy
+def test_tensors_that_cannot_be_read(torch, tmp_path):
+    freed = torch.ones(1000, 1000)
+    freed.untyped_storage().resize_(0)
+    for tensor, message in [(freed, "outside its data"), (torch.tensor([1j]), "special tensor")]:
+        torch.save({"weight": tensor}, tmp_path / "file")
+        with pytest.raises(d.FormatError, match=message):
+            d.read_params(tmp_path / "file")
+
+
+def test_importing_dflow_loads_no_reader():
+    output = run_python("""
+        import sys
+        print(*sorted(name for name in sys.modules if name.startswith("dflow._exchange.")))
+    """)
+    assert output.split() == ["dflow._exchange.api", "dflow._exchange.refusals"]
 
 
 def test_a_real_checkpoint(reference_data):

@@ -160,6 +160,7 @@ def option(**config):
         (extra("LayerNormalization", axis=[1, 2]), r"'odd'.*axis=\[1, 2\]"),
         (extra("Dense"), "'odd'.*lacks some of its weights|'dense.*lacks"),
         (option(activation="exponential"), "'gru'.*activation='exponential'"),
+        (option(activation={"class_name": "PReLU", "config": {}}), "activation='PReLU'"),
         (option(time_major=True), "'gru'.*time_major=True"),
         (option(some_future_option=3), "'gru'.*some_future_option=3"),
         (option(dtype="int8_from_float32"), "'gru'.*int8"),

@@ -212,6 +212,28 @@ def in_place(y):
     return y
 
 
+def through_a_view(y):
+    last = y[:, -1]
+    y.clamp_(-0.99, 0.99)
+    return last
+
+
+def through_its_data(y):
+    y.data.clamp_(-0.99, 0.99)
+    return y
+
+
+def scaled_if_short(y):
+    assert y.size(1) <= 6
+    return y / y.size(1) ** 0.5
+
+
+def in_half_precision(nn):
+    import torch
+
+    return lambda y: torch.autocast("cpu", torch.float16)(nn.functional.linear)(y, torch.eye(4))
+
+
 @pytest.mark.parametrize(
     ("tail", "message"),
     [
@@ -225,10 +247,23 @@ def in_place(y):
         (lambda nn: lambda y: y.max(dim=1), "result 'output_1'.*place of a maximum"),
         (lambda nn: lambda y: y * y.shape[1], "the length as a number"),
         (lambda nn: lambda y: y if y.sum().item() else -y, "sum in Net"),
+        (lambda nn: lambda y: y.max(), "max in Net.*across"),
+        (lambda nn: lambda y: y.max(-y), "larger of two"),
+        (lambda nn: lambda y: y.add(y, alpha=2), "no alpha=2"),
+        (lambda nn: lambda y: nn.functional.dropout(y, 1e-6), "training=True"),
+        (in_half_precision, "linear in Net.*float16"),
+        (lambda nn: lambda y: y[:, :512], "cuts long sequences at 512"),
+        (lambda nn: lambda y: y[:, -512:].mean(1), "cuts long sequences at 512"),
+        (lambda nn: lambda y: y[:, : min(y.shape[1], 512)], "some of the steps"),
+        (lambda nn: lambda y: y[:, -512:] if y.size(1) > 512 else y, "some of the steps"),
+        (lambda nn: lambda y: -y if y.size(1) < 3 else y, "a length of 2.*off by"),
+        (lambda nn: scaled_if_short, "the length as a number"),
         (lambda nn: lambda y: y.new_tensor(y.numpy()), "numpy in Net"),
         (lambda nn: lambda y: y.half().float(), "half in Net"),
         (lambda nn: lambda y: y if y.shape[1] > 50 else -y, "on the example.*off by"),
-        (lambda nn: in_place, "on the example.*off by"),
+        (lambda nn: in_place, "changed in place"),
+        (lambda nn: through_a_view, "changed in place"),
+        (lambda nn: through_its_data, "changed in place"),
     ],
 )
 def test_a_refusal_names_the_module_and_the_reason(torch, tail, message):
@@ -242,6 +277,56 @@ def test_a_refusal_names_the_module_and_the_reason(torch, tail, message):
 
     with pytest.raises(d.UnsupportedError, match=f"Cannot import Net.*{message}"):
         d.from_torch(Net(), torch.randn(2, 6, 3))
+
+
+def test_a_wrong_reading_of_the_axes_does_not_hide_the_reason(torch, cases):
+    module = cases["last_step"].build()
+    whole = module.forward
+    module.forward = lambda x: whole(x[:, ::2])
+    with pytest.raises(d.UnsupportedError, match="some of the steps"):
+        d.from_torch(module, torch.randn(2, 6, 3))
+
+
+@pytest.mark.parametrize("limit", [4, 9, 500])
+def test_a_module_may_limit_the_length_and_work_in_place(torch, cases, scope, random, limit):
+    case, module, limited = cases["last_step"], *(cases["last_step"].build() for _ in range(2))
+
+    def forward(x):
+        assert 0 < x.size(1) <= limit
+        y = limited.rnn(x)[0].mul_(2)
+        return limited.head(y[:, -1].div_(2))
+
+    limited.forward = forward
+    assert_matches(torch, scope, random, case, module, d.from_torch(limited, torch.ones(2, 4, 3)))
+
+
+def test_dropout_reaches_only_what_reads_its_result(torch):
+    module = torch.nn.Linear(3, 3)
+    module.forward = lambda x: torch.nn.functional.dropout(x, 0.5, module.training) + x
+    x = d.sequence(3)
+    assert d.from_torch(module, torch.ones(2, 4, 3)).blueprint == d.add(d.dropout(0.5)(x), x)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_double_module_with_weight_norm_and_a_reversed_example(torch, random):
+    module, x = torch.nn.utils.weight_norm(torch.nn.Linear(3, 2)).double(), normal(random, 2, 4, 3)
+    with torch.enable_grad():
+        expected = module(torch.tensor(x).double()).detach()
+    assert_close(d.predict(d.from_torch(module, x[:, ::-1]), x), expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamic", [None, {"x": [0, 2]}])
+@pytest.mark.parametrize(
+    ("padding", "stop", "message"), [(0, 512, "at 512 steps"), (1, None, "padding")]
+)
+def test_exports_that_differ_at_other_lengths(torch, tmp_path, dynamic, padding, stop, message):
+    module, path = torch.nn.Conv1d(3, 4, 2, stride=2, padding=padding), tmp_path / "model.onnx"
+    module.register_forward_hook(lambda _, x, y: y[..., :stop])
+    options = {"input_names": ["x"], "dynamic_axes": dynamic, "dynamo": False}
+    torch.onnx.export(module, (torch.ones(2, 3, 7),), path, **options)
+    with pytest.raises(d.UnsupportedError, match=message):
+        d.from_onnx(path)
 
 
 def test_reading_padding_is_refused(torch, cases):
@@ -260,5 +345,9 @@ def test_wrong_arguments(torch):
         d.from_torch(module, torch.ones(2, 2, 5))
     with pytest.raises(d.OptionError, match="example must be a tensor"):
         d.from_torch(module, (2, 2, 3))
+    with pytest.raises(d.OptionError, match="arrays of numbers"):
+        d.from_torch(module, np.array(["a"]))
+    with pytest.raises(d.OptionError, match="without values"):
+        d.from_torch(torch.nn.GRU(3, 4, device="meta"), torch.ones(2, 2, 3))
     with pytest.raises(d.OptionError, match="plain tuples"):
         d.from_torch(module, torch.nn.utils.rnn.pack_sequence([torch.ones(2, 3)]))

@@ -1,12 +1,12 @@
-"""The public functions. Each imports the framework that it needs only when it is called."""
+"""The public functions. Each imports its code and its framework only when it is called."""
 
 import os
 from typing import Any
 
+from numpy.typing import NDArray
+
 from dflow import _checks as checks
 from dflow._errors import OptionError
-from dflow._exchange.building.builder import Array
-from dflow._exchange.params import read_file
 from dflow._exchange.refusals import optional
 from dflow._model import Model, need_model
 
@@ -43,7 +43,7 @@ def to_state_dict(model: Model, module: Any) -> dict[str, Any]:
 
 
 @checks.public
-def read_params(path: Path, key: str | None = None) -> dict[str, Array]:
+def read_params(path: Path, key: str | None = None) -> dict[str, NDArray[Any]]:
     """The arrays in a safetensors, npz or PyTorch file, for `Model(blueprint, params)`.
 
     key: keeps what lies under this name, such as "model" or "state_dict.encoder", and takes that
@@ -55,6 +55,8 @@ def read_params(path: Path, key: str | None = None) -> dict[str, Array]:
     >>> d.read_params("weights.npz", key="net")
     {'dense.weight': array([[1., 1.]], dtype=float32)}
     """
+    from dflow._exchange.params import read_file
+
     return read_file(path, None if key is None else checks.name("read_params: key", key))
 
 

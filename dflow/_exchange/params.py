@@ -28,6 +28,8 @@ def read_file(path: object, key: str | None) -> dict[str, Array]:
 
 def _groups(content: object, prefix: str) -> Iterator[tuple[str, dict[str, Array]]]:
     """Each state dict in a checkpoint, by its path. An optimizer's state has numbers for keys."""
+    if isinstance(content, tuple | list):
+        content = {str(at): each for at, each in enumerate(content) if isinstance(each, Mapping)}
     if isinstance(content, Mapping) and all(isinstance(key, str) for key in content):
         arrays = {key: value for key, value in content.items() if isinstance(value, np.ndarray)}
         inner = [

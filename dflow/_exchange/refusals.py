@@ -8,7 +8,7 @@ from typing import Any
 from dflow._errors import FormatError, SetupError
 
 # What Python, NumPy and the layers raise for a description that does not hold together.
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 class UnsupportedError(FormatError):
@@ -22,7 +22,7 @@ def within(place: str) -> Iterator[None]:
         yield
     except UnsupportedError as error:
         raise UnsupportedError(f"{place}: {error}") from None
-    except (*MALFORMED, MemoryError) as error:
+    except (*_MALFORMED, MemoryError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise UnsupportedError(f"{place}: dflow cannot follow it ({reason}).") from error
 

@@ -17,7 +17,7 @@ from dflow._model import Model
 Array = NDArray[Any]
 
 # Added to a sum of squares only so that a vector of zeros stays one.
-TINY = 1e-24
+_TINY = 1e-24
 
 
 class Builder:
@@ -106,7 +106,7 @@ class Builder:
         return self.affine(d.columns(0, x.width)(mirrored), scale, 0)
 
     def unit_norm(self, x: Blueprint) -> Blueprint:
-        return self.rms_norm(x, TINY / x.width, x.width**-0.5)
+        return self.rms_norm(x, _TINY / x.width, x.width**-0.5)
 
     def batch_norm(
         self,

@@ -13,7 +13,7 @@ from dflow._exchange.building.functions import SIGMOID, TANH, Function, blend, c
 from dflow._layers.recurrent import GATES
 
 # The order of the gates' blocks. dflow's is PyTorch's.
-GATE_ORDERS = {
+_GATE_ORDERS = {
     "dflow": {"lstm": "ifgo", "gru": "rzn", "rnn": "h", "peephole": "ifo"},
     "keras": {"lstm": "ifgo", "gru": "zrn", "rnn": "h"},
     "onnx": {"lstm": "iofg", "gru": "zrn", "rnn": "h", "peephole": "iof"},
@@ -27,9 +27,9 @@ State = Mapping[str, Blueprint]
 
 def reorder(blocks: Array, kind: str, source: str, target: str = "dflow") -> Array:
     """Blocks along the first axis, from one framework's order of gates into another's."""
-    order = GATE_ORDERS[source][kind]
+    order = _GATE_ORDERS[source][kind]
     named = dict(zip(order, np.split(blocks, len(order)), strict=True))
-    return np.concatenate([named[gate] for gate in GATE_ORDERS[target][kind]])
+    return np.concatenate([named[gate] for gate in _GATE_ORDERS[target][kind]])
 
 
 def cell_weights(kind: str, source: str, *parts: Any) -> dict[str, Array]:

@@ -118,8 +118,9 @@ class Call:
         if name == "hard_sigmoid" and self.context.version < (3,):
             return Function("ramp", (0.2, 0.5))
         if not isinstance(name, str) or name not in _FUNCTIONS:
-            shown = name.get("config") if isinstance(name, dict) else name
-            raise UnsupportedError(f"dflow has no {key}={shown!r}.")
+            if isinstance(name, dict):  # A function has its name for a config, and a layer a dict.
+                name = name["config" if isinstance(name["config"], str) else "class_name"]
+            raise UnsupportedError(f"dflow has no {key}={name!r}.")
         return _FUNCTIONS[name]
 
     def last_axis(self, key: str = "axis") -> None:

@@ -46,32 +46,32 @@ def _either(masks: Sequence[Blueprint]) -> Blueprint:
 
 # Some releases of Keras 3 spell a functional model's masks out, in operations that the file lists.
 # Their results are signals with a mask, and with this in place of numbers.
-ONLY_MASK = Entry("a mask", ())
+_ONLY_MASK = Entry("a mask", ())
 _NOWHERE = Entry("a mask of zeros", ())
 
 
 def _not_equal(call: Call) -> list[Signal]:
     source, (value,) = call.inputs[0].source, call.keywords["arguments"]
     if not call.context.masking:
-        return [Signal(ONLY_MASK)]
+        return [Signal(_ONLY_MASK)]
     if isinstance(source, Entry) and len(source.shape) == 1 and value == 0:
-        return [Signal(ONLY_MASK, of_ids(call, call.builder.id_inputs[source.name]))]
-    return [Signal(ONLY_MASK, of_numbers(call, value))]
+        return [Signal(_ONLY_MASK, of_ids(call, call.builder.id_inputs[source.name]))]
+    return [Signal(_ONLY_MASK, of_numbers(call, value))]
 
 
-def any_of(call: Call) -> list[Signal]:
+def _any_of(call: Call) -> list[Signal]:
     """An operation that keeps a step wherever one of its inputs does."""
-    if any(each.source not in (ONLY_MASK, _NOWHERE) for each in call.inputs):
+    if any(each.source not in (_ONLY_MASK, _NOWHERE) for each in call.inputs):
         raise UnsupportedError("dflow follows this operation only on masks.")
-    masks = [each.mask for each in call.inputs if each.source is ONLY_MASK]
+    masks = [each.mask for each in call.inputs if each.source is _ONLY_MASK]
     sure = [mask for mask in masks if isinstance(mask, Blueprint)]
-    return [Signal(ONLY_MASK, _either(sure) if sure and len(sure) == len(masks) else None)]
+    return [Signal(_ONLY_MASK, _either(sure) if sure and len(sure) == len(masks) else None)]
 
 
 OPERATIONS: dict[str, Callable[[Call], list[Signal]]] = {
     "NotEqual": _not_equal,
     "ZerosLike": lambda call: [Signal(_NOWHERE)],
-    "OnesLike": lambda call: [Signal(ONLY_MASK)],
-    **dict.fromkeys(("Any", "LogicalOr", "Concatenate", "ExpandDims", "BroadcastTo"), any_of),
-    "ConvertToTensor": any_of,
+    "OnesLike": lambda call: [Signal(_ONLY_MASK)],
+    **dict.fromkeys(("Any", "LogicalOr", "Concatenate", "ExpandDims", "BroadcastTo"), _any_of),
+    "ConvertToTensor": _any_of,
 }

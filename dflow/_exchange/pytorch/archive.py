@@ -88,7 +88,9 @@ class _Reader(pickle.Unpickler):
             return lambda *arguments: _view(*arguments[:4])
         if module == "torch._utils" and name.startswith("_rebuild_parameter"):
             return lambda data, *_: data
-        if module in ("torch._utils", "torch._tensor"):
+        if module in ("torch._utils", "torch._tensor") or (
+            module in ("torch", "torch.storage") and name.endswith("Storage")
+        ):
             raise FormatError(
                 f"Cannot read {self._file}. It holds a sparse, quantized or other special tensor "
                 f"({name}). Save plain float tensors."
@@ -108,8 +110,11 @@ class _Reader(pickle.Unpickler):
 
 
 def _view(storage: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
-    """NumPy checks that the view lies within the storage."""
+    """The bounds are checked here, since NumPy lets any view of an empty storage through."""
     if math.prod(shape) > MAX_SIZE:
         raise ValueError(f"a tensor has more than {MAX_SIZE:,} values")
+    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    if min((offset, *shape, *strides)) < 0 or (all(shape) and last >= len(storage)):
+        raise ValueError("a tensor lies outside its data")
     steps = [stride * storage.itemsize for stride in strides]
     return np.ndarray(shape, storage.dtype, storage, offset * storage.itemsize, steps)

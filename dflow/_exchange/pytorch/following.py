@@ -1,19 +1,24 @@
 """Follows a recording with traced tensors in place of PyTorch's."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.functions import CONVERTING, FUNCTIONS, RESHAPING
 from dflow._exchange.pytorch.layers import Layers
 from dflow._exchange.pytorch.recording import Call, Recording, leaves, replaced
-from dflow._exchange.refusals import UnsupportedError, within
+from dflow._exchange.refusals import UnsupportedError, only, within
 from dflow._exchange.tracing.tensor import Tensor
-from dflow._exchange.tracing.trace import Trace
+from dflow._exchange.tracing.trace import Lost, Trace
 
 _ALIASES = {"axis": "dim", "keepdims": "keepdim"}
+_OVERWRITTEN = Lost(
+    "it reads a tensor that was changed in place through another view. Assign the result instead."
+)
 
 
 def layer_names(module: Any) -> dict[str, Any]:
@@ -28,6 +33,8 @@ class Follower:
         self._trace, self._values = trace, dict(values)
         self._names = {id(part): name for name, part in layer_names(module).items()}
         self._constants: dict[int, Array] = {}
+        # The traced tensors that share each piece of memory, by their ids.
+        self._views: dict[int, dict[int, Any]] = {}
         self._functions = {**FUNCTIONS, **Layers(self._name_of).functions}
         self._module = module
 
@@ -41,9 +48,27 @@ class Follower:
                 for real, value in zip(made, results, strict=False):
                     if value.shape != real.shape:
                         raise UnsupportedError("dflow cannot follow it with these arguments.")
-                    self._values[id(real)] = value
+                    self._note(real, value)
         self._trace.progress += 1
         return {name: self._values.get(id(each)) for name, each in results_of(recording.result)}
+
+    def _note(self, real: Any, value: Tensor) -> None:
+        """A tensor that has a value already was changed in place, and so were its other views."""
+        if real.is_floating_point() and real.element_size() < 4:
+            raise UnsupportedError(f"it computes in {real.dtype}, and dflow keeps float32.")
+        views, before = self._views_of(real), self._values.get(id(real))
+        if before and not np.array_equal(before.columns, value.columns):
+            for key, view in views.items():
+                if np.shares_memory(view.detach().numpy(), real.detach().numpy()):
+                    old = self._values.get(key, before)
+                    lost = self._trace.columns(_OVERWRITTEN, old.columns.size)
+                    self._values[key] = replace(old, columns=lost.reshape(old.columns.shape))
+        self._values[id(real)] = value
+
+    def _views_of(self, real: Any) -> dict[int, Any]:
+        views = self._views.setdefault(real.untyped_storage().data_ptr(), {})
+        views[id(real)] = real
+        return views
 
     def _apply(self, call: Call) -> list[Tensor]:
         name = call.name.strip("_")
@@ -63,11 +88,15 @@ class Follower:
                 "dflow has no layer for it. Write the blueprint yourself, and take the parameters "
                 "from module.state_dict() or read_params(path)."
             )
+        if name in ("add", "sub", "rsub", "div"):
+            only("alpha", options.pop("alpha", 1), 1)
+            only("rounding_mode", options.pop("rounding_mode", None), None)
         results = self._functions[name](*arguments, **options)
         return results if isinstance(results, list) else [results]
 
     def _value(self, tensor: Any) -> Tensor | Array:
         if id(tensor) in self._values:
+            self._views_of(tensor)
             return self._values[id(tensor)]
         return self._constants.setdefault(id(tensor), tensor.detach().numpy())
 

@@ -86,7 +86,9 @@ def _summarise(
     return layers.summarise(x, kind, None if dim is None else _listed([dim]), keepdim)
 
 
-def _max(x: Tensor, dim: int, keepdim: bool = False) -> list[Tensor]:
+def _max(x: Tensor, dim: Any = None, keepdim: bool = False) -> list[Tensor]:
+    if isinstance(dim, Tensor | np.ndarray):
+        raise UnsupportedError("it takes the larger of two arrays, which no layer does.")
     values = _summarise("max", x, dim, keepdim)
     places = x.trace.columns(Lost("it uses the place of a maximum."), values.columns.size)
     return [values, replace(values, columns=places.reshape(values.columns.shape))]
@@ -128,6 +130,11 @@ def _softmax(kind: str, x: Tensor, dim: int | None = None, **_: object) -> Tenso
 
 
 def _dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    if p and training:
+        raise UnsupportedError(
+            "it has training=True in evaluation mode, so draws random numbers. "
+            "Pass training=self.training."
+        )
     return replace(x.map(d.dropout(p)), padding=x.padding) if p else x
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,7 @@ from dflow import _checks as checks
 from dflow._errors import OptionError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.following import Follower, results_of
+from dflow._exchange.pytorch.limits import Limits
 from dflow._exchange.pytorch.recording import Recording, leaves, replaced
 from dflow._exchange.refusals import UnsupportedError, within
 from dflow._exchange.tracing.probing import PROBES, Input, Probe, Result, Role, Run, search
@@ -23,14 +25,23 @@ from dflow._model import Model
 
 # Of the largest value. Rounding stays far below it, and a wrong layer goes far above.
 _TOLERANCE = 1e-3
+# The steps that each probe adds: as usual, and then for modules that take only short sequences.
+_EXTRA_STEPS = ([probe.extra_steps for probe in PROBES], [2, 3], [-1, -2], [0, 0])
+# The greatest length at which a module is run to see what it does there.
+_LONGEST = 2**15
 
 
 def import_module(module: Any, example: Any) -> Model:
     if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
         fix = "For a file or a state dict, write the blueprint and use read_params(path)."
         raise checks.refuse("from_torch: module", "a torch.nn.Module in plain Python", module, fix)
+    if any(each.is_meta or torch.nn.parameter.is_lazy(each) for each in module.parameters()):
+        raise OptionError("from_torch: the module has parameters without values. Load them first.")
     if any(each.dtype != torch.float32 or not each.is_cpu for each in module.parameters()):
-        module = copy.deepcopy(module).to("cpu", torch.float32)
+        # What a module derives from its parameters, as weight_norm does, cannot be copied as it is.
+        held = (each for part in module.modules() for each in vars(part).values())
+        derived = {id(t): t.detach() for t in held if torch.is_tensor(t) and not t.is_leaf}
+        module = copy.deepcopy(module, derived).to("cpu", torch.float32)
     subject = _Subject(module, example)
     unrolled = any(isinstance(part, torch.nn.RNNCellBase) for part in module.modules())
     with within(f"Cannot import {type(module).__name__}"):
@@ -58,7 +69,11 @@ def _as_tensors(value: Any) -> Any:
     """NumPy arrays and lists of numbers as tensors, and every tensor as the module takes it."""
     numbers = isinstance(value, list) and value and isinstance(value[0], int | float)
     if numbers or isinstance(value, np.ndarray) or torch.is_tensor(value):
-        tensor = (value if torch.is_tensor(value) else torch.tensor(value)).detach().cpu()
+        try:
+            tensor = torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value)
+        except (TypeError, ValueError):
+            raise checks.refuse("from_torch: example", "arrays of numbers", value) from None
+        tensor = tensor.detach().cpu()
         return tensor.float() if tensor.is_floating_point() else tensor
     if isinstance(value, Mapping):
         return {key: _as_tensors(item) for key, item in value.items()}
@@ -118,16 +133,34 @@ class _Subject:
 
     def runs(self, roles: Sequence[Role]) -> list[Run]:
         """With another batch size and length, or as much of that as the module allows."""
-        for rows, steps in ((1, 1), (0, 1), (1, 0), (0, 0)):
-            probes = [Probe(rows * a, steps * b, padding) for a, b, padding in PROBES]
+        for extras, rows in itertools.product(_EXTRA_STEPS, (1, 0)):
+            pairs = zip(PROBES, extras, strict=True)
+            probes = [Probe(rows * probe.rows, extra, probe.padding) for probe, extra in pairs]
             runs = [Run(self.inputs, roles, probe, stretch=True) for probe in probes]
-            try:
-                for run in runs:
-                    self._call(self._sample(run))
-            except Exception:  # Whatever a module raises, it does not take these sizes.
-                continue
-            return runs
+            too_short = extras[1] < 0 and min(_lengths(runs[1]), default=0) < 2
+            if not too_short and all(map(self._takes, runs)):
+                return runs + self._near_limits(runs[0], longer=True)
         return []
+
+    def _takes(self, run: Run, ragged: bool = False) -> bool:
+        try:
+            self._call(self._sample(run, ragged))
+        except Exception:  # Whatever a module raises, it does not take these sizes.
+            return False
+        return True
+
+    def _near_limits(self, run: Run, longer: bool) -> list[Run]:
+        """Longer or shorter runs, past each number that the module compares a length with."""
+        with Limits(_lengths(run)) as limits:
+            self._takes(run)
+        shifts = {
+            limit + past - length
+            for limit, length in itertools.product(limits.found, _lengths(run))
+            for past in ([2] if longer else [-1, 0])
+            if (limit >= length) == longer and 0 < limit + past <= _LONGEST
+        }
+        probes = [Probe(run.probe.rows, run.probe.extra_steps + each, 0) for each in sorted(shifts)]
+        return [*filter(self._takes, (Run(run.inputs, run.roles, each, True) for each in probes))]
 
     def follow(self, run: Run, trace: Trace) -> Mapping[str, object]:
         tensors = self._sample(run)
@@ -139,16 +172,15 @@ class _Subject:
         return Follower(self._module, trace, values).follow(recording)
 
     def check(self, result: Result) -> None:
-        """Compares the model with the module on the example, and on a short ragged batch."""
+        """Compares the model with the module on the example, and on other short batches."""
         run = result.run
         probe = Probe(run.probe.rows, min(run.probe.extra_steps, 3), 0)
-        other = self._sample(Run(run.inputs, run.roles, probe, stretch=True), ragged=True)
+        other = Run(run.inputs, run.roles, probe, stretch=True)
         self._compare(result, list(self._examples.values()), "the example")
-        try:
-            self._call(other)
-        except Exception:
-            return
-        self._compare(result, other, "a batch of another size")
+        if self._takes(other, ragged=True):
+            self._compare(result, self._sample(other, ragged=True), "a batch of another size")
+        for short in self._near_limits(run, longer=False):
+            self._compare(result, self._sample(short), f"a length of {min(_lengths(short))}")
 
     def _compare(self, result: Result, tensors: Sequence[Any], what: str) -> None:
         roles = result.run.roles
@@ -161,14 +193,25 @@ class _Subject:
             bound = _TOLERANCE * max(1, np.abs(np.nan_to_num(expected)).max())
             for row, wanted in zip(map(np.atleast_2d, rows), expected, strict=True):
                 fits = len(row) == len(wanted) or (layout.time and layout.time.ragged)
-                error = np.abs(row - wanted[: len(row)]).max() if fits else np.inf
+                error = _difference(row, wanted[: len(row)]) if fits else np.inf
                 if error > bound:
                     raise UnsupportedError(
                         f"on {what}, the imported {name} would be off by {error:.2g}. The module "
-                        "does something that dflow cannot see, such as drawing random numbers, "
-                        "branching on sizes or changing a view in place. Write the blueprint "
-                        "yourself, and take the parameters from module.state_dict()."
+                        "does something that dflow cannot see, such as drawing random numbers or "
+                        "branching on sizes. Write the blueprint yourself, and take the parameters "
+                        "from module.state_dict()."
                     )
+
+
+def _lengths(run: Run) -> set[int]:
+    return {run.steps(at) for at, role in enumerate(run.roles) if "t" in role.axes}
+
+
+def _difference(ours: Array, theirs: Array) -> float:
+    """The largest. A number is infinitely far from a NaN."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(np.isfinite(theirs), np.abs(ours - theirs), 0)
+    return float(np.where(np.isnan(gaps), np.inf, gaps).max())
 
 
 def _batch(result: Result, arrays: Sequence[Array]) -> dict[str, Any]:

@@ -89,6 +89,8 @@ class Recording(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return function(*arguments, **options)
         kept, kept_options = replaced((arguments, options), self._snapshot)
         result = function(*arguments, **options)
+        if name.startswith("dropout") and not options.get("inplace"):
+            result = result.view_as(result)  # It gave back its input, which has no dropout.
         self.calls.append(Call(number, name, kept, kept_options, result, *self._running[-1]))
         self._traced |= {id(each): each for _, each in leaves(result) if torch.is_tensor(each)}
         return result

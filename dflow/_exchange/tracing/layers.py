@@ -126,6 +126,8 @@ def convolve(
         y = convolution(steps, weight, bias, name, stride=stride)
     size = (time.size + sum(margins) - reach - 1) // stride + 1
     real = (time.real - reach * (padding == "valid") - 1) // stride + 1
+    if padding == "causal" and margins[1] and size == real:  # The stride hides the added steps.
+        raise UnsupportedError(f"its padding={list(margins)} adds steps at some lengths.")
     columns = x.trace.columns(y).reshape(1, -1, 1)
     return Tensor(x.trace, columns, (rows, (), (Time(size, real, time.ragged),)))
 
@@ -164,7 +166,10 @@ def _sequence(x: Tensor) -> tuple[Blueprint, Time, Axis]:
     time, rows = x.time_along(0), x.axes[1]
     batched = [type(each) for each in rows] == [Batch] or (not rows and x.shape[1] == 1)
     if x.ndim != 3 or not time or not batched or x.axes[2]:
+        if not x.trace.confirmed:  # The axes were misread, so any other refusal says more.
+            x.trace.progress = -1
         raise UnsupportedError("its input's axes are not the batch, time and columns it needs.")
+    x.trace.confirmed = True
     return x.blueprint(), time, rows
 
 

@@ -182,7 +182,7 @@ def search(
     unrolled: bool = False,
 ) -> Result:
     """The first reading that works. If none does, the refusal of the one that got furthest."""
-    furthest, refusal = -1, UnsupportedError("its inputs do not have one batch size.")
+    furthest, refusal = -math.inf, UnsupportedError("its inputs do not have one batch size.")
     readings = itertools.islice(_readings(inputs), 100 * _MOST_READINGS)
     sensible = (roles for roles in readings if roles and _is_sensible(inputs, roles))
     for roles in itertools.islice(sensible, _MOST_READINGS):
@@ -191,8 +191,8 @@ def search(
             for run in runs(roles):
                 trace = Trace(unrolled)
                 results.append(_result(run, trace, follow(run, trace)))
+                _need_same(results[0].model, results[-1].model)
             if results:
-                _need_same(*(result.model for result in results))
                 return results[0]
         except UnsupportedError as error:
             if trace.progress > furthest:

@@ -19,6 +19,8 @@ READS_PADDING = (
     "it reads past the end of a sequence, so a row's answer would depend on its padding. "
     "Use the recurrent layer's last state, or mask by the lengths."
 )
+# Exporters write a slice with no end as one that ends here or further on.
+_ENDLESS = 2**24
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,12 @@ class Tensor:
 
     def slice(self, axis: int, part: slice) -> Tensor:
         size = self.shape[axis]
+        for bound in (part.start, part.stop):
+            if self.time_along(axis) and size + 1 < abs(bound or 0) < _ENDLESS:
+                raise UnsupportedError(
+                    f"it cuts long sequences at {abs(bound)} steps, which no layer does. Take the "
+                    "slice out, and cut the sequences before the model."
+                )
         if not part.start and range(size)[part] == range(size):  # [-1:] is the last even of one.
             return self
         return self.take(axis, np.arange(size)[part])

@@ -58,6 +58,8 @@ class Trace:
         self.unrolled = unrolled
         # How many operations were followed.
         self.progress = 0
+        # Whether a layer over time has borne out the reading of the inputs' axes.
+        self.confirmed = False
         # The input sequences whose length is free, by their length in this run.
         self.sequences: dict[int, Source] = {}
         # How many steps each sum over time has added up.
