@@ -47,7 +47,8 @@ class ProcessTest {
       }
       heap = liveHeap() - heap;
       resident = Pointer.physicalBytes() - resident;
-      String growth = "Growth in kB: resident %d, live heap %d".formatted(resident >> 10, heap >> 10);
+      String growth =
+          "Growth in kB: resident %d, live heap %d".formatted(resident >> 10, heap >> 10);
       System.out.println(growth);
       assertTrue(resident < 12_000_000 && heap < 2_000_000, growth);
       assertEquals(KEYS, streams.counters().keys());
