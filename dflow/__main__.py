@@ -20,7 +20,7 @@ def doctor(device: str) -> None:
     print(f"CPU      {_try_device('cpu')}")
     try:
         print(f"GPU      {_try_device('cuda')}")
-    except d.SetupError as error:
+    except d.Error as error:
         if device == "cuda":
             raise
         print(f"GPU      none: {error}")

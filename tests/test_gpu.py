@@ -32,6 +32,12 @@ def test_a_batch_larger_than_the_transfer_buffer_and_the_grid(random):
     assert_close(*both(model, lambda network: network(x)))
 
 
+def test_a_sequence_longer_than_cudnn_takes(random):
+    model = d.init(pipe(d.sequence(1), d.rnn(2), d.abbreviate()))
+    x = normal(random, 1, 65_536, 1)
+    assert_close(*both(model, lambda network: network(x)))
+
+
 def test_a_long_formula_on_many_rows(random):
     def step(x, state):
         h = state["h"]

@@ -61,6 +61,13 @@ def test_running_out_of_memory_leaves_the_scope_usable(gpu, monkeypatch):
             np.testing.assert_array_equal(network(X), expected)
 
 
+def test_doctor_passes_on_the_cpu_when_the_gpu_is_full(gpu, monkeypatch, capsys):
+    monkeypatch.setattr(gpu, "capacity", gpu.bytes)
+    monkeypatch.setattr(sys, "argv", ["dflow", "doctor"])
+    main()
+    assert "GPU      none: Out of memory" in capsys.readouterr().out
+
+
 def test_any_call_that_fails_is_reported_and_nothing_leaks(gpu, start):
     model = d.init(pipe(d.sequence(3), d.gru(2), d.dense(2)))
     objects = gpu.objects

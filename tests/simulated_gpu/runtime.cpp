@@ -105,6 +105,7 @@ void *create(const char *kind) {
 }
 
 void destroy(const void *handle, const char *kind) {
+  REQUIRE(current_gpu == 0);
   REQUIRE(find(handle, kind).queue.empty());
   objects.erase(handle);
   controls.objects--;

@@ -35,6 +35,9 @@ public interface Kernels extends AutoCloseable {
     }
   }
 
+  /** Gives back scratch space that a failed call may have made too large for the next to fit. */
+  default void shrink() {}
+
   /** Copies host values, from index 0, to the device. */
   void upload(FloatBuffer source, Tensor result);
 

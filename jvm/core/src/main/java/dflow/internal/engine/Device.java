@@ -100,7 +100,10 @@ public final class Device extends Resource {
         lanes.get(0).kernels().end();
       }
     } catch (RuntimeException | Error failure) {
-      lanes.forEach(lane -> lane.arena().close());
+      for (Lane lane : lanes) {
+        lane.arena().close();
+        lane.kernels().shrink();
+      }
       throw failure;
     } finally {
       for (int number = lanes.size() - 1; number >= 0; number--) {

@@ -190,8 +190,9 @@ public final class Pass {
   }
 
   /** Whether the stack that starts with this cell can be swept whole. */
-  boolean fusesLayers(int cell) {
-    return tape.lane().kernels().fuses(program.cells().get(cell).cell());
+  boolean fusesLayers(int position, Packing packing) {
+    Cell cell = program.cells().get(position).cell();
+    return tape.lane().kernels().fuses(cell) && fuses(cell, packing);
   }
 
   Signal dropout(String node, float rate, Signal x) {

@@ -61,7 +61,8 @@ record Stack(
     }
     int sides = direction.reversed.size();
     // A backend's layers put their directions side by side, and know nothing of dflow's masks.
-    boolean whole = firstCell >= 0 && direction != Direction.SUM && pass.fusesLayers(firstCell);
+    boolean whole =
+        firstCell >= 0 && direction != Direction.SUM && pass.fusesLayers(firstCell, x.packing());
     int together = whole && !pass.drops(dropout) ? sweepers.size() : sides;
     List<Flow> sweeps = new ArrayList<>();
     for (int depth = 0; depth < sweepers.size(); depth += together) {

@@ -1,5 +1,7 @@
 package dflow.internal.cudnn;
 
+import dflow.DflowException;
+import dflow.SetupException;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Block;
 import dflow.internal.backend.Cell;
@@ -28,19 +30,33 @@ final class CudaBackend implements Backend {
   private final Library library;
   private final Stream stream;
 
+  /** The GPU to go back to after closing. */
+  private int otherGpu;
+
   private CudaBackend(Gpu gpu, Precision precision, Handles handles) {
     this.gpu = gpu;
     this.precision = precision;
     this.handles = handles;
+    handles.own(() -> Gpu.leave(otherGpu));
     library = new Library(Compiler.cubin(gpu.capability()), handles);
     stream = new Stream(handles);
+    handles.own(() -> otherGpu = Gpu.enter());
   }
 
   static Backend open(Precision precision) {
     Presets.load();
     Gpu gpu = Gpu.find(precision);
     Handles handles = new Handles();
-    return handles.build(() -> Gpu.visit(() -> new CudaBackend(gpu, precision, handles)));
+    try {
+      return handles.build(() -> Gpu.visit(() -> new CudaBackend(gpu, precision, handles)));
+    } catch (SetupException error) {
+      throw error;
+    } catch (DflowException error) {
+      throw new SetupException(
+          "device='cuda' found a GPU but could not use it. See nvidia-smi for who holds it. "
+              + error.getMessage(),
+          error);
+    }
   }
 
   @Override

@@ -20,6 +20,9 @@ import java.util.List;
 
 /** Queues each operation on the stream. Only those that give the host a number wait for it. */
 final class CudaKernels implements Kernels {
+  /** The longest sequence that cuDNN takes. */
+  private static final int MOST_STEPS = 65_535;
+
   private final Stream stream;
   private final Handles handles;
   private final Transfers transfers;
@@ -28,20 +31,29 @@ final class CudaKernels implements Kernels {
   private final Blas blas;
   private final Sweeper sweeper;
   private final Training training;
+  private final Scratch scratch;
   private int otherGpu;
 
   CudaKernels(Stream stream, Library library, Precision precision, Handles handles) {
     this.stream = stream;
     this.handles = handles;
+    handles.own(this::end);
     launcher = new Launcher(stream, library, handles);
     blas = new Blas(stream, precision, handles);
     Rnn rnn = new Rnn(stream, precision, handles);
     // Memory comes last, since it closes first and waits for the work that uses the handles.
-    Scratch scratch = new Scratch(stream, handles);
+    scratch = new Scratch(stream, handles);
     transfers = new Transfers(stream, handles);
     formulas = new Formulas(launcher, scratch);
     sweeper = new Sweeper(this, launcher, stream, rnn, scratch);
     training = new Training(launcher, transfers, scratch);
+    // Closing runs these in reverse, and so frees everything with the GPU selected.
+    handles.own(this::begin);
+  }
+
+  @Override
+  public void shrink() {
+    scratch.release();
   }
 
   @Override
@@ -249,7 +261,7 @@ final class CudaKernels implements Kernels {
 
   @Override
   public boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
-    return fuses(cell);
+    return fuses(cell) && runs.stream().mapToInt(Sweep.Run::steps).sum() <= MOST_STEPS;
   }
 
   @Override

@@ -13,8 +13,8 @@ import org.bytedeco.javacpp.Loader;
 /** Loads the presets, and with them NVIDIA's libraries, or says which is missing. */
 final class Presets {
   static final String GET_DRIVER =
-      "Install NVIDIA's driver, release 580 or later, and start a container with --gpus all. Or"
-          + " use device='cpu'.";
+      "Install NVIDIA's driver, release 580 or later; a container also needs --gpus all. Or use"
+          + " device='cpu'.";
   static final String GET_LIBRARIES =
       "Install dflow with its extra, as in pip install \".[cuda]\", or put CUDA 13 and its cuDNN 9"
           + " on LD_LIBRARY_PATH.";

@@ -15,11 +15,15 @@ final class Scratch {
     owner.own(memory::close);
   }
 
+  void release() {
+    memory.close();
+    capacity = 0;
+  }
+
   /** The address of at least so many bytes, which hold anything. */
   long reserve(long bytes) {
     if (capacity == 0 || bytes > capacity) {
-      memory.close();
-      capacity = 0;
+      release();
       // Some room to spare, since the next batch may be a little longer.
       long size = Math.max(SMALLEST, bytes + bytes / 4);
       address = stream.allocate(size, memory);

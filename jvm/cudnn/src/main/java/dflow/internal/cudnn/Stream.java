@@ -40,7 +40,7 @@ final class Stream {
   /** The address of new memory on the device, a multiple of 256. */
   long allocate(long bytes, Handles owner) {
     Pointer memory = new Pointer();
-    Status.cuda(cudaMalloc(memory, bytes), "cudaMalloc of " + (bytes >> 20) + " MB");
+    Status.cuda(cudaMalloc(memory, bytes), "cudaMalloc of " + ((bytes - 1 >> 20) + 1) + " MB");
     own(bytes, () -> Status.cuda(cudaFree(memory), "cudaFree"), owner);
     return memory.address();
   }

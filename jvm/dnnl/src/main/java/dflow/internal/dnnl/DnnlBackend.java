@@ -57,7 +57,8 @@ public final class DnnlBackend implements Backend {
 
   private DnnlBackend(int threads, Precision precision) {
     if (precision == Precision.TF32) {
-      throw new SetupException("The precision tf32 needs a GPU. On the CPU, use float32.", null);
+      throw new SetupException(
+          "The precision tf32 needs device='cuda'. On the CPU, use float32.", null);
     }
     if (precision == Precision.BFLOAT16 && !Cpu.hasBfloat16()) {
       throw new SetupException(
