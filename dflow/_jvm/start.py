@@ -17,9 +17,15 @@ from dflow._errors import SetupError
 _FLAGS = (
     "-Xrs",  # Python keeps its Ctrl-C handler.
     "-XX:+UseG1GC",  # The serial collector grows the heap rather than collect old garbage.
-    # Numbers live outside the heap, so a heap that starts small keeps the process small.
-    "-Xms32m",
+    # Numbers live outside the heap, so a small young generation keeps the process small.
     "-Xmn16m",
+    # G1 grows a heap that is far below its maximum whenever pauses take 1% of the time, and the
+    # process grows with it. These let it grow for live data, and by little otherwise.
+    "-Xms192m",
+    "-Xmx2g",
+    "-XX:GCTimeRatio=1",
+    "-XX:+UnlockExperimentalVMOptions",
+    "-XX:G1ExpandByPercentOfAvailable=0",
     "-XX:InlineSmallCode=500",  # Smaller compilations free a core sooner in a short program.
     "-XX:-UsePerfData",
     "-XX:+IgnoreUnrecognizedVMOptions",

@@ -21,7 +21,7 @@ from dflow._running.explanation import Execution, Explanation
 from dflow._running.keyed import KeyedStreams
 from dflow._running.pullback import Pullback
 from dflow._running.shortcut import Shortcut
-from dflow._running.state import State, StateLayout
+from dflow._running.state import State, StateLayout, unowned
 from dflow._running.stream import Stream
 
 NO_DROPOUT = -1
@@ -182,7 +182,7 @@ class Network:
         (2, 5, 3)
         """
         feed = self._reader.read(x, lengths)
-        outputs, last, handle = self._forward("linearize", feed, state, _seed(seed))
+        outputs, last, handle = self._forward("linearize", feed, unowned(state), _seed(seed))
         pullback = Pullback(self, handle, feed, named_inputs=isinstance(x, Mapping))
         return feed.restore(outputs), last, pullback
 

@@ -11,7 +11,7 @@ from dflow._data.feed import Feed
 from dflow._data.names import about_output, by_output, need_dict
 from dflow._errors import OptionError
 from dflow._jvm import bridge
-from dflow._running.state import State
+from dflow._running.state import State, unowned
 
 if TYPE_CHECKING:
     from dflow._running.network import Network
@@ -46,7 +46,7 @@ class Pullback:
     def __call__(self, d_y: Any, d_state: Mapping[str, Any] | None = None) -> Gradients:
         """Takes the gradients of the output and of the last state. None means zeros."""
         network, graph, rows = self._network, self._network._graph, self._inputs[0].rows
-        given = [*self._read_outputs(d_y), *network._state.read("d_state", d_state, rows)]
+        given = [*self._read_outputs(d_y), *network._state.read("d_state", unowned(d_state), rows)]
         blanks = [
             None if node.shape.ids else form.blank(node.shape.width)
             for form, node in zip(self._inputs, graph.inputs.values(), strict=True)

@@ -135,3 +135,8 @@ class StateLayout:
                 "pass dict(state) to use its numbers anyway."
             )
         check_keys(subject, "state entry", given, self.extents)
+
+
+def unowned(state: Any) -> Any:
+    """A state without its digest, for training, where the weights change between its uses."""
+    return dict(state) if isinstance(state, State) else state

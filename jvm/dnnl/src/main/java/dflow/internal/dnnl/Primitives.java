@@ -16,6 +16,7 @@ import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
@@ -25,10 +26,16 @@ import org.bytedeco.dnnl.global.dnnl;
 
 /** One lane's stream, scratchpad and most recently used primitives. */
 final class Primitives implements AutoCloseable {
-  /** Enough for every block shape of a ragged two-layer stack, forward and backward. */
+  /** Enough for every block of rows of a dozen matrices, forward and backward. */
   private static final int CAPACITY = 1024;
 
-  private final Map<Recipe, Primitive> cache = new LinkedHashMap<>(16, 0.75f, true);
+  /** An RNN primitive is larger, and one comes for each pair of batch size and length. */
+  private static final int RNN_CAPACITY = 64;
+
+  private static final int EVICTIONS_BETWEEN_TRIMS = 256;
+
+  private final Map<Recipe, Primitive> rnns = new LinkedHashMap<>(16, 0.75f, true);
+  private final Map<Recipe, Primitive> others = new LinkedHashMap<>(16, 0.75f, true);
   private final Handles handles = new Handles();
   private final dnnl_stream stream = new dnnl_stream();
   private final dnnl_primitive_attr attributes = new dnnl_primitive_attr();
@@ -60,14 +67,15 @@ final class Primitives implements AutoCloseable {
 
   /** The primitive for a recipe. It stays valid over the next few requests, not for ever. */
   Primitive get(Recipe recipe) {
+    Map<Recipe, Primitive> cache = recipe instanceof Rnn ? rnns : others;
     Primitive primitive = cache.get(recipe);
     if (primitive == null) {
-      if (cache.size() == CAPACITY) {
+      if (cache.size() == (cache == rnns ? RNN_CAPACITY : CAPACITY)) {
         Iterator<Primitive> oldest = cache.values().iterator();
         oldest.next().close();
         oldest.remove();
         // Replacing primitives fragments the heap, and the process would keep growing.
-        if (++evictions % (CAPACITY / 4) == 0) {
+        if (++evictions % EVICTIONS_BETWEEN_TRIMS == 0) {
           Pages.returnFree();
         }
       }
@@ -127,8 +135,10 @@ final class Primitives implements AutoCloseable {
 
   @Override
   public void close() {
-    cache.values().forEach(Primitive::close);
-    cache.clear();
+    for (Map<Recipe, Primitive> cache : List.of(rnns, others)) {
+      cache.values().forEach(Primitive::close);
+      cache.clear();
+    }
     arena.close();
     handles.close();
   }
