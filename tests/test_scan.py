@@ -28,6 +28,7 @@ def lstm(width, normalised=False, dropout=0.0, **options):
     return d.scan(step, state={"h": width, "c": width}, **options)
 
 
+@pytest.mark.usefixtures("plan")
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_an_lstm_matches_the_fused_one(scope, random, direction):
     fused = random_model(d.lstm(5, direction=direction, name="cell")(X), random)
@@ -44,7 +45,7 @@ def test_an_lstm_matches_the_fused_one(scope, random, direction):
     y, first = scope.compile(fused).run(x)
     results = []
     for model in (fused, own):
-        network = scope.compile(model)
+        network, first = scope.compile(model), dict(first)
         _, last, pullback = network.vjp(x, lengths, first)
         gradients = pullback(y, first)
         params = gradients.params if model is own else renamed(gradients.params)
