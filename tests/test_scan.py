@@ -104,6 +104,7 @@ def own_cells():
         ),
         "swap": d.scan(lambda x, s: (x, {"a": s["b"], "b": s["a"]}), state={"a": 2, "b": 2})(X),
         "outer alone": d.scan(lambda x, s: (site, {"h": site}), state={"h": 2})(X),
+        "outer from x": d.scan(lambda x, s: (d.add(x, d.pool("mean")(X)), s), state={"h": 2})(X),
         "shared inside": d.scan(tied, state={"h": 3}, direction="both")(X),
         "gru_cell": d.scan(nd4j, state={"h": 2})(X),
         "shared whole": pipe(X, twice, twice),

@@ -83,10 +83,12 @@ def _apply(
     name: str | None,
 ) -> Blueprint:
     subject = title("scan", name)
-    x = vector(single(blueprint, subject).shape.width)
+    # It is named x only once it stands apart from outer values, which may come from another x.
+    x = vector(single(blueprint, subject).shape.width, name="step.x")
     state = {key: vector(width, name=f"state.{key}") for key, width in options["state"].items()}
     results = _results(subject, step(x, _Entries(state)), list(state))
-    body, outer = _separate(results, {each._node for each in (x, *state.values())})
+    arguments = {each._node: each._node for each in state.values()}
+    body, outer = _separate(results, {x._node: vector(x.width)._node, **arguments})
     encoder = [initial._source] if initial else []
     return _attach(options, body, [blueprint, *encoder, *outer], bool(initial), name)
 
@@ -107,9 +109,9 @@ def _results(subject: str, returned: Any, keys: list[str]) -> Blueprint:
     return Blueprint(node, pins_of(given))
 
 
-def _separate(step: Blueprint, arguments: set[Node]) -> tuple[Blueprint, list[Blueprint]]:
+def _separate(step: Blueprint, arguments: dict[Node, Node]) -> tuple[Blueprint, list[Blueprint]]:
     """The step's own graph, and the nodes that it reads which depend on none of its arguments."""
-    inside: dict[Node, Node] = {node: node for node in arguments}
+    inside = dict(arguments)
     outer: dict[Node, Node] = {}
     results = step._node
 
