@@ -85,18 +85,19 @@ def test_memory_returns_after_500_models(start, random):
 
 
 @pytest.mark.cpu
-def test_resident_memory_levels_off_over_2000_shapes():
+def test_resident_memory_levels_off_within_2000_shapes():
+    """Until then the JIT and oneDNN's cache still take memory. A thousand more must add none."""
     output = run_python("""
         import psutil
         layers = d.lstm(16), d.gru(8, reset="before"), d.dense(2, activation="tanh")
         model = d.init(pipe(d.sequence(8), *layers))
-        shapes = [(rows, steps) for rows in range(1, 41) for steps in range(1, 51)]
+        shapes = [(rows, steps) for rows in range(1, 41) for steps in range(1, 76)]
         with d.scope() as scope:
             network = scope.compile(model)
             for number, shape in enumerate(np.random.default_rng(0).permutation(shapes), 1):
                 x = np.ones((*shape, 8))
                 network.grad(x, network(x), loss="mse")
-                if number in (1000, 2000):
+                if number in (2000, 3000):
                     print(psutil.Process().memory_info().rss / 2**20, d.memory() / 2**20)
     """)
     (resident, native), (final_resident, final_native) = np.loadtxt(output.splitlines())
