@@ -106,7 +106,7 @@ public interface Kernels extends AutoCloseable {
   boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training);
 
   /** Whether {@link #recur} is the way to run whole layers of a cell, and both directions. */
-  default boolean fuses(Cell cell) {
+  default boolean fusesLayers(Cell cell) {
     return false;
   }
 

@@ -4,9 +4,9 @@ import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
+import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 
 /**
@@ -32,9 +32,7 @@ public final class Port {
       entries.add(state.slice(start, size));
       start += size;
     }
-    int[] lengths = new int[rows];
-    Arrays.fill(lengths, 1);
-    feed = new Feed(rows, List.of(new Feed.Input(input, null, lengths)), entries, null);
+    feed = new Feed(rows, List.of(new Feed.Input(input, null, Runner.ones(rows))), entries, null);
   }
 
   /** Frame: the input, the state's entries one after another, and room for the output. */

@@ -68,7 +68,7 @@ final class Profile implements Kernels.Listener {
       throw failure.getCause();
     }
     long nanos = System.nanoTime() - start;
-    if (reportedNanos == reportedBefore && !method.getName().equals("fuses")) {
+    if (reportedNanos == reportedBefore && !method.getName().startsWith("fuses")) {
       String name = method.getName().replaceAll("[A-Z]", "_$0").toLowerCase(Locale.ROOT);
       ran(name, "java", "ab", nanos);
     }

@@ -192,7 +192,7 @@ public final class Pass {
   /** Whether the stack that starts with this cell can be swept whole. */
   boolean fusesLayers(int position, Packing packing) {
     Cell cell = program.cells().get(position).cell();
-    return tape.lane().kernels().fuses(cell) && fuses(cell, packing);
+    return tape.lane().kernels().fusesLayers(cell) && fuses(cell, packing);
   }
 
   Signal dropout(String node, float rate, Signal x) {

@@ -261,11 +261,11 @@ final class CudaKernels implements Kernels {
 
   @Override
   public boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
-    return fuses(cell) && runs.stream().mapToInt(Sweep.Run::steps).sum() <= MOST_STEPS;
+    return fusesLayers(cell) && runs.stream().mapToInt(Sweep.Run::steps).sum() <= MOST_STEPS;
   }
 
   @Override
-  public boolean fuses(Cell cell) {
+  public boolean fusesLayers(Cell cell) {
     return Rnn.has(cell);
   }
 
