@@ -39,9 +39,18 @@ from dflow._layers.stepwise import (
     labels,
     layer_norm,
 )
-from dflow._layers.time import abbreviate, pool, repeat, reverse
+from dflow._layers.time import abbreviate, pool, repeat, reverse, unflatten
+from dflow._metrics.classes import accuracy, confusion_matrix, perplexity, precision_recall_f1
+from dflow._metrics.confusion import ConfusionMatrix
+from dflow._metrics.errors import coverage, mae, mase, mse, rmse
 from dflow._model import Model, cut, init
 from dflow._objective.losses import Loss, quantile
+from dflow._pipelines.batching import batches, shuffle
+from dflow._pipelines.source import Source
+from dflow._pipelines.splits import Fold, backtest, split
+from dflow._pipelines.windows import Windows, windows
+from dflow._preprocessing.scaling import centered, standardize, unstandardize
+from dflow._preprocessing.text import vocabulary, word_feature
 from dflow._running.explanation import Explanation
 from dflow._running.keyed import KeyedStreams
 from dflow._running.network import Network
@@ -59,9 +68,11 @@ __all__ = [
     "Blueprint",
     "Checkpoint",
     "ClosedError",
+    "ConfusionMatrix",
     "Error",
     "Explanation",
     "FileError",
+    "Fold",
     "FormatError",
     "Gradients",
     "KeyedStreams",
@@ -76,23 +87,31 @@ __all__ = [
     "Scope",
     "SetupError",
     "ShapeError",
+    "Source",
     "State",
     "Stream",
     "TrainingError",
     "UnsupportedError",
+    "Windows",
     "abbreviate",
+    "accuracy",
     "activation",
     "adam",
     "adamw",
     "add",
     "affine",
+    "backtest",
+    "batches",
     "category",
+    "centered",
     "chain",
     "classify",
     "columns",
     "concat",
+    "confusion_matrix",
     "conv1d",
     "cosine_decay",
+    "coverage",
     "cut",
     "dense",
     "dnnl",
@@ -112,17 +131,23 @@ __all__ = [
     "linear_decay",
     "load",
     "lstm",
+    "mae",
+    "mase",
     "memory",
+    "mse",
     "multiply",
     "ops",
     "outputs",
+    "perplexity",
     "pool",
+    "precision_recall_f1",
     "predict",
     "quantile",
     "read_params",
     "repeat",
     "residual",
     "reverse",
+    "rmse",
     "rnn",
     "save",
     "scan",
@@ -130,12 +155,20 @@ __all__ = [
     "sequence",
     "sgd",
     "shared",
+    "shuffle",
     "spark",
+    "split",
+    "standardize",
     "step_decay",
     "subtract",
     "to_onnx",
     "to_state_dict",
     "tokens",
+    "unflatten",
+    "unstandardize",
     "vector",
+    "vocabulary",
     "warmup",
+    "windows",
+    "word_feature",
 ]

@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+from functools import partial
 
 import numpy as np
 
@@ -79,13 +81,26 @@ def kept(seed, update, node, row, step, units, rate):
     return np.array(mask)
 
 
+def word_feature(kind, size, word):
+    """For ASCII."""
+    if kind == "case":
+        letters = re.sub("[^A-Za-z]", "", word)
+        patterns = {"none": "", "lower": "[a-z]+", "upper": "[A-Z]+", "title": "[A-Z]+[a-z]+"}
+        return next((key for key in patterns if re.fullmatch(patterns[key], letters)), "mixed")
+    if kind == "shape":
+        for pattern, sign in ("[a-z]+", "x"), ("[A-Z]+", "X"), ("[0-9]+", "d"), (r"(.)\1+", r"\1"):
+            word = re.sub(pattern, sign, word)
+        return word
+    return word.lower()[-size:] if kind == "suffix" else word.lower()[:size]
+
+
 class Row:
     """One row's passage through a network. Sequences are [time, width], vectors [width]."""
 
     def __init__(self, nodes, params, inputs, state, row=0, noise=None, step=0, path="{}"):
         self.params, self.first, self.last = params, state, {}
         self.row, self.noise, self.step, self.path = row, noise, step, path
-        self.values, self.backward = {}, {}
+        self.inputs, self.values, self.backward = inputs, {}, {}
         for node in nodes:
             self.node, self.name, self.options = node, node["name"], node["options"]
             arguments = [self.values[name] for name in node["inputs"]]
@@ -264,6 +279,13 @@ class Row:
 
     def repeat(self, x):
         return np.tile(x, (self.options["steps"], 1))
+
+    def unflatten(self, x):
+        return x.reshape(self.options["steps"], -1)
+
+    def word_feature(self, _):
+        feature = partial(word_feature, self.options["kind"], self.options["size"])
+        return self.read(np.vectorize(feature, [object])(self.inputs[self.node["inputs"][0]]))
 
     def reverse(self, x):
         return x[::-1]

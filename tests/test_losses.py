@@ -151,7 +151,7 @@ def test_entropies_survive_huge_scores(scope, loss, y, expected):
         ([[0, 1]], {"ignore": "pad"}, "ignore"),
         ([[0, 1]], {"loss_weights": {"a": 1}}, "outputs"),
         (np.ones((1, 2, 6)), {"loss": "mse", "ignore": 0}, "entropy"),
-        (np.full((1, 2, 6), np.nan), {"loss": "mse"}, "got nan at row 0, step 0"),
+        (np.full((1, 2, 6), np.inf), {"loss": "mse"}, "got inf at row 0, step 0"),
         (np.full((1, 2, 6), 2), {"loss": "binary_cross_entropy"}, "from 0 to 1"),
     ],
 )

@@ -311,7 +311,7 @@ def summarised_then_spread():
         ({"truncate": 3}, "'lstm' runs backward"),
         ({"truncate": 3, "model": summarised_then_spread()}, "'subtract' spreads a summary"),
         ({"x": [], "y": []}, "no rows"),
-        ({"y": ["a"] * 21 + [np.nan]}, "expects strings, got nan at row 21"),
+        ({"y": ["a"] * 21 + [1.5]}, "expects strings, got 1.5 at row 21"),
         ({"y": ["a", "b"] * 11, "ignore": ["a"]}, "ignore"),
         ({"y": ["a"] * 22}, "1 different labels.*width 2"),
         ({"y": ["a", "b"] * 11, "validation": (X[:1], ["c"])}, "unknown label 'c'"),

@@ -15,6 +15,7 @@ from dflow._data import reading
 from dflow._data.lengths import output_forms
 from dflow._data.names import check_keys
 from dflow._data.rows import Form, Rows, Selection
+from dflow._data.vocabularies import Vocabularies
 from dflow._errors import ShapeError
 
 
@@ -68,9 +69,9 @@ class FeedReader:
         self._graph = graph
         self._sequences = [name for name, node in graph.inputs.items() if node.shape.sequence]
         self._vocabularies = {
-            name: {word: position for position, word in enumerate(words, 1)}
+            name: Vocabularies(graph, node)
             for name, node in graph.inputs.items()
-            if isinstance(words := node.options.get("vocabulary"), tuple)
+            if isinstance(node.options.get("vocabulary"), tuple)
         }
 
     def read(self, x: Any, lengths: Any, one_step: bool = False) -> Feed:
@@ -101,16 +102,16 @@ class FeedReader:
         subject, shape = f"Input {name!r}", node.shape
         if lengths is not None:
             lengths = reading.read_lengths("lengths", lengths)
-        index = self._vocabularies.get(name)
+        vocabularies = self._vocabularies.get(name)
         width = None if shape.ids else shape.width
         expected = reading.Expected(
-            subject, shape.sequence and not one_step, width, dtype=object if index else None
+            subject, shape.sequence and not one_step, width, dtype=object if vocabularies else None
         )
         rows = reading.read_rows(expected, data, lengths)
         if one_step and shape.sequence:
             rows = Rows(rows.values, Form(rows.form.rows, np.ones(rows.form.rows, np.int32), 1))
-        if index:
-            return reading.look_up(subject, rows, index, unknown=0)
+        if vocabularies:
+            return vocabularies.ids(subject, rows)
         if shape.ids:
             return reading.ids(subject, rows, shape.width, "Is the vocabulary large enough?")
         return reading.numbers(subject, rows)

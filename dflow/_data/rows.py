@@ -36,6 +36,10 @@ class Form:
         assert self.lengths is not None
         return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
 
+    def repeated(self, times: int) -> Form:
+        lengths = None if self.lengths is None else np.tile(self.lengths, times)
+        return Form(self.rows * times, lengths, self.steps)
+
     def real_steps(self) -> NDArray[np.bool_]:
         assert self.lengths is not None and self.steps is not None
         return np.arange(self.steps) < self.lengths[:, None]

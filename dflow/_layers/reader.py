@@ -10,6 +10,7 @@ from dflow._blueprint.graph import MAX_NODES
 from dflow._blueprint.node import Tie
 from dflow._errors import FormatError
 from dflow._layers import convolution, inputs, joins, recurrent, scan, stepwise, time
+from dflow._preprocessing import text as words
 
 
 def _by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
@@ -18,7 +19,7 @@ def _by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
 
 _INPUTS = _by_name(inputs.sequence, inputs.vector, inputs.tokens, inputs.category)
 _JOINS = _by_name(joins.concat, joins.add, joins.subtract, joins.multiply)
-_LAYERS = _by_name(
+_LAYERS: dict[str, Callable[..., Any]] = _by_name(
     recurrent.lstm,
     recurrent.gru,
     recurrent.rnn,
@@ -35,7 +36,8 @@ _LAYERS = _by_name(
     time.pool,
     time.repeat,
     time.reverse,
-)
+    time.unflatten,
+) | {"word_feature": words.restore}
 
 
 def read_blueprint(text: str) -> Blueprint:

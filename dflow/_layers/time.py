@@ -55,18 +55,44 @@ def repeat(steps: int, *, name: str | None = None) -> Layer:
 
 
 def _repeat(subject: str, x: Shape, steps: int) -> Outline:
+    return _own_axis(subject, x, steps, x.width)
+
+
+@checks.public
+def unflatten(steps: int, *, name: str | None = None) -> Layer:
+    """A vector cut into equal steps: `[batch, steps * width]` to `[batch, steps, width]`.
+
+    After `dense`, it forecasts a whole horizon at once.
+
+    >>> model = d.init(pipe(d.vector(6), d.unflatten(3)))
+    >>> d.predict(model, [[1, 2, 3, 4, 5, 6]]).tolist()
+    [[[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]]
+    """
+    return define("unflatten", name, _unflatten, steps=checks.count("unflatten: steps", steps))
+
+
+def _unflatten(subject: str, x: Shape, steps: int) -> Outline:
+    if x.width % steps and not x.sequence:
+        raise ShapeError(
+            f"{subject} expects a width that is a multiple of {steps}, got {x.width}. "
+            f"Put dense({steps} * width) before it."
+        )
+    return _own_axis(subject, x, steps, x.width // steps)
+
+
+def _own_axis(subject: str, x: Shape, steps: int, width: int) -> Outline:
     if x.sequence:
         raise ShapeError(
             f"{subject} expects a vector [batch, width], got a sequence {x}. "
             "Put abbreviate() or pool() before it."
         )
     lengths = partial(np.full_like, fill_value=steps)
-    return Outline(Shape(True, x.width), lengths=lengths, needs_whole="makes its own time axis")
+    return Outline(Shape(True, width), lengths=lengths, needs_whole="makes its own time axis")
 
 
 @checks.public
 def reverse(*, name: str | None = None) -> Layer:
-    """Each sequence's real steps, from last to first. The shape is unchanged.
+    """Each sequence's real steps, from last to first: `[batch, time, width]` to the same.
 
     >>> pipe(d.sequence(12), d.reverse()).width
     12

@@ -14,6 +14,7 @@ from dflow._arrays import Floats, finite
 from dflow._blueprint.node import Node, labels_of
 from dflow._data import reading
 from dflow._data.feed import Feed
+from dflow._data.missing import are_missing
 from dflow._data.names import about_output, by_output, need_dict
 from dflow._data.rows import Form, Rows, Selection
 from dflow._errors import OptionError, ShapeError
@@ -68,24 +69,19 @@ def read_targets(
     return targets
 
 
-def found_labels(feed: Feed, losses: list[Loss], y: Any, ignore: Any) -> dict[str, list[str]]:
-    """The sorted names in `y`, for each output that is given names and has no labels yet."""
+def label_names(feed: Feed, losses: list[Loss], y: Any, ignore: Any) -> dict[str, set[str]]:
+    """The names in `y`, for each output that has no labels yet and is not given ids."""
     found = {}
     for (name, node), form, loss, values, ignored in _by_target(feed, losses, y, ignore):
         if loss.kind != "cross_entropy" or labels_of(node):
             continue
         subject = about_output(feed.graph, "y", name)
         rows = _rows(subject, values, form, 1, loss)
-        if _are_names(rows.values):
-            reading.look_up(subject, rows, {}, 0)  # Refuses whatever is no string.
-            names = {str(each) for each in rows.values.flat}
-            found[name] = sorted(each for each in names if each != ignored)
-            if len(found[name]) != node.shape.width:
-                raise ShapeError(
-                    f"{subject} holds {len(found[name])} different labels, but the output has "
-                    f"width {node.shape.width}. Match the width, or name every class by ending "
-                    "the blueprint with labels([...])."
-                )
+        present = ~are_missing(rows.values)
+        if _are_names(rows.values) or not present.any():
+            # This refuses whatever is no string.
+            reading.look_up(subject, _filled(rows, present, ""), {}, 0)
+            found[name] = {str(each) for each in rows.values[present] if each != ignored}
     return found
 
 
@@ -135,8 +131,6 @@ def _are_names(values: NDArray[Any]) -> bool:
 
 
 def _read(subject: str, node: Node, loss: Loss, rows: Rows, ignored: object) -> Target:
-    if not loss._classifies:
-        return Target(rows.form, reading.numbers(subject, rows).values, None)
     named = loss.kind == "cross_entropy" and _are_names(rows.values)
     labels = labels_of(node)
     if named and labels is None:
@@ -144,20 +138,28 @@ def _read(subject: str, node: Node, loss: Loss, rows: Rows, ignored: object) -> 
             f"{subject} holds label names, but the output has none. "
             "End the blueprint with labels([...]), or pass class ids."
         )
-    kept = None
-    if ignored is not None:
-        kept = rows.values != _ignored_value(ignored, labels, named)
-        stand_in = labels[0] if named and labels else 0
-        rows = Rows(np.where(kept, rows.values, stand_in), rows.form)
+    kept = ~are_missing(rows.values)
+    if ignored is not None and kept.any():
+        kept[kept] = rows.values[kept] != _ignored_value(ignored, labels, named)
+    rows = _filled(rows, kept, labels[0] if named and labels else 0)
     if named and labels:
         rows = _label_ids(subject, rows, labels)
     elif loss.kind == "cross_entropy":
         fix = "Ids count from 0, and ignore= can pass over one label."
         rows = reading.ids(subject, rows, node.shape.width, fix)
-    else:
+    elif loss._classifies:
         rows = _probabilities(f"{subject}, for binary_cross_entropy,", rows)
-    target = Target(rows.form, rows.values.astype(np.float32), None)
-    return target if kept is None else target.weighted(kept)
+    else:
+        rows = reading.numbers(subject, rows)
+    target = Target(rows.form, rows.values.astype(np.float32, copy=False), None)
+    return target if kept.all() else target.weighted(kept)
+
+
+def _filled(rows: Rows, kept: NDArray[np.bool_], stand_in: Any) -> Rows:
+    if kept.all():
+        return rows
+    values = rows.values.astype(object) if isinstance(stand_in, str) else rows.values
+    return Rows(np.where(kept, values, stand_in), rows.form)
 
 
 def _ignored_value(ignored: object, labels: tuple[str, ...] | None, named: bool) -> object:

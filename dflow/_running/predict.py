@@ -1,5 +1,7 @@
 """Prediction in a scope of its own."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,9 @@ from dflow._arrays import Floats
 from dflow._blueprint.node import final_activation, labels_of
 from dflow._data.feed import Feed, FeedReader
 from dflow._data.rows import Selection
+from dflow._errors import OptionError
 from dflow._model import Model, need_model
+from dflow._pipelines.windows import Windows
 from dflow._running.scope import Scope, Settings, check_settings
 
 
@@ -27,8 +31,8 @@ def predict(
     """The model's output for `x`, computed `batch_size` rows at a time.
 
     A list of `[time, width]` sequences gives a list. A padded `[batch, time, width]` array gives an
-    array with zeros past each length. One vector a row gives a `[batch, width]` array. For many
-    small calls, compile the model once in a `scope`.
+    array with zeros past each length. One vector a row gives a `[batch, width]` array. `windows`
+    are read a batch at a time. For many small calls, compile the model once in a `scope`.
 
     >>> model = d.init(pipe(d.sequence(3), d.gru(8)))
     >>> [y.shape for y in d.predict(model, [np.ones((5, 3)), np.ones((2, 3))])]
@@ -77,13 +81,21 @@ def _run(
     model: Model, x: Any, lengths: Any, batch_size: int, settings: Settings
 ) -> tuple[Feed, list[Floats]]:
     batch_size = checks.count("batch_size", batch_size)
-    feed = FeedReader(model.blueprint._graph).read(x, lengths)
+    graph = model.blueprint._graph
+    if isinstance(x, Windows) and len(x):
+        x._need_inputs()
+        if lengths is not None:
+            raise OptionError("Windows have no padding. Leave lengths out.")
+        read = partial(FeedReader(graph).read, lengths=None)
+        first = read(x[:1].x)
+        whole = Feed(graph, [], [form.repeated(len(x)) for form in first.outputs])
+        feeds: Iterable[Feed] = (read(part.x) for part in x._parts(batch_size))
+    else:
+        whole = FeedReader(graph).read(x.x if isinstance(x, Windows) else x, lengths)
+        groups = np.split(np.arange(whole.rows), range(batch_size, whole.rows, batch_size))
+        feeds = map(whole.take, map(Selection, groups)) if len(groups) > 1 else [whole]
     with Scope(*settings) as scope:
-        network = scope.compile(model)
-        if feed.rows <= batch_size:
-            return feed, network._predict(feed)
-        parts = [
-            network._predict(feed.take(Selection(rows)))
-            for rows in np.split(np.arange(feed.rows), range(batch_size, feed.rows, batch_size))
-        ]
-    return feed, [np.concatenate(output) for output in zip(*parts, strict=True)]
+        parts = list(map(scope.compile(model)._predict, feeds))
+    if len(parts) == 1:
+        return whole, parts[0]
+    return whole, [np.concatenate(output) for output in zip(*parts, strict=True)]

@@ -41,6 +41,7 @@ class Examples:
     targets: list[Target]
     batch_size: int
     truncate: int | None
+    seed: int | None
 
     def __post_init__(self) -> None:
         if self.truncate is not None:
@@ -52,8 +53,13 @@ class Examples:
     def _lengths(self) -> list[NDArray[Any]]:
         return [rows.form.lengths for rows in self.feed.inputs if rows.form.lengths is not None]
 
-    def batches(self, random: np.random.Generator | None) -> Iterator[Batch]:
-        """Every row once: in the caller's order, or shuffled into batches of similar length."""
+    def batches(self, epoch: int) -> Iterator[Batch]:
+        """Every row once: in the caller's order, or with a seed in batches of similar length."""
+        if self.batch_size == self.feed.rows and self.seed is self.truncate is None:
+            yield Batch(self.feed, self.targets, False, False, 1)
+            return
+        # The order depends on the seed and the epoch alone, so resuming repeats it.
+        random = None if self.seed is None else np.random.default_rng([self.seed, epoch])
         count = self.feed.rows
         order = np.arange(count) if random is None else self._shuffled(random)
         groups = np.split(order, range(self.batch_size, count, self.batch_size))

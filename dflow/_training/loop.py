@@ -4,21 +4,21 @@ import inspect
 import warnings
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from dflow import _checks as checks
 from dflow._blueprint.graph import Graph
-from dflow._data.feed import Feed, FeedReader
-from dflow._errors import Error, OptionError, ShapeError
+from dflow._data.names import about_output
+from dflow._errors import OptionError, ShapeError
 from dflow._layers.joins import outputs
 from dflow._layers.stepwise import labels
 from dflow._model import Model, need_model
 from dflow._objective.objective import Objective
-from dflow._objective.targets import found_labels, read_targets
 from dflow._running.scope import check_settings
 from dflow._training import metrics as measures
-from dflow._training.batches import Examples
 from dflow._training.checkpoint import Checkpoint
+from dflow._training.data import Given, Reader, training_data, validation_data, within
 from dflow._training.optimizers import Optimizer, adam
 from dflow._training.run import Run
 
@@ -29,18 +29,18 @@ _ADAM = adam()
 def epochs(
     model: Model | Checkpoint,
     x: Any,
-    y: Any,
+    y: Any = None,
     *,
     loss: Any,
     optimizer: Optimizer = _ADAM,
     epochs: int | None = None,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     lengths: Any = None,
-    validation: tuple[Any, ...] | None = None,
+    validation: Any = None,
     metrics: str | Iterable[str] = (),
     patience: int | None = None,
     seed: int = 0,
-    shuffle: bool = True,
+    shuffle: bool | None = None,
     frozen: str | Iterable[str] = (),
     loss_weights: Mapping[str, float] | None = None,
     sample_weights: Any = None,
@@ -55,16 +55,19 @@ def epochs(
     """Trains lazily, and yields a checkpoint after each epoch. Abandoning it frees its scope.
 
     model: a model, or a checkpoint to resume with the same data and options.
-    x, lengths: as for `predict`.
-    y: the targets, with the output's rows and steps; for `outputs`, a dict.
+    x, lengths: as for `predict`. With no `y`, `x` is `windows`, or a source of batches `(x, y)`:
+        a collection, `batches(...)`, or a function that gives them afresh for each epoch.
+    y: the targets, with the output's rows and steps; for `outputs`, a dict. Missing ones (NaN or
+        None) count for nothing.
     loss: "mse", "mae", "huber", "cross_entropy", "binary_cross_entropy" or `quantile(levels)`;
         for `outputs`, one of those or a dict, with `loss_weights` by name.
     epochs: the epoch to stop after, counting those of a checkpoint; None never stops.
-    validation: `(x, y)` or `(x, y, lengths)`, scored after each epoch.
-    metrics: any of "accuracy", "mae", "mse" and "rmse", for the validation data.
+    batch_size: the rows in each update; by default, 32.
+    validation: `(x, y)`, `(x, y, lengths)`, windows or batches, scored after each epoch.
+    metrics: any of "accuracy", "perplexity", "mae", "mse", "rmse" and "coverage", for validation.
     patience: stops after this many epochs without a lower validation loss.
     seed: fixes the order of the rows and the dropout masks.
-    shuffle: makes random batches of similar length; False keeps the given order.
+    shuffle: False keeps the given order, in place of random batches of similar length.
     frozen: names of layers or parameters that do not change.
     sample_weights: one for each row, or for each step of a sequence output.
     class_weights: one for each class, or a dict by id or label name.
@@ -81,29 +84,24 @@ def epochs(
     resumed = model if isinstance(model, Checkpoint) else None
     model = resumed.model if resumed else need_model("fit", model)
     checks.instance("optimizer", optimizer, Optimizer, "Write adam(rate), for one.")
-    batch_size = checks.count("batch_size", batch_size)
+    size = 32 if batch_size is None else checks.count("batch_size", batch_size)
+    shuffled, seed = shuffle is None or checks.flag("shuffle", shuffle), checks.seed(seed)
+    order = seed if shuffled else None
     truncate = None if truncate is None else checks.count("truncate", truncate)
     objective = Objective(model.blueprint._graph, loss, loss_weights)
 
-    feed = FeedReader(model.blueprint._graph).read(x, lengths)
-    if found := found_labels(feed, objective.losses, y, ignore):
+    given = Given(x, y, lengths, sample_weights)
+    data = training_data(given, {"batch_size": batch_size, "shuffle": shuffle}, size, order)
+    reader = Reader(model.blueprint._graph, objective.losses, class_weights, ignore, size, truncate)
+    if found := reader.label_names(data):
         model = _labelled(model, found)
-        feed = Feed(model.blueprint._graph, feed.inputs, feed.outputs)
+        reader = replace(reader, graph=model.blueprint._graph)
 
-    def examples(feed: Feed, y: Any, sample_weights: Any) -> Examples:
-        if not feed.rows:
-            raise ShapeError("x has no rows to train or validate on.")
-        targets = read_targets(feed, objective.losses, y, sample_weights, class_weights, ignore)
-        return Examples(feed, targets, batch_size, truncate)
-
-    training, held_out = examples(feed, y, sample_weights), None
+    training, held_out = reader.read(data, order), None
     wanted = measures.assign(metrics, objective.losses)
     if validation is not None:
-        held_x, held_y, held_lengths = _triple(validation)
-        try:
-            held_out = examples(FeedReader(feed.graph).read(held_x, held_lengths), held_y, None)
-        except Error as error:
-            raise type(error)(f"In the validation data: {error}") from None
+        with within("the validation data"):
+            held_out = reader.read(validation_data(validation, size), None)
     elif wanted or patience is not None:
         raise OptionError("metrics and patience judge held-out data. Pass validation=(x, y).")
 
@@ -114,12 +112,12 @@ def epochs(
         validation=held_out,
         objective=objective,
         optimizer=optimizer,
-        frozen=_frozen_parameters(feed.graph, frozen),
+        frozen=_frozen_parameters(reader.graph, frozen),
         metrics=wanted,
         epochs=None if epochs is None else checks.count("epochs", epochs, least=0),
         patience=None if patience is None else checks.count("patience", patience),
-        seed=checks.seed(seed),
-        shuffle=checks.flag("shuffle", shuffle),
+        seed=seed,
+        shuffle=shuffled,
         progress=None if progress is None else checks.flag("progress", progress),
         scope=check_settings(device, threads, precision),
     )
@@ -127,7 +125,7 @@ def epochs(
 
 
 @checks.public
-def fit(model: Model | Checkpoint, x: Any, y: Any, **options: Any) -> Model:
+def fit(model: Model | Checkpoint, x: Any, y: Any = None, **options: Any) -> Model:
     """A new, trained model. `help(d.epochs)` explains the options; here `epochs` defaults to 1.
 
     With `patience`, the result has the weights of the best epoch. On Ctrl-C this warns, and
@@ -168,16 +166,17 @@ def _signature_of_fit() -> inspect.Signature:
 fit.__signature__ = _signature_of_fit()  # type: ignore[attr-defined]
 
 
-def _triple(validation: object) -> tuple[Any, Any, Any]:
-    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-        raise OptionError("validation must be (x, y), or (x, y, lengths).")
-    return validation[0], validation[1], validation[2] if len(validation) == 3 else None
-
-
-def _labelled(model: Model, found: Mapping[str, list[str]]) -> Model:
+def _labelled(model: Model, found: Mapping[str, set[str]]) -> Model:
     graph, part = model.blueprint._graph, model.blueprint._part
+    for name, names in found.items():
+        if len(names) != (width := graph.outputs[name].shape.width):
+            raise ShapeError(
+                f"{about_output(graph, 'y', name)} holds {len(names)} different labels, but the "
+                f"output has width {width}. Match the width, or name every class by ending the "
+                "blueprint with labels([...])."
+            )
     ends = {
-        name: labels(found[name])(part(node)) if name in found else part(node)
+        name: labels(sorted(found[name]))(part(node)) if name in found else part(node)
         for name, node in graph.outputs.items()
     }
     return Model(outputs(**ends) if graph.named_outputs else ends.popitem()[1], model.params)

@@ -10,14 +10,21 @@ from numpy.typing import NDArray
 from dflow import _checks as checks
 from dflow._arrays import Floats
 from dflow._errors import OptionError
+from dflow._metrics.classes import surprise
+from dflow._metrics.errors import covered
 from dflow._objective.losses import Loss
 from dflow._objective.targets import Target
 
 _REGRESSIONS = ("mse", "mae", "huber")
 
+# A history holds finite numbers only.
+_LARGEST_EXPONENT = 700
+
 # The losses whose outputs each metric can judge.
 _LOSSES = {
     "accuracy": ("cross_entropy", "binary_cross_entropy"),
+    "perplexity": ("cross_entropy",),
+    "coverage": ("quantile",),
     "mae": _REGRESSIONS,
     "mse": _REGRESSIONS,
     "rmse": _REGRESSIONS,
@@ -38,7 +45,11 @@ def assign(metrics: str | Iterable[str], losses: list[Loss]) -> list[tuple[int, 
 
 def tally(metric: str, loss: Loss, scores: Floats, target: Target) -> NDArray[Any]:
     """The sum and the count over one batch's targets, leaving out those of weight zero."""
-    if loss.kind == "cross_entropy":
+    if metric == "perplexity":
+        values = surprise(scores, target.values[:, 0].astype(np.intp))[:, None]
+    elif metric == "coverage":
+        values = covered(scores.reshape(*target.values.shape, len(loss.levels)), target.values)
+    elif loss.kind == "cross_entropy":
         values = scores.argmax(axis=1)[:, None] == target.values
     elif loss.kind == "binary_cross_entropy":
         values = (scores > 0) == (target.values > 0.5)
@@ -50,4 +61,6 @@ def tally(metric: str, loss: Loss, scores: Floats, target: Target) -> NDArray[An
 
 def conclude(metric: str, total: float, count: float) -> float:
     mean = total / count if count else 0.0
+    if metric == "perplexity":
+        return math.exp(min(mean, _LARGEST_EXPONENT))
     return math.sqrt(mean) if metric == "rmse" else mean

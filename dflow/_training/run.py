@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from dflow._errors import OptionError, TrainingError
 from dflow._model import Model
 from dflow._objective.objective import Objective
 from dflow._running.scope import Scope, Settings
 from dflow._training.batches import Examples
 from dflow._training.checkpoint import Checkpoint
+from dflow._training.data import Streamed
 from dflow._training.optimizers import Optimizer
 from dflow._training.trainer import Trainer
 
@@ -32,8 +31,8 @@ class Run:
 
     model: Model
     resumed: Checkpoint | None
-    training: Examples
-    validation: Examples | None
+    training: Examples | Streamed
+    validation: Examples | Streamed | None
     objective: Objective
     optimizer: Optimizer
     frozen: set[str]
@@ -102,11 +101,9 @@ class Run:
             bar.update(epoch - 1 + progress - bar.n)
 
         bar.set_description_str(f"epoch {epoch}/{self.epochs or '...'}", refresh=False)
-        # Each epoch's order depends on the seed and the epoch alone, so resuming repeats it.
-        random = np.random.default_rng([self.seed, epoch]) if self.shuffle else None
-        figures = trainer.train(self.training.batches(random), report)
+        figures = trainer.train(self.training.batches(epoch), report)
         if self.validation:
-            figures |= trainer.validate(self.validation.batches(None), self.metrics)
+            figures |= trainer.validate(self.validation.batches(1), self.metrics)
         bar.set_postfix({key: figures[key] for key in figures if key != "rate"}, refresh=False)
         history = [*(last.model._history if last else ()), {"epoch": epoch, **figures}]
         model, slots = trainer.snapshot()

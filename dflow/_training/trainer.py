@@ -1,6 +1,7 @@
 """A network being trained in a scope, where its weights and the optimizer's state stay."""
 
 import math
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -66,6 +67,7 @@ class Trainer:
             self.updates += outcome == _UPDATED
             total += sums
             report(batch.progress)
+        _warn_if_empty("training", total)
         return {**self._losses("", total), "rate": rate}
 
     def validate(self, batches: Iterable[Batch], wanted: list[tuple[int, str]]) -> dict[str, float]:
@@ -77,6 +79,7 @@ class Trainer:
             for tally, (output, metric) in zip(tallies, wanted, strict=True):
                 loss = self._objective.losses[output]
                 tally += metrics.tally(metric, loss, outputs[output], batch.targets[output])
+        _warn_if_empty("validation", total)
         figures = self._losses("validation_", total)
         if not math.isfinite(figures["validation_loss"]):
             raise self._diverged("validation loss")
@@ -130,4 +133,12 @@ class Trainer:
             f"Training met a non-finite {what} (NaN or infinity) after {self.updates} updates. "
             "Lower the learning rate, set clip_norm=, or scale the inputs and targets. "
             "This error's .checkpoint is the last finished epoch, if there was one."
+        )
+
+
+def _warn_if_empty(data: str, sums: Sums) -> None:
+    if not sums[:, 1].any():
+        warnings.warn(
+            f"Every {data} target is missing, ignored or of weight 0, so its loss says nothing.",
+            stacklevel=2,
         )

@@ -130,9 +130,17 @@ class Writer:
         return Value(self._add("Concat", *names, axis=-1), steps, np.concatenate(backward))
 
     def _repeat(self, x: Value, steps: int) -> Value:
+        axis = self._own_axis(x, steps)
+        return Value(self._spread(x.name, axis.size), axis)
+
+    def _unflatten(self, x: Value, steps: int) -> Value:
+        shape = [-1, steps, self._node.shape.width]
+        return Value(self._add("Reshape", x.name, shape), self._own_axis(x, steps))
+
+    def _own_axis(self, x: Value, steps: int) -> Steps:
         size = self._draft.constant([steps])
         lengths = self._add("Expand", size, self._add("Shape", x.name, end=1))
-        return Value(self._spread(x.name, size), Steps(self._draft, lengths, size, size))
+        return Steps(self._draft, lengths, size, size)
 
     def _reverse(self, x: Value) -> Value:
         assert x.steps

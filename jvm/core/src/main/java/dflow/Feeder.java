@@ -1,6 +1,7 @@
 package dflow;
 
 import dflow.Port.Items;
+import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Noise;
 import dflow.internal.graph.Program;
@@ -53,24 +54,30 @@ final class Feeder {
         data.add(
             new Feed.Input(FloatBuffer.wrap(numbers(subject, batch, port.width())), null, lengths));
       } else {
-        Map<String, Integer> vocabulary = program.inputs().get(data.size()).vocabulary();
-        int[] ids =
-            vocabulary == null
-                ? ids(subject, batch, port.width())
-                : Arrays.stream(batch.words)
-                    .mapToInt(word -> vocabulary.getOrDefault(word, 0))
-                    .toArray();
+        Program.Input input = program.inputs().get(data.size());
+        int[] ids = input.takesStrings() ? lookUp(input, batch) : ids(subject, batch, port.width());
         data.add(new Feed.Input(null, IntBuffer.wrap(ids), lengths));
       }
     }
     return new Feed(rows, data, noState, noise);
   }
 
-  /** A batch's numbers, if they are finite and of this width. */
-  static float[] numbers(String subject, Batch batch, int width) {
+  private static int[] lookUp(Program.Input input, Batch batch) {
+    int columns = input.columns();
+    int[] ids = new int[Tensor.checkSize((long) batch.words.length * columns)];
+    Arrays.setAll(ids, at -> input.vocabularies().get(at % columns).id(batch.words[at / columns]));
+    return ids;
+  }
+
+  static void checkWidth(String subject, Batch batch, int width) {
     if (batch.count() > 0 && batch.width() != width) {
       throw new ShapeException("%s expects width %d, got %d.", subject, width, batch.width());
     }
+  }
+
+  /** A batch's numbers, if they are finite and of this width. */
+  private static float[] numbers(String subject, Batch batch, int width) {
+    checkWidth(subject, batch, width);
     int index = Runner.firstNotFinite(batch.numbers);
     if (index >= 0) {
       throw new ShapeException(

@@ -53,7 +53,7 @@ public final class Model {
     }
     inputs =
         program.inputs().stream()
-            .map(input -> port(input.name(), input.shape(), input.vocabulary() != null))
+            .map(input -> port(input.name(), input.shape(), input.takesStrings()))
             .toList();
     outputs =
         program.outputs().stream()

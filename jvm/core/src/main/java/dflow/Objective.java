@@ -6,6 +6,7 @@ import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
 import dflow.internal.graph.Feed;
+import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -84,7 +85,7 @@ final class Objective {
           ports.get(output).items() == Items.IDS
               ? classes(ports.get(output), batch, labels.get(output))
               : numbers(ports.get(output), batch, loss);
-      values.add(new Target(loss.formula(), loss.share, FloatBuffer.wrap(numbers), null));
+      values.add(masked(loss, numbers));
     }
     return new Targets(ports, batches, values);
   }
@@ -102,6 +103,22 @@ final class Objective {
       total += weight == 0 ? 0 : losses.get(output).share * loss / weight;
     }
     return total;
+  }
+
+  /** Gives each missing target, which is NaN, no weight. */
+  private static Target masked(Loss loss, float[] numbers) {
+    if (Runner.firstNotFinite(numbers) < 0) {
+      return new Target(loss.formula(), loss.share, FloatBuffer.wrap(numbers), null);
+    }
+    float[] values = new float[numbers.length];
+    float[] weights = new float[numbers.length];
+    for (int index = 0; index < numbers.length; index++) {
+      boolean missing = Float.isNaN(numbers[index]);
+      values[index] = missing ? 0 : numbers[index];
+      weights[index] = missing ? 0 : 1;
+    }
+    return new Target(
+        loss.formula(), loss.share, FloatBuffer.wrap(values), FloatBuffer.wrap(weights));
   }
 
   private static float[] classes(Port port, Batch batch, Map<String, Integer> labels) {
@@ -129,14 +146,18 @@ final class Objective {
   private static float[] numbers(Port port, Batch batch, Loss loss) {
     batch.require(port.sequence(), Items.NUMBERS, subject(port));
     int width = port.width();
-    float[] values = Feeder.numbers(subject(port), batch, width);
-    if (loss.formula().kind() == Kind.BINARY_CROSS_ENTROPY) {
-      for (int index = 0; index < values.length; index++) {
-        if (values[index] < 0 || values[index] > 1) {
-          throw new ShapeException(
-              "%s expects values from 0 to 1, got %s at %s.",
-              subject(port), values[index], batch.locate(index / width));
-        }
+    Feeder.checkWidth(subject(port), batch, width);
+    boolean binary = loss.formula().kind() == Kind.BINARY_CROSS_ENTROPY;
+    float[] values = batch.numbers;
+    for (int index = 0; index < values.length; index++) {
+      float value = values[index];
+      if (binary ? value < 0 || value > 1 : Float.isInfinite(value)) {
+        throw new ShapeException(
+            "%s expects %s, got %s at %s.",
+            subject(port),
+            binary ? "values from 0 to 1" : "finite numbers",
+            value,
+            batch.locate(index / width));
       }
     }
     return values;

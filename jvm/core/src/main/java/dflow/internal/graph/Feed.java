@@ -29,7 +29,7 @@ public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, Noise 
       for (int row = 0; input.lengths != null && row < rows; row++) {
         count += input.lengths[row];
       }
-      int width = input.ids == null ? program.inputs().get(position).shape().width() : 1;
+      int width = program.inputs().get(position).columns();
       checkSize(input.ids == null ? input.numbers : input.ids, count, width);
     }
     for (int position = 0; position < state.size(); position++) {

@@ -5,11 +5,9 @@ import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Value;
 import java.nio.FloatBuffer;
-import java.nio.IntBuffer;
+import java.util.ArrayList;
 import java.util.BitSet;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 
 /** The four kinds of input, which bring a feed's data onto the device and pack it. */
 final class Inputs {
@@ -19,20 +17,16 @@ final class Inputs {
     boolean sequence = node.kind().equals("sequence") || node.kind().equals("tokens");
     boolean ids = node.kind().equals("tokens") || node.kind().equals("category");
     node.require(sequence || ids || node.kind().equals("vector"), "reads nothing");
-    Map<String, Integer> vocabulary = null;
+    List<Vocabulary> vocabularies = new ArrayList<>();
     int width;
     if (ids && node.get("vocabulary").isJsonArray()) {
-      List<String> words = node.texts("vocabulary");
-      vocabulary = new HashMap<>();
-      for (int index = 0; index < words.size(); index++) {
-        vocabulary.put(words.get(index), index + 1);
-      }
-      width = words.size() + 1;
+      vocabularies.add(Vocabulary.ofWords(node));
+      width = vocabularies.get(0).width();
     } else {
       width = node.count(ids ? "vocabulary" : "width");
     }
     Shape shape = new Shape(sequence, ids, width, new BitSet());
-    return new Program.Input(node.name(), position, shape, vocabulary);
+    return new Program.Input(node.name(), position, shape, vocabularies);
   }
 
   static Layer lower(Program.Input input, int index) {
@@ -42,11 +36,11 @@ final class Inputs {
         (pass, arguments) -> {
           Feed.Input data = pass.feed().inputs().get(index);
           Packing packing = shape.sequence() ? new Packing(pass.share().lengths(data)) : null;
+          if (shape.ids()) {
+            return ids(pass, input, data, 0, packing);
+          }
           int start = pass.share().start(data);
           int count = packing == null ? pass.rows() : packing.tokens();
-          if (shape.ids()) {
-            return new Signal(null, ids(input, data.ids().slice(start, count), packing), packing);
-          }
           FloatBuffer numbers = data.numbers().slice(start * shape.width(), count * shape.width());
           Value rows = pass.uploadInput(index, numbers, count, shape.width());
           return Signal.numbers(
@@ -55,17 +49,34 @@ final class Inputs {
         });
   }
 
-  private static int[] ids(Program.Input input, IntBuffer source, Packing packing) {
+  /** A word feature. The feed holds its ids beside those of its input. */
+  static Layer feature(Node node, List<Program.Input> inputs, int source) {
+    int index = inputs.stream().map(Program.Input::node).toList().indexOf(source);
+    node.require(index >= 0 && inputs.get(index).takesStrings(), "needs an input of strings");
+    Program.Input input = inputs.get(index);
+    Vocabulary vocabulary = Vocabulary.ofFeature(node);
+    int column = input.vocabularies().size();
+    input.vocabularies().add(vocabulary);
+    return new Layer(
+        new Shape(input.shape().sequence(), true, vocabulary.width(), new BitSet()),
+        (pass, arguments) ->
+            ids(pass, input, pass.feed().inputs().get(index), column, arguments.get(0).packing()));
+  }
+
+  private static Signal ids(
+      Pass pass, Program.Input input, Feed.Input data, int column, Packing packing) {
+    int start = pass.share().start(data);
+    int width = column == 0 ? input.shape().width() : input.vocabularies().get(column).width();
     int[] order = packing == null ? null : packing.fromRows().index();
-    int[] ids = new int[source.limit()];
+    int[] ids = new int[packing == null ? pass.rows() : packing.tokens()];
     for (int token = 0; token < ids.length; token++) {
-      ids[token] = source.get(order == null ? token : order[token]);
-      if (ids[token] < 0 || ids[token] >= input.shape().width()) {
+      int step = start + (order == null ? token : order[token]);
+      ids[token] = data.ids().get(step * input.columns() + column);
+      if (ids[token] < 0 || ids[token] >= width) {
         throw new ShapeException(
-            "Input '%s' expects ids from 0 to %d, got %d.",
-            input.name(), input.shape().width() - 1, ids[token]);
+            "Input '%s' expects ids from 0 to %d, got %d.", input.name(), width - 1, ids[token]);
       }
     }
-    return ids;
+    return new Signal(null, ids, packing);
   }
 }

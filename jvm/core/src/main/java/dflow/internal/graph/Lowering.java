@@ -43,6 +43,7 @@ final class Lowering {
       case "abbreviate" -> TimeLayers.abbreviate(node, first);
       case "pool" -> TimeLayers.pool(node, first);
       case "repeat" -> TimeLayers.repeat(node, first);
+      case "unflatten" -> TimeLayers.unflatten(node, first);
       case "reverse" -> TimeLayers.reverse(node, first);
       case "concat" -> Joins.concat(node, shapes);
       case "add" -> Joins.arithmetic(node, shapes, Arithmetic.ADD);

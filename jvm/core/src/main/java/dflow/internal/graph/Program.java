@@ -16,9 +16,19 @@ public final class Program {
   /**
    * An input node.
    *
-   * @param vocabulary the id of each string, or null if the input takes none
+   * @param vocabularies if it takes strings, its own and then those of its word features
    */
-  public record Input(String name, int node, Shape shape, Map<String, Integer> vocabulary) {}
+  public record Input(String name, int node, Shape shape, List<Vocabulary> vocabularies) {
+    /** Whether callers give strings, which become ids before they reach a feed. */
+    public boolean takesStrings() {
+      return !vocabularies.isEmpty();
+    }
+
+    /** How many numbers or ids a feed holds for each step. */
+    public int columns() {
+      return shape.ids() ? Math.max(1, vocabularies.size()) : shape.width();
+    }
+  }
 
   /**
    * A result.
@@ -153,6 +163,9 @@ public final class Program {
       Input input = Inputs.declare(node, position);
       layer = Inputs.lower(input, inputs.size());
       inputs.add(input);
+    } else if (node.kind().equals("word_feature")) {
+      node.require(arguments.size() == 1, "needs one input");
+      layer = Inputs.feature(node, inputs, arguments.get(0));
     } else {
       List<Shape> shapes = arguments.stream().map(this::shapeAt).toList();
       layer = Layer.chain(Lowering.lower(node, shapes, declarations));

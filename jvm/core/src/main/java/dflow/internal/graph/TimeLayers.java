@@ -68,11 +68,28 @@ final class TimeLayers {
     return new Layer(
         Shape.numbers(true, input.width()),
         (pass, arguments) -> {
-          int[] lengths = new int[pass.rows()];
-          Arrays.fill(lengths, steps);
-          Packing packing = new Packing(lengths);
+          Packing packing = equalLengths(pass.rows(), steps);
           return Signal.numbers(spread(pass.tape(), arguments.get(0).value(), packing), packing);
         });
+  }
+
+  static Layer unflatten(Node node, Shape input) {
+    int steps = node.count("steps");
+    node.require(!input.sequence() && input.width() % steps == 0, "needs a vector of whole steps");
+    int width = input.width() / steps;
+    return new Layer(
+        Shape.numbers(true, width),
+        (pass, arguments) -> {
+          Packing packing = equalLengths(pass.rows(), steps);
+          Value rows = Movement.reshape(pass.tape(), arguments.get(0).value(), width);
+          return Signal.numbers(Movement.permute(pass.tape(), rows, packing.fromRows()), packing);
+        });
+  }
+
+  private static Packing equalLengths(int rows, int steps) {
+    int[] lengths = new int[rows];
+    Arrays.fill(lengths, steps);
+    return new Packing(lengths);
   }
 
   static Layer reverse(Node node, Shape input) {

@@ -37,7 +37,8 @@ public final class Causality {
       boolean sequence =
           switch (kind) {
             case "abbreviate", "pool", "outputs" -> false;
-            default -> readsSequence || kind.equals("repeat") || isSequenceInput(node);
+            case "repeat", "unflatten" -> true;
+            default -> readsSequence || isSequenceInput(node);
           };
       String reason =
           readsSummary && sequence
@@ -61,7 +62,7 @@ public final class Causality {
       case "scan" -> recurrent(options, options.get("initial").getAsBoolean());
       case "conv1d" -> convolution(options);
       case "pool" -> text(options, "kind").equals("last") ? null : "summarises the whole sequence";
-      case "repeat" -> "makes its own time axis";
+      case "repeat", "unflatten" -> "makes its own time axis";
       case "reverse" -> "runs backward in time";
       default -> null;
     };

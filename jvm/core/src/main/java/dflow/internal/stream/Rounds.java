@@ -101,11 +101,12 @@ final class Rounds {
     for (Program.Input input : runner.program.inputs()) {
       Feed.Input all = events.inputs().get(inputs.size());
       int[] lengths = input.shape().sequence() ? Runner.ones(batch.length) : null;
+      int width = input.columns();
       if (input.shape().ids()) {
-        int[] ids = Arrays.stream(batch).map(all.ids()::get).toArray();
+        int[] ids = new int[batch.length * width];
+        Arrays.setAll(ids, at -> all.ids().get(batch[at / width] * width + at % width));
         inputs.add(new Feed.Input(null, IntBuffer.wrap(ids), lengths));
       } else {
-        int width = input.shape().width();
         float[] numbers = new float[batch.length * width];
         for (int row = 0; row < batch.length; row++) {
           all.numbers().get(batch[row] * width, numbers, row * width, width);

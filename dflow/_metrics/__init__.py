@@ -1,0 +1,1 @@
+"""Figures that compare predictions with what really happened."""

@@ -1,0 +1,1 @@
+"""Lazy functions from tables and examples to batches."""

@@ -1,0 +1,155 @@
+"""The rows of one or many series in order, and where they break."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dflow._data.missing import are_missing
+from dflow._errors import ShapeError
+from dflow._pipelines.clock import read_times
+from dflow._pipelines.table import Table
+
+Positions = NDArray[np.intp]
+
+# Months and clock changes make steps somewhat unequal, but a missing row doubles one.
+_GAP = 1.5
+
+
+class Timeline:
+    """Gives each row a position: series after series, each in order of time."""
+
+    def __init__(self, data: Any, time: Any, by: list[Any]) -> None:
+        listed = isinstance(data, list | tuple) and data and getattr(data[0], "shape", ())
+        many = listed or getattr(data, "ndim", 0) == 3
+        self.tables = [Table("windows", each) for each in (data if many else [data])]
+        self._offsets = np.cumsum([0, *(table.rows for table in self.tables)])
+        self.size = int(self._offsets[-1])
+        if not self.size:
+            raise ShapeError("windows: data has no rows.")
+        clocks, times = zip(
+            *(read_times("windows", each, time) for each in self.tables), strict=True
+        )
+        if len({(clock, each is None) for clock, each in zip(clocks, times, strict=True)}) > 1:
+            raise ShapeError("windows expects every table to have the same kind of times.")
+        self.clock = clocks[0]
+        self._times = np.concatenate(times) if len(times) > 1 and times[0] is not None else times[0]
+        # The row at each position, counted through all tables, or None if they are in order.
+        self._order: Positions | None = None
+        self._starts = self._offsets[:-1]
+        self._keys: NDArray[Any] = np.arange(len(self.tables))
+        self._faults: dict[Any, Positions] = {}
+        if by or self._times is not None:
+            self._sort(by)
+
+    def _sort(self, by: list[Any]) -> None:
+        series = self._codes(by) if by else np.repeat(self._keys, np.diff(self._offsets))
+        criteria = [series] if self._times is None else [self._times, series]
+        same = series[1:] == series[:-1]
+        if (series[1:] < series[:-1]).any() or (same & (criteria[0][1:] < criteria[0][:-1])).any():
+            self._order = np.lexsort(criteria)
+            series = series[self._order]
+            same = series[1:] == series[:-1]
+            self._times = None if self._times is None else self._times[self._order]
+        self._starts = np.flatnonzero(np.r_[True, ~same])
+        self._keys = self._keys[series[self._starts]]
+        if (
+            self._times is not None
+            and (twice := same & (self._times[1:] == self._times[:-1])).any()
+        ):
+            raise ShapeError(
+                f"windows expects one row for each time of a series, but "
+                f"{self.describe(twice.argmax() + 1)} repeats the time of an earlier one. "
+                "Say with by= which column tells the series apart, or merge such rows."
+            )
+
+    def _codes(self, by: list[Any]) -> Positions:
+        """A number for each row's series, in order of first appearance."""
+        columns = [np.concatenate([table.column(name) for table in self.tables]) for name in by]
+        for name, column in zip(by, columns, strict=True):
+            if (missing := are_missing(column)).any():
+                raise ShapeError(
+                    f"windows: column {name!r} names no series in row {missing.argmax()}."
+                )
+        lists = [column.tolist() for column in columns]
+        index: dict[Any, int] = {}
+        keys = zip(*lists, strict=True) if len(by) > 1 else lists[0]
+        codes = np.fromiter((index.setdefault(key, len(index)) for key in keys), np.intp)
+        self._keys = np.fromiter(index, object)
+        return codes
+
+    def runs(self, max_gap: Any) -> tuple[Positions, Positions]:
+        """Where each stretch with no gap starts and stops."""
+        starts = self._starts
+        if self._times is not None and self.size > len(starts):
+            steps = np.diff(self._times)
+            if max_gap is None:
+                least = np.delete(steps, starts[1:] - 1).min()
+                gaps = steps / least > _GAP
+            else:
+                gaps = steps > self.clock.duration("windows: max_gap", max_gap)
+            starts = np.union1d(starts, np.flatnonzero(gaps) + 1)
+        return starts, np.r_[starts[1:], self.size]
+
+    def keys(self, positions: Positions) -> Any:
+        return self._keys[self._series(positions)]
+
+    def times(self, positions: Any) -> Any:
+        """Without times, a row's number within its series serves."""
+        if self._times is None:
+            return positions - self._starts[self._series(positions)]
+        return self._times[positions]
+
+    def _series(self, positions: Any) -> Any:
+        return np.searchsorted(self._starts, positions, side="right") - 1
+
+    def read(self, columns: Any, positions: Positions) -> NDArray[Any]:
+        """A list of columns as float32, with a last axis for them, or one column as it is."""
+        if not isinstance(columns, list):
+            kinds = {table.column(columns).dtype for table in self.tables}
+            result = np.empty(positions.shape, np.result_type(*kinds))
+            for table, where, rows in self._by_table(positions):
+                result[where] = table.column(columns)[rows]
+            return result
+        result = np.empty((*positions.shape, len(columns)), np.float32)
+        with np.errstate(over="ignore"):
+            for table, where, rows in self._by_table(positions):
+                for place, name in enumerate(columns):
+                    result[..., place][where] = table.numbers(name)[rows]
+        return result
+
+    def _by_table(self, positions: Positions) -> Iterator[tuple[Table, Any, Positions]]:
+        rows = positions if self._order is None else self._order[positions]
+        if len(self.tables) == 1:
+            yield self.tables[0], ..., rows
+            return
+        owners = np.searchsorted(self._offsets, rows, side="right") - 1
+        for owner in np.flatnonzero(np.bincount(owners.ravel())):
+            where = owners == owner
+            yield self.tables[owner], where, rows[where] - self._offsets[owner]
+
+    def missing(self, name: Any) -> Positions:
+        """The positions at which a column has no value, or an infinite one, in order."""
+        if name not in self._faults:
+            flags = np.concatenate([_unusable(table.column(name)) for table in self.tables])
+            self._faults[name] = np.flatnonzero(
+                flags if self._order is None else flags[self._order]
+            )
+        return self._faults[name]
+
+    def describe(self, position: Any) -> str:
+        """Where the caller finds a position."""
+        row = position if self._order is None else self._order[position]
+        table = np.searchsorted(self._offsets, row, side="right") - 1
+        place = f"row {row - self._offsets[table]}" + f" of table {table}" * (len(self.tables) > 1)
+        return place if self._times is None else f"{place} (time {show(self._times[position])})"
+
+
+def _unusable(values: NDArray[Any]) -> Any:
+    return ~np.isfinite(values) if values.dtype.kind == "f" else are_missing(values)
+
+
+def show(time: Any) -> str:
+    dated = isinstance(time, np.datetime64)
+    return str(np.datetime_as_string(time, "auto")) if dated else str(time)
