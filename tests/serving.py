@@ -21,7 +21,9 @@ CAUSAL = pipe(d.sequence(3), d.conv1d(5, 3, dilation=2), d.lstm(6, layers=2), d.
 
 def mixed():
     """A causal blueprint with every kind of input, and outputs with and without steps."""
-    words = pipe(d.tokens(["a", "b", "c"], name="word"), d.embedding(3))
+    word = d.tokens(["a", "B", "c"], name="word")
+    ending = pipe(word, d.word_feature("suffix", ["b", "an"], size=1), d.embedding(2))
+    words = d.concat(d.embedding(3)(word), ending)
     day = pipe(d.category(4, name="day"), d.embedding(2))
     joined = d.concat(words, d.sequence(2, name="signal"), d.vector(1, name="site"), day)
     hidden = pipe(joined, d.conv1d(4, 2), d.lstm(5, projection=3))

@@ -78,6 +78,7 @@ def blueprints():
         d.reverse(),
         d.layer_norm(),
         d.chain(d.abbreviate(), d.repeat(2)),
+        d.chain(d.abbreviate(), d.unflatten(2)),
     ]
     others = [d.add(x, d.dense(2)(last)), d.dense(1)(d.vector(2)), d.repeat(2)(d.vector(2))]
     joined = d.concat(x, d.repeat(2)(d.vector(2, name="v")))
@@ -123,15 +124,29 @@ def test_the_initial_state_leaves_a_decoder_its_encoders(load, opened, batches, 
         assert_close(np.array(result.state().get(name)), entry)
 
 
+def test_classify_gives_the_best_labels(java, load, opened, batches, random):
+    hidden = d.gru(4)(d.sequence(2))
+    head = d.chain(d.dense(3), d.labels(["a", "é", "c"]))
+    blueprint = d.outputs(tags=head(hidden), kind=head(d.abbreviate()(hidden)), plain=hidden)
+    model, x = random_model(blueprint, random), random_inputs(blueprint, random)
+    actual, expected = opened.compile(load(model)).classify(batches(x)), d.classify(model, x)
+    assert list(actual) == ["tags", "kind"]
+    assert [list(row) for row in actual["tags"].toTokens()] == list(map(list, expected["tags"]))
+    assert list(actual["kind"].toCategories()) == list(expected["kind"])
+    with pytest.raises(java("ShapeException"), match="needs an output with labels"):
+        opened.compile(load(d.init(hidden))).classify(batches(x))
+
+
 def test_the_gradient_is_the_references_slope(java, load, opened, batches, random):
     model = random_model(CAUSAL, random)
     x = random_inputs(CAUSAL, random)
     y = [normal(random, len(row), 2) for row in x["x"]]
+    y[1][2, 0] = np.nan  # A missing target counts for nothing.
     target = batches({"y": y})["y"]
     gradient = opened.compile(load(model)).grad(batches(x), target, java("Loss").mse(), 0)
 
     def loss(params):
-        return np.mean(
+        return np.nanmean(
             (np.concatenate(reference.run(CAUSAL, params, x)[0]) - np.concatenate(y)) ** 2
         )
 

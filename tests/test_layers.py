@@ -48,6 +48,21 @@ def test_widths_of_one_and_equal_widths(scope, random, cell, sizes):
     assert_matches_reference(scope, blueprint, random)
 
 
+@pytest.mark.parametrize(("steps", "width"), [(1, 3), (3, 1), (4, 2)])
+def test_unflatten(scope, random, steps, width):
+    summary = pipe(d.sequence(3), d.gru(5), d.abbreviate(), d.dense(steps * width))
+    assert_matches_reference(scope, pipe(summary, d.unflatten(steps), d.gru(2)), random)
+
+
+def test_word_features_of_two_inputs(scope, random):
+    texts = ["Catch-22", "been", "NATO", "iPhone", "seen", "1984", "uneven", ""]
+    sources = d.tokens(texts[:6], name="words"), d.category(texts[2:], name="topic")
+    kinds = "lower", "prefix", "suffix", "case", "shape"
+    features = [d.word_feature(kind, texts[1:])(x) for kind in kinds for x in sources]
+    joined = d.concat(*(d.embedding(2, word_dropout=0.2)(ids) for ids in [*features, sources[0]]))
+    assert_matches_reference(scope, d.gru(3)(joined), random, seed=4)
+
+
 @pytest.mark.parametrize("kind", ACTIVATIONS.split())
 def test_activations(scope, random, kind):
     x = d.sequence(5)

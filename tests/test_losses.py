@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from support import assert_close, assert_slope, normal, pad, random_model
@@ -44,6 +45,27 @@ def check(scope, random, blueprint, loss, y, weights, given=None, **options):
             random,
             name,
         )
+
+
+@pytest.mark.parametrize("hole", [np.nan, None, pd.NA], ids=str)
+@pytest.mark.parametrize("loss", LOSSES, ids=str)
+def test_missing_targets_count_for_nothing(scope, random, loss, hole):
+    y = [targets_for(loss, random, length) for length in LENGTHS]
+    kept = [random.random(row.shape) < 0.6 for row in y]
+    given = [np.where(keep, row, hole) for keep, row in zip(kept, y, strict=True)]
+    rows = [0.5, 1, 2, 3]
+    weights = [keep * weight for keep, weight in zip(kept, rows, strict=True)]
+    check(scope, random, TAGGER, loss, y, weights, given, sample_weights=rows)
+
+
+@pytest.mark.parametrize("hole", [np.nan, None, pd.NA], ids=str)
+def test_missing_label_names_count_for_nothing(scope, random, hole):
+    y = [targets_for("cross_entropy", random, length) for length in LENGTHS]
+    names = np.array([hole, *"bcdef"], object)
+    blueprint = d.labels(list("abcdef"))(TAGGER)
+    weights = [(row != 0) & (row != 2) for row in y]
+    given = [names[row[:, 0]] for row in y]
+    check(scope, random, blueprint, "cross_entropy", y, weights, given, ignore="c")
 
 
 @pytest.mark.parametrize("weighting", ["none", "rows", "steps"])

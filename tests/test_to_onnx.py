@@ -114,6 +114,11 @@ def test_several_inputs_sharing_and_an_encoder(scope, export, random, state):
     assert_same(scope, export, d.add(decoded, encode(future)), random, lengths, state)
 
 
+def test_a_centered_forecaster(scope, export, random):
+    layers = d.gru(4), d.abbreviate(), d.dense(12), d.unflatten(3)
+    assert_same(scope, export, d.centered(*layers, levels=2)(d.sequence(2)), random)
+
+
 def test_joined_sequences_may_be_padded_differently(export, random):
     model = random_model(d.add(d.sequence(2, name="a"), d.sequence(2, name="b")), random)
     x = {"a": normal(random, 2, 3, 2), "b": normal(random, 2, 5, 2)}

@@ -22,11 +22,15 @@ class Clock:
 
     dated: bool = False
     zone: datetime.tzinfo | None = None
+    whole: bool = True
 
     def moment(self, subject: str, given: Any) -> Any:
         """A time that compares with the table's. One with no zone is in the table's."""
         if not self.dated:
-            return _number(subject, given, "a number, like the times; without times, a row's")
+            number = _number(subject, given, "a number", "For dates, name their column with time=.")
+            if self.whole and number % 1:
+                raise checks.refuse(subject, "a whole time or row, not a share", given)
+            return number
         try:
             moment = _datetime(given)
         except ValueError:
@@ -47,9 +51,9 @@ class Clock:
         return span
 
 
-def _number(subject: str, given: Any, expected: str) -> Any:
+def _number(subject: str, given: Any, expected: str, fix: str = "") -> Any:
     if not isinstance(given, numbers.Real) or isinstance(given, np.timedelta64) or given != given:
-        raise checks.refuse(subject, expected, given)
+        raise checks.refuse(subject, expected, given, fix)
     return given
 
 
@@ -75,8 +79,10 @@ def read_times(subject: str, table: Table, time: Any) -> tuple[Clock, NDArray[An
     times = np.asarray(column, "datetime64[ns]" if zone else None)
     if (missing := are_missing(times)).any():
         raise ShapeError(f"{subject} has no time in row {missing.argmax()}. Drop such rows first.")
-    if times.dtype.kind in "iuf":
-        return Clock(), times.astype(np.int64, copy=False) if times.dtype.kind != "f" else times
+    if times.dtype.kind in "iu":
+        return Clock(), times.astype(np.int64, copy=False)
+    if times.dtype.kind == "f":
+        return Clock(whole=False), times
     if times.dtype.kind != "M":
         times = _parsed(subject, times)
     return Clock(True, ZoneInfo(zone) if isinstance(zone, str) else zone), times

@@ -72,16 +72,16 @@ def _masks(clock: Clock, cutoffs: tuple[Any, ...], first: Any, last: Any) -> lis
                 f"before {cutoffs[position]}" if position < len(cutoffs) else f"from {cutoffs[-1]}"
             )
             extent = f"from {show(first.min())} to {show(last.max())}" if len(first) else "nowhere"
-            share = not clock.dated and 0 < moments[0] < 1
             raise ShapeError(
-                f"split: the part {side} would be empty. The data runs {extent}. "
-                + ("A cut-off is a time or a row, not a share." if share else "Move the cut-off.")
+                f"split: the part {side} would be empty. The data runs {extent}. Move the cut-off."
             )
     return masks
 
 
 @checks.public
-def backtest(windows: Windows, cutoffs: Iterable[Any], *, span: Any = None) -> Iterator[Fold]:
+def backtest(
+    windows: Windows, cutoffs: Iterable[Any], *, span: Any = None, skip_gaps: bool = False
+) -> Iterator[Fold]:
     """A lazy fold for each cut-off, with what a forecaster would have had at that moment.
 
     `train` has the windows that end before the cut-off. `test` has, for each series, the window
@@ -89,6 +89,7 @@ def backtest(windows: Windows, cutoffs: Iterable[Any], *, span: Any = None) -> I
 
     cutoffs: as for `split`.
     span: trains on only this much time before each cut-off: a timedelta, or a number.
+    skip_gaps: passes over a cut-off at which no horizon starts. Otherwise that is an error.
 
     >>> for fold in d.backtest(d.windows(np.arange(10), 3, 2), [6, 8]):
     ...     print(fold.train.y.max(), fold.test.x.ravel(), fold.test.y.ravel())
@@ -98,25 +99,32 @@ def backtest(windows: Windows, cutoffs: Iterable[Any], *, span: Any = None) -> I
     checks.instance("backtest: windows", windows, Windows, "Call windows(data, ...) first.")
     if not windows._horizon:
         raise OptionError("backtest needs windows that have a horizon.")
-    clock = windows._timeline.clock
+    clock, skip_gaps = windows._timeline.clock, checks.flag("backtest: skip_gaps", skip_gaps)
     span = None if span is None else clock.duration("backtest: span", span)
     steps = -windows._look_back, -1, 0, windows._horizon - 1
     first, latest, origin, last = map(windows._times_at, steps)
 
-    def fold(cutoff: Any) -> Fold:
+    def trains(moment: Any) -> Any:
+        return (last < moment) & (span is None or first >= moment - span)
+
+    def tests(moment: Any) -> Any:
+        return (latest < moment) & (origin >= moment)
+
+    # All are checked now, before the earlier folds have cost any training.
+    usable = []
+    for cutoff in checks.items("backtest: cutoffs", cutoffs, "times"):
         moment = clock.moment("backtest: each cut-off", cutoff)
-        recent = np.True_ if span is None else first >= moment - span
-        train, test = (last < moment) & recent, (latest < moment) & (origin >= moment)
-        if not train.any():
-            raise ShapeError(f"backtest: no window ends before {cutoff}, to train on. Start later.")
-        if not test.any():
+        if not trains(moment).any():
+            raise ShapeError(
+                f"backtest: no window ends before {cutoff}, to train on. Start later or widen span."
+            )
+        if tests(moment).any():
+            usable.append((cutoff, moment))
+        elif not skip_gaps:
             raise ShapeError(
                 f"backtest: no window's horizon starts at {cutoff}. A gap, the end of the data or "
-                "the stride is in the way. Move that cut-off."
+                "the stride is in the way. Move that cut-off, or pass skip_gaps=True."
             )
-        return Fold(cutoff, windows[train], windows[test])
-
-    given = checks.items("backtest: cutoffs", cutoffs, "times")
-    for cutoff in given:  # Now, before the earlier folds have cost any training.
-        fold(cutoff)
-    return map(fold, given)
+    if not usable:
+        raise ShapeError("backtest: no window's horizon starts at any of the cut-offs.")
+    return (Fold(cutoff, windows[trains(at)], windows[tests(at)]) for cutoff, at in usable)

@@ -7,6 +7,7 @@ import dflow.internal.backend.Tensor;
 import java.io.Serializable;
 import java.nio.FloatBuffer;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -171,9 +172,36 @@ public final class Batch implements Serializable {
     return numbers.clone();
   }
 
+  /** A copy of one string for each row. */
+  public String[] toCategories() {
+    require(false, Items.STRINGS, "toCategories");
+    return words.clone();
+  }
+
+  /** A copy of one sequence of strings for each row, as {@code [rows][steps]}. */
+  public String[][] toTokens() {
+    require(true, Items.STRINGS, "toTokens");
+    String[][] tokens = new String[rows][];
+    Arrays.setAll(tokens, row -> Arrays.copyOfRange(words, start(row), start(row + 1)));
+    return tokens;
+  }
+
   @Override
   public String toString() {
     return "Batch of " + rows + " " + describe(isSequence(), items());
+  }
+
+  /** Each vector of scores as the label of its largest, or of the first of those. */
+  Batch best(List<String> labels) {
+    String[] best = new String[count()];
+    for (int item = 0; item < best.length; item++) {
+      int top = 0;
+      for (int column = 1; column < width; column++) {
+        top = numbers[item * width + column] > numbers[item * width + top] ? column : top;
+      }
+      best[item] = labels.get(top);
+    }
+    return new Batch(rows, starts, 1, null, null, best);
   }
 
   Items items() {

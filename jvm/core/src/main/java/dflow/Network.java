@@ -49,6 +49,25 @@ public final class Network implements AutoCloseable {
     return batches(outputs.values(), outputs.lengths());
   }
 
+  /** {@link #classify(Map)} for a model with one input and one output that has labels. */
+  public Batch classify(Batch input) {
+    return Named.only("outputs with labels", classify(lone(input)));
+  }
+
+  /** For each output that has labels, the best label of every row or step, as strings. */
+  public Map<String, Batch> classify(Map<String, Batch> inputs) {
+    List<String> labelled =
+        model.outputNames().stream().filter(name -> !model.labels(name).isEmpty()).toList();
+    if (labelled.isEmpty()) {
+      throw new ShapeException(
+          "classify needs an output with labels. End the blueprint with labels([...]).");
+    }
+    Map<String, Batch> scores = predict(inputs);
+    Map<String, Batch> best = new LinkedHashMap<>();
+    labelled.forEach(name -> best.put(name, scores.get(name).best(model.labels(name))));
+    return Collections.unmodifiableMap(best);
+  }
+
   /** {@link #run(Map, State)} for a model with one input. */
   public Result run(Batch input, State state) {
     return run(lone(input), state);

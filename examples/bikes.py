@@ -1,0 +1,95 @@
+"""Forecasts a day of hourly bicycle rentals with a band, and backtests that over half a year."""
+
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.holiday import USFederalHolidayCalendar
+from toolz import pipe
+
+import dflow as d
+
+DATA = Path(__file__).parent / "data" / "bike_sharing_hour.csv"
+WEEK, DAY = 168, 24
+PAST = ["cnt", "temp", "hum"]
+LEVELS = [0.1, 0.5, 0.9]
+CUTOFFS = pd.date_range("2012-07-01", "2012-12-31")
+
+
+def read() -> pd.DataFrame:
+    table = pd.read_csv(DATA, parse_dates=["dteday"])
+    return table.set_index(table["dteday"] + pd.to_timedelta(table["hr"], "h"))[PAST]
+
+
+def cut(table: pd.DataFrame) -> d.Windows:
+    """Only the calendar is known in advance: it follows from the time. Holidays are an 8th day."""
+    times = table.index
+    holidays = USFederalHolidayCalendar().holidays(times.min(), times.max())
+    days = np.where(times.normalize().isin(holidays), 7, times.day_of_week)
+    return d.windows(
+        table.assign(hour=times.hour, day=days),
+        WEEK,
+        DAY,
+        inputs={"past": PAST},
+        future={"hour": "hour", "day": "day"},
+        targets=["cnt"],
+    )
+
+
+def train(windows: d.Windows, epochs: int) -> d.Model:
+    encoder = pipe(
+        d.sequence(len(PAST), name="past"),
+        d.standardize(windows.values(PAST)),
+        d.conv1d(32, DAY, stride=DAY, padding="valid", activation="relu"),
+        d.dropout(0.3),
+        d.gru(48),
+    )
+    calendar = d.concat(
+        pipe(d.tokens(24, name="hour"), d.embedding(16)),
+        pipe(d.tokens(8, name="day"), d.embedding(4)),
+    )
+    network = pipe(
+        calendar,
+        d.gru(48, initial=d.final_state(encoder)),
+        d.dense(len(LEVELS)),
+        d.unstandardize(windows.values(["cnt"])),
+    )
+    optimizer = d.adam(d.cosine_decay(0.01, epochs * len(windows) // 64))
+    loss = d.quantile(LEVELS)
+    return d.fit(
+        d.init(network), windows, loss=loss, optimizer=optimizer, epochs=epochs, batch_size=64
+    )
+
+
+def backtest(table: pd.DataFrame, cutoffs: pd.DatetimeIndex, epochs: int) -> pd.DataFrame:
+    """A forecast at each cut-off, from a model that is trained anew every two months."""
+    days = []
+    folds = d.backtest(cut(table), cutoffs, skip_gaps=True)
+    for _, period in groupby(folds, lambda fold: (fold.cutoff.month - 1) // 2):
+        model = None
+        for fold in period:
+            model = model or train(fold.train, epochs)
+            day = pd.DataFrame(d.predict(model, fold.test)[0], fold.test.times[0], LEVELS)
+            past, actual = fold.test.x["past"][0, :, 0], fold.test.y[0, :, 0]
+            days.append(day.assign(actual=actual, last_week=past[:DAY], yesterday=past[-DAY:]))
+    return pd.concat(days)
+
+
+def main() -> None:
+    table = read()
+    print(cut(table), end="\n\n")
+    result = backtest(table, CUTOFFS, epochs=6)
+
+    actual = result["actual"]
+    history, _ = d.split(table["cnt"].asfreq("h"), CUTOFFS[0])
+    print(f"{len(result) // DAY} forecasts at midnight, of the {DAY} hours that follow")
+    for name, column in ("Model", 0.5), ("Last week", "last_week"), ("Yesterday", "yesterday"):
+        error = d.mae(result[column], actual)
+        scaled = d.mase(result[column], actual, history=history, period=WEEK)
+        print(f"{name}: MAE {error:.1f} rentals an hour, MASE {scaled:.2f}")
+    print(f"The 80% band held {d.coverage(result[LEVELS], actual):.1%} of the hours.")
+
+
+if __name__ == "__main__":
+    main()
