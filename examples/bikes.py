@@ -38,27 +38,23 @@ def cut(table: pd.DataFrame) -> d.Windows:
 
 
 def train(windows: d.Windows, epochs: int) -> d.Model:
-    encoder = pipe(
+    past = pipe(
         d.sequence(len(PAST), name="past"),
         d.standardize(windows.values(PAST)),
-        d.conv1d(32, DAY, stride=DAY, padding="valid", activation="relu"),
-        d.dropout(0.3),
-        d.gru(48),
+        # For each hour ahead, this reads the same hour of the seven days before.
+        d.conv1d(8, 7, dilation=DAY, padding="valid"),
     )
-    calendar = d.concat(
-        pipe(d.tokens(24, name="hour"), d.embedding(16)),
-        pipe(d.tokens(8, name="day"), d.embedding(4)),
-    )
-    network = pipe(
-        calendar,
-        d.gru(48, initial=d.final_state(encoder)),
-        d.dense(len(LEVELS)),
-        d.unstandardize(windows.values(["cnt"])),
-    )
-    optimizer = d.adam(d.cosine_decay(0.01, epochs * len(windows) // 64))
-    loss = d.quantile(LEVELS)
+    hour = pipe(d.tokens(24, name="hour"), d.embedding(16))
+    day = pipe(d.tokens(8, name="day"), d.embedding(4))
+    hidden = pipe(d.concat(past, hour, day), d.dropout(0.4), d.gru(32))
+    head = d.chain(d.dense(len(LEVELS)), d.unstandardize(windows.values("cnt")))
     return d.fit(
-        d.init(network), windows, loss=loss, optimizer=optimizer, epochs=epochs, batch_size=64
+        d.init(head(d.concat(hidden, past))),
+        windows,
+        loss=d.quantile(LEVELS),
+        optimizer=d.adamw(d.cosine_decay(0.01, epochs * len(windows) // 64), weight_decay=0.3),
+        epochs=epochs,
+        batch_size=64,
     )
 
 
@@ -79,7 +75,7 @@ def backtest(table: pd.DataFrame, cutoffs: pd.DatetimeIndex, epochs: int) -> pd.
 def main() -> None:
     table = read()
     print(cut(table), end="\n\n")
-    result = backtest(table, CUTOFFS, epochs=6)
+    result = backtest(table, CUTOFFS, epochs=4)
 
     actual = result["actual"]
     history, _ = d.split(table["cnt"].asfreq("h"), CUTOFFS[0])
