@@ -15,4 +15,4 @@ class Port:
         self.rows = rows
         self.x, state, self.y = arrays = [np.empty((rows, width), np.float32) for width in widths]
         self.state = state.reshape(-1)
-        self.handle = bridge.call_with("bridge.Port.open", arrays, network, rows)
+        self.handle = bridge.call_with("bridge.StepPort.open", arrays, network, rows)

@@ -49,7 +49,7 @@ class Shortcut:
             port = Port(self._handle, rows, widths)
         port.x[...] = x if x.itemsize == 4 else as_real("x", x, np.float32)
         port.state[...] = state._flat
-        if not bridge.call("bridge.Port.step", port.handle):
+        if not bridge.call("bridge.StepPort.step", port.handle):
             return None
         result = port.y.copy(), self._layout.holding(port.state.copy(), rows)
         self._idle["port"] = port

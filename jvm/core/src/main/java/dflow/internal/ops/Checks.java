@@ -5,7 +5,7 @@ import dflow.ShapeException;
 import java.nio.FloatBuffer;
 import java.util.List;
 
-/** Checks of an operator's arguments. A subject is the argument's name, for messages. */
+/** Checks of callers' arguments. A subject is the argument's name, for messages. */
 public final class Checks {
   private static final List<String> FLOATING = List.of("float16", "bfloat16", "float32", "float64");
 
@@ -51,13 +51,22 @@ public final class Checks {
     return array.values();
   }
 
-  /** The values, unless one is NaN or infinite. */
-  static FloatBuffer finite(String subject, FloatBuffer values) {
+  /** The position of the first NaN or infinity, or -1. */
+  public static int firstNotFinite(FloatBuffer values) {
     for (int index = 0; index < values.limit(); index++) {
       if (!Float.isFinite(values.get(index))) {
-        throw new ShapeException(
-            "%s expects numbers that are finite in float32, got %s.", subject, values.get(index));
+        return index;
       }
+    }
+    return -1;
+  }
+
+  /** The values, unless one is NaN or infinite. */
+  static FloatBuffer finite(String subject, FloatBuffer values) {
+    int index = firstNotFinite(values);
+    if (index >= 0) {
+      throw new ShapeException(
+          "%s expects numbers that are finite in float32, got %s.", subject, values.get(index));
     }
     return values;
   }

@@ -4,6 +4,7 @@ import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
+import dflow.internal.ops.Checks;
 import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
@@ -13,7 +14,7 @@ import java.util.List;
  * Arrays that Python keeps for stream steps of a program with one input and one output, so that a
  * step passes no addresses. One thread uses it at a time.
  */
-public final class Port {
+public final class StepPort {
   private final Executable executable;
   private final FloatBuffer input;
   private final FloatBuffer state;
@@ -21,7 +22,7 @@ public final class Port {
   private final List<FloatBuffer> entries = new ArrayList<>();
   private final Feed feed;
 
-  private Port(Frame frame, Executable executable, int rows) {
+  private StepPort(Frame frame, Executable executable, int rows) {
     this.executable = executable;
     input = frame.floats();
     state = frame.floats();
@@ -36,13 +37,13 @@ public final class Port {
   }
 
   /** Frame: the input, the state's entries one after another, and room for the output. */
-  public static Port open(long address, int count, Executable executable, int rows) {
-    return new Port(new Frame(address, count), executable, rows);
+  public static StepPort open(long address, int count, Executable executable, int rows) {
+    return new StepPort(new Frame(address, count), executable, rows);
   }
 
   /** Fills the output and replaces the state, unless a value that came is not finite. */
-  public static boolean step(Port port) {
-    boolean finite = isFinite(port.input) && isFinite(port.state);
+  public static boolean step(StepPort port) {
+    boolean finite = Checks.firstNotFinite(port.input) < 0 && Checks.firstNotFinite(port.state) < 0;
     if (finite) {
       port.executable.run(port.feed, port::read);
     }
@@ -54,14 +55,5 @@ public final class Port {
     for (int entry = 0; entry < entries.size(); entry++) {
       results.readState(entry, entries.get(entry));
     }
-  }
-
-  private static boolean isFinite(FloatBuffer values) {
-    for (int index = 0; index < values.limit(); index++) {
-      if (!Float.isFinite(values.get(index))) {
-        return false;
-      }
-    }
-    return true;
   }
 }
