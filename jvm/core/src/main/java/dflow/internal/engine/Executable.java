@@ -2,7 +2,6 @@ package dflow.internal.engine;
 
 import dflow.Execution;
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Lane;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
@@ -18,8 +17,8 @@ import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
-import java.util.function.BiFunction;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.function.IntPredicate;
 import java.util.stream.Stream;
 
@@ -68,7 +67,7 @@ public final class Executable extends Resource {
 
   /** Runs forward. The reader takes what it wants before the results are freed. */
   public void run(Feed feed, Consumer<Results> reader) {
-    score(feed, null, Tracking.NOTHING, reader);
+    run(feed, Tracking.NOTHING, reader);
   }
 
   /** What each layer runs on, in the fastest of a few passes: the first makes the primitives. */
@@ -107,21 +106,29 @@ public final class Executable extends Resource {
 
   /** Runs forward and scores the outputs, then runs backward if any parameter is tracked. */
   public void score(Feed feed, List<Target> targets, Tracking tracking, Consumer<Results> reader) {
+    run(
+        feed,
+        tracking,
+        results -> {
+          results.score(targets);
+          reader.accept(results);
+        });
+  }
+
+  private void run(Feed feed, Tracking tracking, Consumer<Results> reader) {
     whileOpen(
         () ->
             perform(
                 feed,
-                targets,
                 tracking,
-                (results, kernels) -> {
+                results -> {
                   reader.accept(results);
                   return null;
                 }));
   }
 
-  /** {@link #score}, for a caller that holds this open. With null targets, it only runs forward. */
-  <T> T perform(
-      Feed feed, List<Target> targets, Tracking tracking, BiFunction<Results, Kernels, T> reader) {
+  /** Runs forward, for a caller that holds this open. */
+  <T> T perform(Feed feed, Tracking tracking, Function<Results, T> reader) {
     List<Share> shares = divide(feed, tracking);
     return device.withCrew(
         shares.size(),
@@ -131,11 +138,7 @@ public final class Executable extends Resource {
               at ->
                   passes[at] =
                       forward(shares.get(at), tracking, new Tape(crew.lanes().get(at), false)));
-          Results results = new Results(crew, passes);
-          if (targets != null) {
-            results.score(targets);
-          }
-          return reader.apply(results, crew.kernels());
+          return reader.apply(new Results(crew, passes));
         });
   }
 

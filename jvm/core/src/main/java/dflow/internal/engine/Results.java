@@ -77,7 +77,7 @@ public final class Results {
     if (signal.packing() != null) {
       value = Movement.permute(pass.tape(), value, signal.packing().fromRows().inverse());
     }
-    kernels(pass).download(value.tensor(), part(number, output, into, value.width()));
+    kernelsOf(pass).download(value.tensor(), part(number, output, into, value.width()));
   }
 
   /** Copies an entry of the last state. */
@@ -101,7 +101,7 @@ public final class Results {
           Tensor tensor = source.apply(pass);
           for (int depth = 0; depth < shape.depth(); depth++) {
             FloatBuffer part = pass.share().state(into, depth, shape.width());
-            kernels(pass).download(tensor.slice(depth * rows, rows), part);
+            kernelsOf(pass).download(tensor.slice(depth * rows, rows), part);
           }
         });
   }
@@ -110,14 +110,14 @@ public final class Results {
   public void readParameterGradient(int parameter, FloatBuffer into) {
     Tensor gradient = gradient(parameter);
     checkRoom(gradient.size(), into);
-    crew.kernels().download(gradient, into);
+    kernels().download(gradient, into);
   }
 
   /** Copies the gradient of an input of numbers. Only a pullback, which is one pass, has any. */
   public void readInputGradient(int input, FloatBuffer into) {
     Tensor gradient = passes[0].tape().gradientOf(passes[0].input(input));
     checkRoom(gradient.size(), into);
-    crew.kernels().download(gradient, into);
+    kernels().download(gradient, into);
   }
 
   /** Each output's loss, if the call was scored. */
@@ -125,12 +125,17 @@ public final class Results {
     return scores;
   }
 
+  /** The operations that use every thread of the call. */
+  Kernels kernels() {
+    return crew.kernels();
+  }
+
   /** A parameter's gradient, summed over the passes in a fixed order. */
   Tensor gradient(int parameter) {
     if (gradients[parameter] == null) {
       Tensor sum = passes[0].tape().gradientOf(passes[0].parameter(parameter));
       for (Pass pass : Arrays.asList(passes).subList(1, passes.length)) {
-        crew.kernels().accumulate(pass.tape().gradientOf(pass.parameter(parameter)), sum);
+        kernels().accumulate(pass.tape().gradientOf(pass.parameter(parameter)), sum);
       }
       gradients[parameter] = sum;
     }
@@ -176,7 +181,7 @@ public final class Results {
     return Tensor.checkSize(rows);
   }
 
-  private static Kernels kernels(Pass pass) {
+  private static Kernels kernelsOf(Pass pass) {
     return pass.tape().lane().kernels();
   }
 

@@ -59,9 +59,9 @@ public final class Trainer extends Resource {
         () ->
             executable.perform(
                 feed,
-                targets,
                 tracking,
-                (results, kernels) -> {
+                results -> {
+                  results.score(targets);
                   reader.accept(results);
                   for (Results.Score score : results.scores()) {
                     if (!Float.isFinite((float) score.weightedLoss())) {
@@ -70,7 +70,7 @@ public final class Trainer extends Resource {
                   }
                   return results.scores().stream().allMatch(score -> score.weight() == 0)
                       ? Outcome.NO_TARGETS
-                      : update(kernels, results::gradient, number, rate);
+                      : update(results.kernels(), results::gradient, number, rate);
                 }));
   }
 
