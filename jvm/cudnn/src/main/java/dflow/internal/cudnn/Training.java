@@ -48,8 +48,6 @@ record Training(Launcher launcher, Transfers transfers, Scratch scratch) {
   void update(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
     Optimizer optimizer = update.optimizer();
     boolean adam = optimizer.kind() == Optimizer.Kind.ADAM;
-    double meanBias = adam ? 1 - Math.pow(optimizer.momentum(), update.number()) : 1;
-    double squareBias = 1 - Math.pow(optimizer.squareMomentum(), update.number());
     launcher.overValues(
         "update",
         parameter.size(),
@@ -61,10 +59,10 @@ record Training(Launcher launcher, Transfers transfers, Scratch scratch) {
         adam ? slots.get(1) : null,
         (float) optimizer.squareMomentum(),
         (float) (1 - optimizer.squareMomentum()),
-        (float) (1 / Math.sqrt(squareBias)),
+        update.rootScale(),
         (float) optimizer.epsilon(),
         parameter,
-        (float) (1 - update.rate() * optimizer.weightDecay()),
-        (float) (update.rate() / meanBias));
+        update.decay(),
+        update.correctedRate());
   }
 }

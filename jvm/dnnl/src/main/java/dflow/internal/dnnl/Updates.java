@@ -16,11 +16,9 @@ final class Updates {
     Optimizer optimizer = update.optimizer();
     boolean adam = optimizer.kind() == Optimizer.Kind.ADAM;
     float clip = (float) update.gradientScale();
-    float keep = (float) (1 - update.rate() * optimizer.weightDecay());
-    double meanBias = adam ? 1 - Math.pow(optimizer.momentum(), update.number()) : 1;
-    float rate = (float) (update.rate() / meanBias);
-    float rootScale =
-        (float) (1 / Math.sqrt(1 - Math.pow(optimizer.squareMomentum(), update.number())));
+    float keep = update.decay();
+    float rate = update.correctedRate();
+    float rootScale = update.rootScale();
     for (int start = 0; start < parameter.size(); start += Tiles.SIZE) {
       int count = Math.min(Tiles.SIZE, parameter.size() - start);
       float[] values = tiles.load(0, parameter, start, count);
