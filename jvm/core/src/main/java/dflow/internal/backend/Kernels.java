@@ -130,17 +130,8 @@ public interface Kernels extends AutoCloseable {
   double loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient);
 
-  /** The sum of the squares of all values. */
-  double sumOfSquares(Tensor source);
-
-  /** The same over several tensors, for which a GPU makes the host wait only once. */
-  default double sumOfSquares(List<Tensor> sources) {
-    double sum = 0;
-    for (Tensor source : sources) {
-      sum += sumOfSquares(source);
-    }
-    return sum;
-  }
+  /** The sum of the squares of all values. A GPU makes the host wait only once for it. */
+  double sumOfSquares(List<Tensor> sources);
 
   /** Updates a parameter and its running averages in place. */
   void update(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter);

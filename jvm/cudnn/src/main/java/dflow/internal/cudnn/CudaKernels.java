@@ -287,11 +287,6 @@ final class CudaKernels implements Kernels {
   }
 
   @Override
-  public double sumOfSquares(Tensor source) {
-    return sumOfSquares(List.of(source));
-  }
-
-  @Override
   public double sumOfSquares(List<Tensor> sources) {
     return training.sumOfSquares(sources);
   }

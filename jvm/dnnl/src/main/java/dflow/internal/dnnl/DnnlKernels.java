@@ -209,7 +209,15 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public double sumOfSquares(Tensor source) {
+  public double sumOfSquares(List<Tensor> sources) {
+    double sum = 0;
+    for (Tensor source : sources) {
+      sum += sumOfSquares(source);
+    }
+    return sum;
+  }
+
+  private double sumOfSquares(Tensor source) {
     double[] sums = new double[chunks(source)];
     threads.forEach(
         sums.length, number -> sums[number] = Elementwise.sumOfSquares(chunk(source, number)));
