@@ -69,9 +69,8 @@ public final class CudnnBackward implements Operation {
   }
 
   private void read(Results pass, List<FloatBuffer> results) {
-    FloatBuffer steps = inputs.padding.blank(inputs.inputWidth);
-    pass.readInputGradient(0, steps);
-    inputs.padding.restore(steps, inputs.inputWidth, results.get(0));
+    inputs.padding.restore(
+        steps -> pass.readInputGradient(0, steps), inputs.inputWidth, results.get(0));
     for (int entry = 0; entry < inputs.state.size(); entry++) {
       pass.readStateGradient(entry, results.get(1 + entry));
     }

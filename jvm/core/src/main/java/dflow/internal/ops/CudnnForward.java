@@ -55,9 +55,7 @@ public final class CudnnForward implements Operation {
   }
 
   private void read(Results pass, List<FloatBuffer> results) {
-    FloatBuffer steps = inputs.padding.blank(inputs.outputWidth);
-    pass.readOutput(0, steps);
-    inputs.padding.restore(steps, inputs.outputWidth, results.get(0));
+    inputs.padding.restore(steps -> pass.readOutput(0, steps), inputs.outputWidth, results.get(0));
     for (int entry = 0; entry < inputs.state.size(); entry++) {
       pass.readState(entry, results.get(1 + entry));
     }

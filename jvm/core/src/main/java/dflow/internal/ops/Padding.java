@@ -4,6 +4,7 @@ import dflow.ShapeException;
 import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.Consumer;
 
 /** Moves between a padded batch and the engine's form, where the rows lie one after another. */
 final class Padding {
@@ -52,7 +53,7 @@ final class Padding {
   }
 
   /** Room for the real steps. */
-  FloatBuffer blank(int width) {
+  private FloatBuffer blank(int width) {
     return FloatBuffer.allocate(Operand.size(List.of(Arrays.stream(lengths).sum(), width)));
   }
 
@@ -68,8 +69,10 @@ final class Padding {
     return rows;
   }
 
-  /** Writes the real steps into a padded batch. */
-  void restore(FloatBuffer rows, int width, FloatBuffer padded) {
+  /** Writes the real steps, which {@code reader} puts one after another, into a padded batch. */
+  void restore(Consumer<FloatBuffer> reader, int width, FloatBuffer padded) {
+    FloatBuffer rows = blank(width);
+    reader.accept(rows);
     int token = 0;
     for (int row = 0; row < lengths.length; row++) {
       for (int step = 0; step < lengths[row]; step++) {
