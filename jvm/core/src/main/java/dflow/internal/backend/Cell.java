@@ -12,6 +12,13 @@ import java.util.List;
 public record Cell(
     Kind kind, int inputWidth, int width, int projection, boolean peephole, float alpha) {
 
+  // Positions among the parameters.
+  public static final int INPUT_WEIGHT = 0;
+  public static final int HIDDEN_WEIGHT = 1;
+  public static final int INPUT_BIAS = 2;
+  public static final int HIDDEN_BIAS = 3;
+  public static final int PROJECTION = 4;
+
   /** The formula, and how many blocks of weights it has. */
   public enum Kind {
     LSTM(4),

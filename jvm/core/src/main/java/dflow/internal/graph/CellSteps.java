@@ -3,6 +3,11 @@ package dflow.internal.graph;
 import static dflow.internal.backend.Activation.Kind.LEAKY_RELU;
 import static dflow.internal.backend.Activation.Kind.SIGMOID;
 import static dflow.internal.backend.Activation.Kind.TANH;
+import static dflow.internal.backend.Cell.HIDDEN_BIAS;
+import static dflow.internal.backend.Cell.HIDDEN_WEIGHT;
+import static dflow.internal.backend.Cell.INPUT_BIAS;
+import static dflow.internal.backend.Cell.INPUT_WEIGHT;
+import static dflow.internal.backend.Cell.PROJECTION;
 
 import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arithmetic;
@@ -17,13 +22,6 @@ final class CellSteps {
   private static final int INPUT = 0;
   private static final int HIDDEN = 1;
   private static final int MEMORY = 2;
-
-  // Positions among a cell's parameters.
-  private static final int INPUT_WEIGHT = 0;
-  private static final int HIDDEN_WEIGHT = 1;
-  private static final int INPUT_BIAS = 2;
-  private static final int HIDDEN_BIAS = 3;
-  private static final int PROJECTION = 4;
 
   private final Node node;
   private final Cell cell;

@@ -1,5 +1,8 @@
 package dflow.internal.cudnn;
 
+import static dflow.internal.backend.Cell.INPUT_BIAS;
+import static dflow.internal.backend.Cell.INPUT_WEIGHT;
+import static dflow.internal.backend.Cell.PROJECTION;
 import static org.bytedeco.cuda.global.cudart.cudaMemcpyDeviceToDevice;
 
 import dflow.DflowException;
@@ -10,11 +13,6 @@ import java.util.List;
 
 /** Some cells' parameters in the one buffer that cuDNN takes. Only cuDNN knows its layout. */
 final class WeightSpace {
-  // Positions among a cell's parameters.
-  private static final int INPUT_WEIGHT = 0;
-  private static final int INPUT_BIAS = 2;
-  private static final int PROJECTION = 4;
-
   /** cuDNN's number for an LSTM's projection. */
   private static final int PROJECTION_ID = 8;
 

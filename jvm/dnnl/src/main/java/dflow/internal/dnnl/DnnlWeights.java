@@ -48,11 +48,11 @@ final class DnnlWeights implements CellWeights {
     this.cell = cell;
     this.parameters = parameters;
     arena = new Arena(backend);
-    Weight input = matrix(INPUT_WEIGHTS, 0, dnnl_ldgoi);
-    Weight hidden = matrix(HIDDEN_WEIGHTS, 1, dnnl_ldgoi);
+    Weight input = matrix(INPUT_WEIGHTS, Cell.INPUT_WEIGHT, dnnl_ldgoi);
+    Weight hidden = matrix(HIDDEN_WEIGHTS, Cell.HIDDEN_WEIGHT, dnnl_ldgoi);
     matrices =
         cell.projection() > 0
-            ? List.of(input, hidden, matrix(PROJECTION, 4, dnnl_ldoi))
+            ? List.of(input, hidden, matrix(PROJECTION, Cell.PROJECTION, dnnl_ldoi))
             : List.of(input, hidden);
   }
 
@@ -125,7 +125,8 @@ final class DnnlWeights implements CellWeights {
     }
     Tensor folded = arguments[GRADIENT + BIAS].reshape(cell.width());
     for (int half = 0; half < 2; half++) {
-      Rows.gather(folded, biasRows(half), results.get(2 + half).reshape(cell.width()));
+      Rows.gather(
+          folded, biasRows(half), results.get(Cell.INPUT_BIAS + half).reshape(cell.width()));
     }
     if (cell.peephole()) {
       Rows.copy(arguments[GRADIENT + PEEPHOLE], results.get(results.size() - 1));
@@ -135,7 +136,10 @@ final class DnnlWeights implements CellWeights {
   private void foldBiases() {
     Rows.clear(bias.tensor);
     for (int half = 0; half < 2; half++) {
-      Rows.scatter(parameters.get(2 + half).reshape(cell.width()), biasRows(half), bias.tensor);
+      Rows.scatter(
+          parameters.get(Cell.INPUT_BIAS + half).reshape(cell.width()),
+          biasRows(half),
+          bias.tensor);
     }
   }
 
