@@ -1,27 +1,16 @@
 package dflow.internal.dnnl;
 
-import static org.bytedeco.dnnl.global.dnnl.DNNL_ARG_DST;
-import static org.bytedeco.dnnl.global.dnnl.DNNL_ARG_SRC;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_reorder_primitive_desc_create;
-
-import org.bytedeco.dnnl.dnnl_engine;
-import org.bytedeco.dnnl.dnnl_primitive_attr;
-import org.bytedeco.dnnl.dnnl_primitive_desc;
+import org.bytedeco.dnnl.dnnl_memory_desc;
 
 /** A copy from one layout to another. */
-record Reorder(Layout from, Layout to) implements Recipe {
+record Reorder(Layout from, Layout to) implements Reordering {
   @Override
-  public int[] arguments() {
-    return new int[] {DNNL_ARG_SRC, DNNL_ARG_DST};
+  public dnnl_memory_desc source(Descriptors make) {
+    return make.of(from);
   }
 
   @Override
-  public int describe(
-      dnnl_primitive_desc result,
-      dnnl_engine engine,
-      dnnl_primitive_attr attributes,
-      Descriptors make) {
-    return dnnl_reorder_primitive_desc_create(
-        result, make.of(from), engine, make.of(to), engine, attributes);
+  public dnnl_memory_desc destination(Descriptors make) {
+    return make.of(to);
   }
 }

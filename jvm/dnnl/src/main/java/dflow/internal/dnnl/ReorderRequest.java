@@ -1,26 +1,18 @@
 package dflow.internal.dnnl;
 
 import dflow.dnnl.MemoryDescriptor;
-import org.bytedeco.dnnl.dnnl_engine;
-import org.bytedeco.dnnl.dnnl_primitive_attr;
-import org.bytedeco.dnnl.dnnl_primitive_desc;
-import org.bytedeco.dnnl.global.dnnl;
+import org.bytedeco.dnnl.dnnl_memory_desc;
 
 /** A copy between a caller's descriptors, which may differ in type as well as layout. */
-record ReorderRequest(MemoryDescriptor from, MemoryDescriptor to) implements Recipe {
+record ReorderRequest(MemoryDescriptor from, MemoryDescriptor to) implements Reordering {
   @Override
-  public int[] arguments() {
-    return new int[] {dnnl.DNNL_ARG_SRC, dnnl.DNNL_ARG_DST};
+  public dnnl_memory_desc source(Descriptors make) {
+    return make.of(from);
   }
 
   @Override
-  public int describe(
-      dnnl_primitive_desc result,
-      dnnl_engine engine,
-      dnnl_primitive_attr attributes,
-      Descriptors make) {
-    return dnnl.dnnl_reorder_primitive_desc_create(
-        result, make.of(from), engine, make.of(to), engine, attributes);
+  public dnnl_memory_desc destination(Descriptors make) {
+    return make.of(to);
   }
 
   @Override
