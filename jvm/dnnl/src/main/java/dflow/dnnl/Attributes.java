@@ -1,6 +1,6 @@
 package dflow.dnnl;
 
-import dflow.internal.dnnl.Required;
+import static dflow.internal.ops.Checks.given;
 
 /** How a primitive may compute, and who gives it temporary room. */
 public record Attributes(Scratchpad scratchpad, MathMode mathMode) {
@@ -26,7 +26,7 @@ public record Attributes(Scratchpad scratchpad, MathMode mathMode) {
 
   /** Refuses null. */
   public Attributes {
-    Required.value("scratchpad", scratchpad);
-    Required.value("mathMode", mathMode);
+    given("scratchpad", scratchpad);
+    given("mathMode", mathMode);
   }
 }

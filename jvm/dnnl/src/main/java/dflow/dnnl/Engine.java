@@ -1,7 +1,8 @@
 package dflow.dnnl;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.Scope;
-import dflow.internal.dnnl.Required;
 import dflow.internal.dnnl.ScopeEngine;
 import dflow.internal.engine.Scopes;
 import java.util.Iterator;
@@ -10,7 +11,7 @@ import java.util.Iterator;
 public interface Engine {
   /** The engine of a scope. */
   static Engine of(Scope scope) {
-    return new ScopeEngine(Scopes.deviceOf(Required.value("scope", scope)));
+    return new ScopeEngine(Scopes.deviceOf(given("scope", scope)));
   }
 
   /** Memory that holds zeros. The format cannot be {@code "any"}. */

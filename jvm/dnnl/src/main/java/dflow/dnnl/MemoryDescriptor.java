@@ -1,10 +1,11 @@
 package dflow.dnnl;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.DflowException;
 import dflow.ShapeException;
 import dflow.internal.backend.Tensor;
 import dflow.internal.dnnl.Formats;
-import dflow.internal.dnnl.Required;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
@@ -26,7 +27,7 @@ public record MemoryDescriptor(List<Long> dims, DataType type, String format, Li
   /** Refuses an empty tensor, a tag of another rank, and strides that overlap. */
   public MemoryDescriptor {
     dims = positive("dims", dims);
-    Required.value("type", type);
+    given("type", type);
     if ((format == null) == (strides == null)) {
       throw new DflowException("A memory descriptor takes a format or strides: give one of them.");
     }
@@ -73,11 +74,11 @@ public record MemoryDescriptor(List<Long> dims, DataType type, String format, Li
   }
 
   private static List<Long> boxed(String subject, long[] values) {
-    return Arrays.stream(Required.value(subject, values)).boxed().toList();
+    return Arrays.stream(given(subject, values)).boxed().toList();
   }
 
   private static List<Long> positive(String subject, List<Long> values) {
-    int count = Required.value(subject, values).size();
+    int count = given(subject, values).size();
     if (count < 1
         || count > MAX_DIMENSIONS
         || values.stream().anyMatch(value -> value == null || value < 1)) {

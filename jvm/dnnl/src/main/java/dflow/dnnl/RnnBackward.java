@@ -1,5 +1,7 @@
 package dflow.dnnl;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.internal.dnnl.Required;
 import java.util.Collections;
 import java.util.Map;
@@ -17,7 +19,7 @@ public record RnnBackward(RnnForward hint, Map<Argument, MemoryDescriptor> tenso
 
   /** Refuses tensors that do not match the hint. */
   public RnnBackward {
-    Required.value("hint", hint);
+    given("hint", hint);
     tensors = Required.arguments(tensors);
     for (Map.Entry<Argument, MemoryDescriptor> tensor : hint.tensors().entrySet()) {
       boolean matrix = RnnRules.MATRICES.contains(tensor.getKey());

@@ -1,5 +1,7 @@
 package dflow.dnnl;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.DflowException;
 import dflow.internal.dnnl.Required;
 import java.util.Collections;
@@ -60,9 +62,9 @@ public record RnnForward(
 
   /** Refuses tensors that are missing, foreign to the cell, or of the wrong dimensions or type. */
   public RnnForward {
-    Required.value("cell", cell);
-    Required.value("propagation", propagation);
-    Required.value("direction", direction);
+    given("cell", cell);
+    given("propagation", propagation);
+    given("direction", direction);
     if (cell == Cell.VANILLA_RNN && activation == null) {
       activation = Activation.TANH;
     }

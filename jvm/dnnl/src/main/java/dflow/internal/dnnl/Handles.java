@@ -1,13 +1,14 @@
 package dflow.internal.dnnl;
 
-import static org.bytedeco.dnnl.global.dnnl.dnnl_out_of_memory;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_success;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_unimplemented;
-
 import dflow.DflowException;
+import dflow.dnnl.Attributes;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.concurrent.atomic.AtomicLong;
+import org.bytedeco.dnnl.dnnl_engine;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.dnnl_stream;
+import org.bytedeco.dnnl.global.dnnl;
 
 /** Objects that oneDNN's C functions made, which nothing else frees. They close newest first. */
 final class Handles implements AutoCloseable {
@@ -22,11 +23,13 @@ final class Handles implements AutoCloseable {
 
   /** Turns a failing status into an error that says what was asked for. */
   static void check(int status, Object request) {
-    if (status != dnnl_success) {
+    if (status != dnnl.dnnl_success) {
       String reason =
-          status == dnnl_out_of_memory
+          status == dnnl.dnnl_out_of_memory
               ? "out of memory"
-              : status == dnnl_unimplemented ? "not implemented on this CPU" : "status " + status;
+              : status == dnnl.dnnl_unimplemented
+                  ? "not implemented on this CPU"
+                  : "status " + status;
       throw new DflowException("oneDNN refused " + request + ": " + reason + ".");
     }
   }
@@ -36,6 +39,43 @@ final class Handles implements AutoCloseable {
     check(status, request);
     destructors.push(destructor);
     LIVE.incrementAndGet();
+  }
+
+  /** Makes a stream, and takes it over. */
+  dnnl_stream stream(dnnl_engine engine) {
+    dnnl_stream made = new dnnl_stream();
+    own(
+        dnnl.dnnl_stream_create(made, engine, dnnl.dnnl_stream_default_flags),
+        "a stream",
+        () -> dnnl.dnnl_stream_destroy(made));
+    return made;
+  }
+
+  /**
+   * Makes a primitive's attributes, and takes them over. oneDNN's defaults will not do: its own
+   * scratchpad is neither counted nor safe across threads, and its math mode follows the
+   * environment.
+   */
+  dnnl_primitive_attr attributes(Attributes.MathMode mathMode) {
+    String request = "the attributes for math mode " + mathMode;
+    dnnl_primitive_attr made = new dnnl_primitive_attr();
+    own(
+        dnnl.dnnl_primitive_attr_create(made),
+        request,
+        () -> dnnl.dnnl_primitive_attr_destroy(made));
+    int mode =
+        switch (mathMode) {
+          case STRICT -> dnnl.dnnl_fpmath_mode_strict;
+          case BF16 -> dnnl.dnnl_fpmath_mode_bf16;
+          case F16 -> dnnl.dnnl_fpmath_mode_f16;
+          case TF32 -> dnnl.dnnl_fpmath_mode_tf32;
+          case ANY -> dnnl.dnnl_fpmath_mode_any;
+        };
+    check(dnnl.dnnl_primitive_attr_set_fpmath_mode(made, mode), request);
+    check(
+        dnnl.dnnl_primitive_attr_set_scratchpad_mode(made, dnnl.dnnl_scratchpad_mode_user),
+        request);
+    return made;
   }
 
   @Override

@@ -41,7 +41,7 @@ record Implementation(
     dnnl_primitive_desc described = new dnnl_primitive_desc();
     try (Handles handles = new Handles();
         Descriptors make = new Descriptors()) {
-      dnnl_primitive_attr settings = ScopeEngine.settings(attributes, handles);
+      dnnl_primitive_attr settings = handles.attributes(attributes.mathMode());
       int status = request.describe(described, engine.backend().engine(), settings, make);
       if (status == dnnl.dnnl_last_impl_reached) {
         return null;

@@ -1,15 +1,6 @@
 package dflow.internal.dnnl;
 
-import static org.bytedeco.dnnl.global.dnnl.dnnl_fpmath_mode_strict;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_create;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_destroy;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_set_fpmath_mode;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_primitive_attr_set_scratchpad_mode;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_scratchpad_mode_user;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_stream_create;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_stream_default_flags;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_stream_destroy;
-
+import dflow.dnnl.Attributes;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Kernels;
@@ -37,8 +28,8 @@ final class Primitives implements AutoCloseable {
   private final Map<Recipe, Primitive> rnns = new LinkedHashMap<>(16, 0.75f, true);
   private final Map<Recipe, Primitive> others = new LinkedHashMap<>(16, 0.75f, true);
   private final Handles handles = new Handles();
-  private final dnnl_stream stream = new dnnl_stream();
-  private final dnnl_primitive_attr attributes = new dnnl_primitive_attr();
+  private final dnnl_stream stream;
+  private final dnnl_primitive_attr attributes;
   private final dnnl_engine engine;
   private final Arena arena;
   private Tensor scratchpad;
@@ -48,21 +39,8 @@ final class Primitives implements AutoCloseable {
   Primitives(Backend backend, dnnl_engine engine) {
     this.engine = engine;
     arena = new Arena(backend);
-    handles.own(
-        dnnl_stream_create(stream, engine, dnnl_stream_default_flags),
-        "a stream",
-        () -> dnnl_stream_destroy(stream));
-    handles.own(
-        dnnl_primitive_attr_create(attributes),
-        "attributes",
-        () -> dnnl_primitive_attr_destroy(attributes));
-    // oneDNN's own scratchpad is not safe across threads, and its math mode follows the
-    // environment.
-    Handles.check(
-        dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user),
-        "a scratchpad");
-    Handles.check(
-        dnnl_primitive_attr_set_fpmath_mode(attributes, dnnl_fpmath_mode_strict), "strict float32");
+    stream = handles.stream(engine);
+    attributes = handles.attributes(Attributes.MathMode.STRICT);
   }
 
   /** The primitive for a recipe. It stays valid over the next few requests, not for ever. */

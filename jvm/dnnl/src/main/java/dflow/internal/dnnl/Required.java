@@ -1,6 +1,7 @@
 package dflow.internal.dnnl;
 
-import dflow.DflowException;
+import static dflow.internal.ops.Checks.given;
+
 import dflow.ShapeException;
 import dflow.dnnl.Argument;
 import java.util.EnumMap;
@@ -8,24 +9,16 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
-/** Checks that callers of {@code dflow.dnnl} left nothing out. */
+/** Checks that callers of {@code dflow.dnnl} left no argument of a primitive out. */
 public final class Required {
   private Required() {}
 
-  /** The value, unless it is null. */
-  public static <T> T value(String subject, T value) {
-    if (value == null) {
-      throw new DflowException(subject + " is required, got null.");
-    }
-    return value;
-  }
-
   /** A copy in the order of the arguments, with no nulls. */
-  public static <T> Map<Argument, T> arguments(Map<Argument, T> given) {
+  public static <T> Map<Argument, T> arguments(Map<Argument, T> arguments) {
     Map<Argument, T> copy = new EnumMap<>(Argument.class);
-    value("The map of arguments", given)
+    given("The map of arguments", arguments)
         .forEach(
-            (argument, each) -> copy.put(value("Each key", argument), value("" + argument, each)));
+            (argument, each) -> copy.put(given("Each key", argument), given("" + argument, each)));
     return copy;
   }
 

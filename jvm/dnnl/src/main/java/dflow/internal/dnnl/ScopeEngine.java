@@ -1,5 +1,7 @@
 package dflow.internal.dnnl;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.DflowException;
 import dflow.ShapeException;
 import dflow.dnnl.Argument;
@@ -14,8 +16,6 @@ import java.util.EnumMap;
 import java.util.Iterator;
 import java.util.Map;
 import java.util.NoSuchElementException;
-import org.bytedeco.dnnl.dnnl_primitive_attr;
-import org.bytedeco.dnnl.global.dnnl;
 
 /** Makes memory and primitives that a scope's device owns. */
 public record ScopeEngine(Device device) implements Engine {
@@ -58,8 +58,8 @@ public record ScopeEngine(Device device) implements Engine {
   @Override
   public Iterator<PrimitiveDescriptor> implementations(
       RnnDescriptor operation, Attributes attributes) {
-    Required.value("operation", operation);
-    Required.value("attributes", attributes);
+    given("operation", operation);
+    given("attributes", attributes);
     return new Iterator<>() {
       private int taken;
       private boolean sought;
@@ -92,30 +92,8 @@ public record ScopeEngine(Device device) implements Engine {
     return device.adopt(primitive, () -> run(() -> primitive.create(attributes)));
   }
 
-  /** oneDNN never gets to own a scratchpad: its own is not counted, nor safe across threads. */
-  static dnnl_primitive_attr settings(Attributes attributes, Handles owner) {
-    dnnl_primitive_attr made = new dnnl_primitive_attr();
-    owner.own(
-        dnnl.dnnl_primitive_attr_create(made),
-        attributes,
-        () -> dnnl.dnnl_primitive_attr_destroy(made));
-    int mode =
-        switch (attributes.mathMode()) {
-          case STRICT -> dnnl.dnnl_fpmath_mode_strict;
-          case BF16 -> dnnl.dnnl_fpmath_mode_bf16;
-          case F16 -> dnnl.dnnl_fpmath_mode_f16;
-          case TF32 -> dnnl.dnnl_fpmath_mode_tf32;
-          case ANY -> dnnl.dnnl_fpmath_mode_any;
-        };
-    Handles.check(dnnl.dnnl_primitive_attr_set_fpmath_mode(made, mode), attributes);
-    Handles.check(
-        dnnl.dnnl_primitive_attr_set_scratchpad_mode(made, dnnl.dnnl_scratchpad_mode_user),
-        attributes);
-    return made;
-  }
-
   private static MemoryDescriptor definite(String subject, MemoryDescriptor descriptor) {
-    if (Required.value(subject + "'s descriptor", descriptor).isAny()) {
+    if (given(subject + "'s descriptor", descriptor).isAny()) {
       throw new ShapeException(
           "%s needs a definite layout, got %s. Take one from a primitive descriptor's layouts.",
           subject, descriptor);

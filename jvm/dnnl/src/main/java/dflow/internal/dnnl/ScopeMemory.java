@@ -1,5 +1,7 @@
 package dflow.internal.dnnl;
 
+import static dflow.internal.ops.Checks.given;
+
 import dflow.ShapeException;
 import dflow.dnnl.Memory;
 import dflow.dnnl.MemoryDescriptor;
@@ -72,7 +74,7 @@ final class ScopeMemory extends Resource implements Memory {
 
   @Override
   public void write(float... values) {
-    write(FloatBuffer.wrap(Required.value("values", values)));
+    write(FloatBuffer.wrap(given("values", values)));
   }
 
   void write(FloatBuffer values) {

@@ -15,7 +15,6 @@ import java.util.List;
 import java.util.Map;
 import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_stream;
-import org.bytedeco.dnnl.global.dnnl;
 
 /** A caller's primitive, which checks every argument before oneDNN sees it. */
 final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
@@ -28,8 +27,8 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
   private final Map<Argument, Tensor> own = new EnumMap<>(Argument.class);
 
   private final Handles handles = new Handles();
-  private final dnnl_stream stream = new dnnl_stream();
   private final Arena arena;
+  private dnnl_stream stream;
   private Primitive primitive;
 
   ScopePrimitive(ScopeEngine engine, Recipe recipe, Map<Argument, MemoryDescriptor> layouts) {
@@ -42,11 +41,8 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
 
   void create(Attributes attributes) {
     dnnl_engine cpu = engine.backend().engine();
-    handles.own(
-        dnnl.dnnl_stream_create(stream, cpu, dnnl.dnnl_stream_default_flags),
-        "a stream",
-        () -> dnnl.dnnl_stream_destroy(stream));
-    primitive = new Primitive(recipe, cpu, ScopeEngine.settings(attributes, handles));
+    stream = handles.stream(cpu);
+    primitive = new Primitive(recipe, cpu, handles.attributes(attributes.mathMode()));
     if (!layouts.containsKey(Argument.SCRATCHPAD) && primitive.scratchpadSize() > 0) {
       own.put(Argument.SCRATCHPAD, arena.allocate(1, primitive.scratchpadSize()));
     }
