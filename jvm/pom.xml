@@ -106,6 +106,34 @@
       </modules>
     </profile>
 
+    <!-- The Python build sets wheel.jars to the folder that receives every jar. -->
+    <profile>
+      <id>wheel</id>
+      <activation><property><name>wheel.jars</name></property></activation>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-jar-plugin</artifactId>
+            <configuration><outputDirectory>${wheel.jars}</outputDirectory></configuration>
+          </plugin>
+          <plugin>
+            <artifactId>maven-dependency-plugin</artifactId>
+            <executions>
+              <execution>
+                <phase>package</phase>
+                <goals><goal>copy-dependencies</goal></goals>
+                <configuration>
+                  <includeScope>runtime</includeScope>
+                  <excludeGroupIds>dflow</excludeGroupIds>
+                  <outputDirectory>${wheel.jars}</outputDirectory>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+
     <!-- Each of these names the classifier of one platform's native jars. -->
     <profile>
       <id>linux-x86_64</id>

@@ -43,33 +43,4 @@
       <version>5.19.1</version>
     </dependency>
   </dependencies>
-
-  <profiles>
-    <!-- The Python build sets wheel.jars to the folder that receives every dependency. -->
-    <profile>
-      <id>wheel</id>
-      <activation><property><name>wheel.jars</name></property></activation>
-      <build>
-        <plugins>
-          <plugin>
-            <artifactId>maven-jar-plugin</artifactId>
-            <configuration><outputDirectory>${wheel.jars}</outputDirectory></configuration>
-          </plugin>
-          <plugin>
-            <artifactId>maven-dependency-plugin</artifactId>
-            <executions>
-              <execution>
-                <phase>package</phase>
-                <goals><goal>copy-dependencies</goal></goals>
-                <configuration>
-                  <includeScope>runtime</includeScope>
-                  <outputDirectory>${wheel.jars}</outputDirectory>
-                </configuration>
-              </execution>
-            </executions>
-          </plugin>
-        </plugins>
-      </build>
-    </profile>
-  </profiles>
 </project>
