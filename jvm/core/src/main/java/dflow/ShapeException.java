@@ -1,11 +1,13 @@
 package dflow;
 
+import java.util.Locale;
+
 /** Data does not fit the network: a wrong width, length, id, batch size or state. */
 public final class ShapeException extends DflowException {
   private static final long serialVersionUID = 1L;
 
   /** An error whose message is made by {@link String#format}. */
   public ShapeException(String format, Object... arguments) {
-    super(String.format(java.util.Locale.ROOT, format, arguments));
+    super(String.format(Locale.ROOT, format, arguments));
   }
 }

@@ -5,7 +5,7 @@ import java.util.List;
 /**
  * The passage of one cell, first step to last, over a packed batch; or of whole layers of cells.
  *
- * @param cells by layer, then direction. There is one, unless {@link Kernels#fuses(Cell)}.
+ * @param cells by layer, then direction. There is one, unless {@link Kernels#fusesLayers}.
  * @param directions with 2, each layer's second cell runs backward and the outputs lie side by side
  * @param runs the batch's steps, grouped by how many rows are live
  */

@@ -29,11 +29,6 @@ public final class Device extends Resource {
     this.backend = backend;
   }
 
-  /** Opens the backend that serves a device, in float32. */
-  public static Device open(String device, int threads) {
-    return open(device, threads, Precision.FLOAT32);
-  }
-
   /** Opens the backend that serves a device. */
   public static Device open(String device, int threads, Precision precision) {
     if (threads < 1 || threads > MAX_THREADS) {

@@ -79,7 +79,7 @@ public final class CudnnStack {
   }
 
   /** The shape of each canonical bias. */
-  public List<List<Integer>> biases() {
+  List<List<Integer>> biases() {
     return biases;
   }
 

@@ -12,7 +12,7 @@ public final class GruSignature {
       Map.of("nd4j", "gruCell", "tensorflow", "GRUBlockCell", "onnx", "GRU");
 
   /** A batch size that is not known yet. */
-  public static final int UNKNOWN = -1;
+  private static final int UNKNOWN = -1;
 
   static final List<String> INPUTS =
       List.of("x", "h_last", "ru_weight", "c_weight", "ru_bias", "c_bias");

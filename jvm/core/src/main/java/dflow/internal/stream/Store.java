@@ -99,7 +99,7 @@ public final class Store {
   }
 
   /** Counts a call that was refused. */
-  public synchronized void countRejected() {
+  synchronized void countRejected() {
     rejected++;
   }
 

@@ -15,7 +15,7 @@ final class Presets {
   static final String GET_DRIVER =
       "Install NVIDIA's driver, release 580 or later; a container also needs --gpus all. Or use"
           + " device='cpu'.";
-  static final String GET_LIBRARIES =
+  private static final String GET_LIBRARIES =
       "Install dflow with its extra, as in pip install \".[cuda]\", or put CUDA 13 and its cuDNN 9"
           + " on LD_LIBRARY_PATH.";
 

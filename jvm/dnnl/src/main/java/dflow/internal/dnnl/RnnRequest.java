@@ -44,7 +44,7 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
   }
 
   /** oneDNN's GRU writes past its scratch space going backward, if the input is the wider. */
-  boolean overruns() {
+  private boolean overruns() {
     List<Long> dims = operation.tensors().get(Argument.WEIGHTS_LAYER).dims();
     return backward() && forward().cell() == RnnForward.Cell.GRU && dims.get(2) > dims.get(4);
   }

@@ -27,7 +27,7 @@ import org.apache.spark.sql.types.StructType;
  */
 record EventTime(String column, boolean timestamp, boolean waits, long expiry)
     implements Serializable {
-  static final long NEVER = Long.MAX_VALUE;
+  private static final long NEVER = Long.MAX_VALUE;
   static final long TICKS_PER_MILLI = 1000;
 
   /** The metadata by which Spark marks the column of {@code withWatermark}. */
