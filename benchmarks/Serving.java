@@ -48,7 +48,12 @@ public final class Serving {
     }
 
     double micros(double quantile) {
-      return times.stream().sorted().skip((long) (quantile * times.size())).findFirst().orElseThrow() / 1e3;
+      return times.stream()
+              .sorted()
+              .skip((long) (quantile * times.size()))
+              .findFirst()
+              .orElseThrow()
+          / 1e3;
     }
 
     double eventsPerSecond() {
@@ -72,7 +77,8 @@ public final class Serving {
     private void add(String name, int rows, int width) throws OrtException {
       ByteBuffer bytes = ByteBuffer.allocateDirect(rows * width * Float.BYTES);
       buffers.put(name, bytes.order(ByteOrder.nativeOrder()).asFloatBuffer());
-      byName.put(name, OnnxTensor.createTensor(ONNX, buffers.get(name), new long[] {1, rows, width}));
+      byName.put(
+          name, OnnxTensor.createTensor(ONNX, buffers.get(name), new long[] {1, rows, width}));
     }
   }
 
@@ -94,7 +100,10 @@ public final class Serving {
       Tensors tensors = new Tensors(entries, rows);
       x = tensors.buffers.get("x");
       first = entries.stream().map(tensors.buffers::get).toArray(FloatBuffer[]::new);
-      last = entries.stream().map(entry -> tensors.buffers.get("next_" + entry)).toArray(FloatBuffer[]::new);
+      last =
+          entries.stream()
+              .map(entry -> tensors.buffers.get("next_" + entry))
+              .toArray(FloatBuffer[]::new);
       inputs = tensors.byName;
       entries.forEach(entry -> outputs.put("next_" + entry, inputs.remove("next_" + entry)));
     }
@@ -139,44 +148,58 @@ public final class Serving {
 
   /** Takes the folder of the models. */
   public static void main(String[] arguments) throws OrtException, InterruptedException {
-    System.out.printf("Java %s, ONNX Runtime %s, %d cores%n", Runtime.version().feature(), ONNX.getVersion(), CORES);
+    System.out.printf(
+        "Java %s, ONNX Runtime %s, %d cores%n",
+        Runtime.version().feature(), ONNX.getVersion(), CORES);
     Path folder = Path.of(arguments[0]);
-    System.out.println("\n| cell | quantile | dflow, µs | ONNX Runtime, µs | ratio |\n|---|---|---|---|---|");
+    System.out.println(
+        "\n| cell | quantile | dflow, µs | ONNX Runtime, µs | ratio |\n|---|---|---|---|---|");
     for (String cell : List.of("lstm", "gru")) {
       List<Contender> contenders = compete(folder, cell, false);
       for (double quantile : new double[] {0.5, 0.99}) {
         Comparator<Contender> order = Comparator.comparingDouble(each -> each.micros(quantile));
         double ours = best(contenders, "dflow", order).micros(quantile);
         double theirs = best(contenders, "onnx", order).micros(quantile);
-        System.out.printf("| %s | %s | %.1f | %.1f | %.2f |%n", cell, quantile, ours, theirs, theirs / ours);
+        System.out.printf(
+            "| %s | %s | %.1f | %.1f | %.2f |%n", cell, quantile, ours, theirs, theirs / ours);
       }
     }
-    System.out.println("\n| cell | dflow, events/s | ONNX Runtime, events/s | ratio |\n|---|---|---|---|");
+    System.out.println(
+        "\n| cell | dflow, events/s | ONNX Runtime, events/s | ratio |\n|---|---|---|---|");
     for (String cell : List.of("lstm", "gru")) {
       List<Contender> contenders = compete(folder, cell, true);
       Comparator<Contender> order = Comparator.comparingDouble(each -> -each.eventsPerSecond());
       Contender ours = best(contenders, "dflow", order);
       Contender theirs = best(contenders, "onnx", order);
-      System.out.printf("| %s | %s | %s | %.2f |%n", cell, describe(ours), describe(theirs), ours.eventsPerSecond() / theirs.eventsPerSecond());
+      System.out.printf(
+          "| %s | %s | %s | %.2f |%n",
+          cell,
+          describe(ours),
+          describe(theirs),
+          ours.eventsPerSecond() / theirs.eventsPerSecond());
     }
   }
 
   /** Every set-up takes turns on the same events, and must give the same last output. */
-  private static List<Contender> compete(Path folder, String cell, boolean keyed) throws OrtException, InterruptedException {
+  private static List<Contender> compete(Path folder, String cell, boolean keyed)
+      throws OrtException, InterruptedException {
     Model model = Model.load(folder.resolve(cell + ".safetensors"));
     List<Contender> contenders = new ArrayList<>();
     for (int threads : THREADS) {
       Network network = Scope.cpu(threads).compile(model);
       for (int rows : keyed ? BATCHES : new int[] {1}) {
         Onnx onnx = new Onnx(folder.resolve(cell + ".onnx"), threads, rows);
-        contenders.add(new Contender("dflow", threads, rows, keyed ? keyed(network) : single(network)));
+        contenders.add(
+            new Contender("dflow", threads, rows, keyed ? keyed(network) : single(network)));
         contenders.add(new Contender("onnx", threads, rows, keyed ? onnx : onnx::step));
       }
     }
     Random random = new Random(0);
-    List<String> keys = new ArrayList<>(IntStream.range(0, KEYS).mapToObj(key -> "key " + key).toList());
+    List<String> keys =
+        new ArrayList<>(IntStream.range(0, KEYS).mapToObj(key -> "key " + key).toList());
     float[] events = new float[STEPS * INPUTS];
-    IntStream.range(0, events.length).forEach(index -> events[index] = (float) random.nextGaussian());
+    IntStream.range(0, events.length)
+        .forEach(index -> events[index] = (float) random.nextGaussian());
     long warm = System.nanoTime() + WARM_UP_NANOS;
     for (int round = 0; round < ROUNDS; ) {
       boolean timed = System.nanoTime() > warm;
@@ -197,7 +220,8 @@ public final class Serving {
     return contenders;
   }
 
-  private static float[] turn(Contender contender, List<String> keys, float[] events, boolean timed) throws OrtException {
+  private static float[] turn(Contender contender, List<String> keys, float[] events, boolean timed)
+      throws OrtException {
     float[] y = null;
     for (int first = 0, rows = contender.rows; first < STEPS; first += rows) {
       List<String> some = keys.subList(first, first + rows);
@@ -231,6 +255,7 @@ public final class Serving {
   }
 
   private static String describe(Contender contender) {
-    return "%,.0f (%d a call, %d threads)".formatted(contender.eventsPerSecond(), contender.rows, contender.threads);
+    return "%,.0f (%d a call, %d threads)"
+        .formatted(contender.eventsPerSecond(), contender.rows, contender.threads);
   }
 }

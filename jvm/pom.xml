@@ -94,6 +94,22 @@
             <toggleOffOn/>
           </java>
         </configuration>
+        <executions>
+          <!-- In this module alone, the Java that lies outside jvm/. -->
+          <execution>
+            <id>default-cli</id>
+            <inherited>false</inherited>
+            <configuration>
+              <baseDir>${project.basedir}/..</baseDir>
+              <java>
+                <includes>
+                  <include>benchmarks/*.java</include>
+                  <include>examples/**/*.java</include>
+                </includes>
+              </java>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>
