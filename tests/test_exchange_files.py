@@ -151,6 +151,18 @@ def test_nested_checkpoints(torch, tmp_path, dtype, zipped):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64"])
+def test_a_tensor_that_is_the_negative_of_its_data(torch, tmp_path, dtype, zipped):
+    data = torch.tensor([[1, -2, 3], [4, 5, -6]], dtype=getattr(torch, dtype))
+    state = {"data": data, "negative": data._neg_view().t()[1:]}
+    torch.save(state, tmp_path / "file", _use_new_zipfile_serialization=zipped)
+    params = d.read_params(tmp_path / "file")
+    assert params["data"].tolist() == [[1, -2, 3], [4, 5, -6]]
+    assert params["negative"].tolist() == [[2, -5], [-3, 6]]
+
+
+@pytest.mark.heavy
 def test_tensors_that_cannot_be_read(torch, tmp_path):
     freed = torch.ones(1000, 1000)
     freed.untyped_storage().resize_(0)

@@ -38,6 +38,7 @@ def read_archive(file: Path) -> object:
         content = reader.load()
         for key, storage in reader.storages.items():
             _fill(storage, archive.open(f"{folder}data/{key}"))
+    reader.fill_negatives()
     return content
 
 
@@ -57,6 +58,7 @@ def read_stream(file: Path) -> object:
         for key in keys:
             stream.read(8)
             _fill(storages[key], stream)
+    readers[3].fill_negatives()
     return content
 
 
@@ -77,6 +79,7 @@ class _Reader(pickle.Unpickler):
         super().__init__(stream, encoding="latin1")
         self._file, self._room = file, room
         self.storages: dict[str, Array] = {}
+        self._negatives: dict[int, tuple[Array, Array]] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         """Each function and class is a new one, so that nothing lasts if the file changes it."""
@@ -85,7 +88,7 @@ class _Reader(pickle.Unpickler):
         if module == "torch" and name in _STORAGES:
             return _STORAGES[name]
         if module == "torch._utils" and name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
-            return lambda *arguments: _view(*arguments[:4])
+            return lambda *arguments: self._tensor(*arguments)
         if module == "torch._utils" and name.startswith("_rebuild_parameter"):
             return lambda data, *_: data
         if module in ("torch._utils", "torch._tensor") or (
@@ -107,6 +110,18 @@ class _Reader(pickle.Unpickler):
                 raise ValueError("its tensors do not fit in it")
             self.storages[key] = np.empty(size, dtype)
         return self.storages[key]
+
+    def _tensor(self, storage: Array, *details: Any) -> Array:
+        """A tensor's metadata, which comes sixth, may say that it is the negative of its data."""
+        if len(details) > 5 and details[5] and details[5].get("neg"):
+            _, storage = self._negatives.setdefault(id(storage), (storage, np.empty_like(storage)))
+        return _view(storage, *details[:3])
+
+    def fill_negatives(self) -> None:
+        """To be called once the storages are filled. Two opaque bytes are bfloat16."""
+        for storage, negative in self._negatives.values():
+            halves = storage.dtype == "V2"
+            negative[:] = (storage.view("<u2") ^ 0x8000).view("V2") if halves else -storage
 
 
 def _view(storage: Array, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Array:
