@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import timing
 import torch
 
 import dflow as d
@@ -110,9 +111,7 @@ def medians(calls: list[Call]) -> list[float]:
     for _ in range(ROUNDS):
         for call, record in zip(calls, times, strict=True):
             time.sleep(0.02)  # Lets the threads of the last call fall asleep.
-            start = time.perf_counter()
-            call()
-            record.append(1000 * (time.perf_counter() - start))
+            record.append(1000 * timing.timed(call))
     return [statistics.median(record) for record in times]
 
 
@@ -122,8 +121,8 @@ def main() -> None:
     default = data and f"{data}/models/dtln/model_1.onnx"
     parser.add_argument("--denoiser", type=Path, default=default, help="DTLN's model_1.onnx")
     path = parser.parse_args().denoiser
-    print("| work | threads | peer | dflow, ms | peer, ms | ratio | largest difference |")
-    print("|---|---|---|---|---|---|---|")
+    columns = "work", "threads", "peer", "dflow, ms", "peer, ms", "ratio", "largest difference"
+    timing.heading("Imported models", *columns)
     with ExitStack() as stack:
         weights = fetch_speaker_weights(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         for threads in THREADS:
@@ -135,8 +134,8 @@ def main() -> None:
             for work, peer, *calls in contests:
                 difference = np.abs(calls[0]() - calls[1]()).max()
                 ours, theirs = medians(calls)
-                figures = f"{ours:.1f} | {theirs:.1f} | {theirs / ours:.2f} | {difference:.0e}"
-                print(f"| {work} | {threads} | {peer} | {figures} |", flush=True)
+                figures = f"{ours:.1f}", f"{theirs:.1f}", theirs / ours, f"{difference:.0e}"
+                timing.row(work, threads, peer, *figures)
     if not path:
         print("The denoiser was left out: pass --denoiser, or set DFLOW_TEST_DATA.")
 

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 import timing
 import torch
+from epochs import CLASSES, RATE, dflow_epochs, problem, turn
 from toolz import partition
 from torch.nn.utils import rnn
 from workloads import CELLS, WORKLOADS, Workload
 
 import dflow as d
 
-CLASSES = 10
-RATE = 1e-3
 FASTER = {"step": 1.5, "forecast": 1.5, "ragged": 1.5}  # The targets. For the others it is 1.
 
 # Goes through every batch once. It returns its answer, and a time as each batch began.
@@ -80,22 +79,12 @@ def inference(work: Workload, cell: str, device: str) -> Iterator[tuple[Lap, Lap
 
 @contextlib.contextmanager
 def training(work: Workload, cell: str, device: str) -> Iterator[tuple[Lap, Lap]]:
-    model, x = work.model(cell, d.dense(CLASSES, name="head")), work.sequences()
-    random = np.random.default_rng(0)
-    y = [random.integers(CLASSES, size=len(row)) for row in x]
+    model, x, y = problem(work, cell)
     module = torch_module(work, cell, model, device)
     optimizer = torch.optim.Adam(module.parameters(), RATE, fused=True)
     # PyTorch's targets are packed before the clock starts.
     targets = [to_torch(*batch, "cpu").data.flatten() for batch in padded(work, y)]
     batches = list(zip(padded(work, x), targets, strict=True))
-    asked: list[float] = []
-
-    class Clock(d.Schedule):
-        """Training asks for the rate once in each step."""
-
-        def __call__(self, updates: int) -> float:
-            asked.append(time.perf_counter())
-            return RATE
 
     def theirs() -> tuple[Any, list[float]]:
         total, times = 0.0, []
@@ -110,18 +99,12 @@ def training(work: Workload, cell: str, device: str) -> Iterator[tuple[Lap, Lap]
             total += loss.item() * len(classes)
         return total / sum(map(len, targets)), times
 
-    options: Any = {"batch_size": work.batch, "shuffle": False, "progress": False, "device": device}
-    run = d.epochs(model, x, y, loss="cross_entropy", optimizer=d.adam(Clock()), **options)
-    with contextlib.closing(run):
-        yield lambda: (next(run).history[-1]["loss"], asked[-work.batches :]), theirs
+    with dflow_epochs(work, cell, device=device) as ours:
+        yield ours, theirs
 
 
 def measure(ours: Lap, theirs: Lap, rounds: int) -> dict[str, list[float]]:
     np.testing.assert_allclose(ours()[0], theirs()[0], rtol=1e-4, atol=1e-5)
-
-    def turn(lap: Lap) -> timing.Turn:
-        return lambda number: np.diff(lap()[1]).tolist()
-
     return timing.compete({("dflow", 1): turn(ours), ("PyTorch", 1): turn(theirs)}, rounds)
 
 

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 import timing
-import training
+from epochs import dflow_epochs, turn
 from workloads import CELLS, WORKLOADS
 
 import dflow as d
@@ -30,8 +30,8 @@ def report(rounds: int) -> None:
                 )
                 outputs.append(network(x))
                 calls[key] = timing.repeating(functools.partial(network, x), work.batches)
-                epochs = training.dflow_epochs(work, cell, precision=precision)
-                steps[key] = training.turn(scopes.enter_context(epochs))
+                epochs = dflow_epochs(work, cell, precision=precision)
+                steps[key] = turn(scopes.enter_context(epochs))
             gains = [
                 timing.ratio(*timing.compete(each, rounds).values()) for each in (calls, steps)
             ]
