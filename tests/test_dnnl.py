@@ -1,13 +1,11 @@
 """dflow.dnnl's values, memory, ownership and refusals."""
 
-import doctest
-import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import ROOT, normal, run_python
+from support import normal, run_python
 
 import dflow as d
 from dflow import dnnl
@@ -43,13 +41,10 @@ def engine(scope):
     return dnnl.engine(scope)
 
 
-@pytest.mark.parametrize("name", dnnl.__all__)
-def test_each_public_name_is_documented(name):
-    assert inspect.getdoc(getattr(dnnl, name))
-    assert any(f"`{name}" in page.read_text("utf-8") for page in ROOT.glob("docs/operators*.md"))
-    names = {"d": d, "dnnl": dnnl, "np": np}
-    for test in doctest.DocTestFinder().find(getattr(dnnl, name), globs=names):
-        assert doctest.DocTestRunner().run(test).failed == 0
+@pytest.mark.parametrize("kind", [dnnl.MemoryDescriptor, dnnl.RnnDescriptor])
+def test_a_class_called_with_the_wrong_arguments(kind):
+    with pytest.raises(d.OptionError, match=f"^{kind.__name__}: missing"):
+        kind()
 
 
 def test_descriptors_are_values():

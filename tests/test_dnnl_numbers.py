@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from reference import float64
+from reference import float64, sigmoid
 from support import assert_close, assert_slope, normal, run_command
 from toolz import pipe
 
@@ -31,10 +31,6 @@ CASES = [
     for variant, direction, layers in itertools.product(VARIANTS, DIRECTIONS, (1, 2))
     if "augru" not in variant or (direction, layers) == ("left2right", 1)
 ]
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
 
 
 def step(variant, x, h, c, attention, weights):

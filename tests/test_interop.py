@@ -4,7 +4,7 @@ import os
 
 import pytest
 from serving import FIXTURES, OFFLINE, peer_jars
-from support import run_python
+from support import ROOT, run_python
 
 import dflow as d
 from dflow import interop
@@ -60,6 +60,18 @@ def test_the_real_libraries_in_either_order(jars, first):
     if first == "dflow":
         start += "for jar in jars: jpype.addClassPath(jar)\n"
     assert "agreed" in run_python(start + FIRST[first] + CHECKS, env={**os.environ, **OFFLINE})
+
+
+@pytest.mark.heavy
+def test_the_examples_in_the_help(jars):
+    code = f"""
+        import jpype, sys
+        sys.path.append({str(ROOT / "tests")!r})
+        from test_help import run_example
+        for jar in {jars!r}: jpype.addClassPath(jar)
+        for name in d.interop.__all__: run_example(d.interop, name)
+    """
+    run_python(code, env={**os.environ, **OFFLINE})
 
 
 def test_none_of_them_is_required():

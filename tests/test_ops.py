@@ -1,8 +1,6 @@
-"""What the operators refuse, how long a reserve lives, and the docstrings."""
+"""What the operators refuse, and how long a reserve lives."""
 
-import doctest
 import gc
-import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,12 +39,24 @@ def memory():
     return d.memory()
 
 
-@pytest.mark.parametrize("name", ops.__all__)
-@pytest.mark.filterwarnings("error")
-def test_docstrings(name):
-    assert inspect.getdoc(getattr(ops, name))
-    for test in doctest.DocTestFinder().find(getattr(ops, name), globs={"d": d, "np": np}):
-        assert doctest.DocTestRunner().run(test).failed == 0
+@pytest.mark.parametrize(
+    "make",
+    [
+        ops.GRUWeights,
+        ops.ReserveSpace,
+        lambda: ops.GRUWeights(1, 2, 3, 4, 5),
+        lambda: ops.GRUWeights(1, 2, 3, bias=4),
+    ],
+)
+def test_a_class_called_with_the_wrong_arguments(make):
+    with pytest.raises(d.OptionError, match="takes"):
+        make()
+
+
+def test_weights_are_a_named_tuple():
+    weights = ops.GRUWeights(1, 2, c_bias=4, ru_bias=3)
+    copy = pickle.loads(pickle.dumps(weights._replace(c_bias=5)))
+    assert repr(copy) == "GRUWeights(ru_weight=1, c_weight=2, ru_bias=3, c_bias=5)"
 
 
 @pytest.mark.parametrize(

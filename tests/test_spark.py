@@ -13,6 +13,7 @@ import pytest
 import reference
 from serving import CAUSAL, mixed, spark_environment, whole
 from support import assert_close, normal, python_command, random_inputs, random_model
+from test_help import run_example
 from toolz import groupby, pipe
 
 import dflow as d
@@ -283,3 +284,8 @@ def test_partitions_with_fewer_rows_than_batches_still_fill_each_batch(spark, ra
     spread = dflow.spark.fit(model, frame, y="y", **options)
     alone = d.fit(model, np.full((6, 1), 2), np.full((6, 1), 5), epochs=1, **options)
     assert_close(spread.params["dense.weight"], alone.params["dense.weight"])
+
+
+@pytest.mark.parametrize("name", dflow.spark.__all__)
+def test_the_examples_in_the_help(spark, name):
+    run_example(dflow.spark, name, spark=spark)

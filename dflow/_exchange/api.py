@@ -23,6 +23,11 @@ def from_torch(module: Any, example: Any) -> Model:
     The model takes `[batch, time, width]`, whatever order the module has. Arguments that are
     lengths or a first state become the `lengths=` and `state=` of `run`. What cannot be carried
     over exactly is an `UnsupportedError`.
+
+    >>> import torch
+    >>> model = d.from_torch(torch.nn.GRU(3, 8), torch.ones(10, 4, 3))  # Time comes first here.
+    >>> d.predict(model, np.ones((2, 5, 3))).shape
+    (2, 5, 8)
     """
     optional("torch", "torch")
     from dflow._exchange.pytorch.module import import_module
@@ -34,7 +39,15 @@ def from_torch(module: Any, example: Any) -> Model:
 def to_state_dict(model: Model, module: Any) -> dict[str, Any]:
     """The module's state dict with the model's parameters in it, for `module.load_state_dict`.
 
-    A parameter that the module has no place for, such as a bias that it lacks, must do nothing.
+    Parameters have PyTorch's shapes, so a dense layer's weight is `[width, inputs]` in both. One
+    that the module has no place for, such as a bias that it lacks, must do nothing.
+
+    >>> import torch
+    >>> module = torch.nn.Linear(3, 2)
+    >>> model = d.from_torch(module, torch.ones(4, 3))
+    >>> model = d.fit(model, np.ones((4, 3)), np.zeros((4, 2)), loss="mse")
+    >>> module.load_state_dict(d.to_state_dict(model, module))
+    <All keys matched successfully>
     """
     optional("torch", "torch")
     from dflow._exchange.pytorch.state_dict import state_dict
@@ -49,7 +62,8 @@ def read_params(path: Path, key: str | None = None) -> dict[str, NDArray[Any]]:
     key: keeps what lies under this name, such as "model" or "state_dict.encoder", and takes that
     off the names. A checkpoint that holds just one state dict needs none.
 
-    Every floating type becomes float32. It needs no PyTorch, and runs nothing in the file as code.
+    Arrays keep their shapes, and every floating type becomes float32. It needs no PyTorch, and runs
+    nothing in the file as code.
 
     >>> np.savez("weights.npz", **{"net.dense.weight": np.ones((1, 2), np.float16)})
     >>> d.read_params("weights.npz", key="net")
@@ -67,8 +81,13 @@ def from_keras(path: Path, *, masking: bool = True) -> Model:
     masking: False ignores `Masking` and `mask_zero`, so that the faster fused layers run. Then
     pass only the real steps of each sequence.
 
-    It needs h5py and not Keras, and runs nothing in the file as code. What cannot be carried over
-    exactly is an `UnsupportedError`.
+    The model takes `[batch, time, width]`, as Keras does. It needs h5py and not Keras, and runs
+    nothing in the file as code. What cannot be carried over exactly is an `UnsupportedError`.
+
+    >>> import keras
+    >>> keras.Sequential([keras.Input((None, 3)), keras.layers.GRU(8)]).save("model.keras")
+    >>> d.predict(d.from_keras("model.keras"), np.ones((2, 5, 3))).shape
+    (2, 8)
     """
     optional("h5py", "keras")
     from dflow._exchange.keras.network import import_file
@@ -83,6 +102,10 @@ def from_onnx(path: Path) -> Model:
     The model takes `[batch, time, width]`, whatever order the graph has. Inputs that are lengths
     or a first state become the `lengths=` and `state=` of `run`, which also gives the last state.
     What cannot be carried over exactly is an `UnsupportedError`.
+
+    >>> d.to_onnx(d.init(pipe(d.sequence(3), d.gru(8))), "model.onnx")
+    >>> d.predict(d.from_onnx("model.onnx"), np.ones((2, 5, 3))).shape
+    (2, 5, 8)
     """
     optional("onnx", "onnx")
     from dflow._exchange.onnx.reading import import_file
@@ -94,8 +117,9 @@ def from_onnx(path: Path) -> Model:
 def to_onnx(model: Model, path: Path, *, state: bool = False) -> None:
     """Writes a model as an ONNX file, with free batch and time axes.
 
-    The graph's inputs are the model's, padded, and then int64 "lengths"; for several sequences,
-    "NAME_lengths" for each. Outputs hold zeros past each length.
+    The graph's inputs are the model's, padded to `[batch, time, width]`, and then "lengths" as
+    int64 `[batch]`; for several sequences, "NAME_lengths" for each. Outputs hold zeros past each
+    length.
 
     state: adds an input for each entry of the state, such as "lstm.h", and an output "next.lstm.h".
 

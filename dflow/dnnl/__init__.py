@@ -1,4 +1,4 @@
-"""oneDNN's recurrent primitives, under oneDNN's names."""
+"""oneDNN's recurrent primitives, under oneDNN's names. The examples call this module `dnnl`."""
 
 from dflow.dnnl._descriptors import (
     MemoryDescriptor,

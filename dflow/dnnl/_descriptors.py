@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 from dflow import _checks as checks
 from dflow._errors import OptionError
 from dflow._jvm import bridge
+
+Kind = TypeVar("Kind")
 
 DTYPES = ("float32", "bfloat16", "uint8")
 CELLS = ("vanilla_rnn", "lstm", "gru", "lbr_gru", "augru", "lbr_augru")
@@ -22,9 +24,21 @@ TENSORS = (
 GRADIENTS = tuple(f"diff_{name}" for name in TENSORS)
 
 
+def _checked(kind: type[Kind]) -> type[Kind]:
+    """Makes a call of the class with the wrong arguments an OptionError."""
+    kind.__init__ = checks.public(kind.__init__)  # type: ignore[method-assign]
+    return kind
+
+
+@_checked
 @dataclass(frozen=True, repr=False)
 class MemoryDescriptor:
-    """A tensor's `dims`, `dtype`, and `format` or `strides`. Make one with `memory_descriptor`."""
+    """A tensor's `dims`, `dtype`, and `format` or `strides`. Make one with `memory_descriptor`.
+
+    >>> tensor = dnnl.memory_descriptor((5, 2, 3), "tnc")  # [steps, rows, width]
+    >>> tensor.dims, tensor.dtype, tensor.format, tensor.strides
+    ((5, 2, 3), 'float32', 'tnc', None)
+    """
 
     dims: tuple[int, ...]
     dtype: str
@@ -39,9 +53,16 @@ class MemoryDescriptor:
         return f"memory_descriptor({self.dims}, {layout}, dtype={self.dtype!r})"
 
 
+@_checked
 @dataclass(frozen=True, repr=False)
 class RnnDescriptor:
-    """A recurrent operation of fixed sizes. Make one with `rnn_forward` or `rnn_backward`."""
+    """A recurrent operation of fixed sizes. Make one with `rnn_forward` or `rnn_backward`.
+
+    >>> x = dnnl.memory_descriptor((5, 2, 3), "tnc")  # [steps, rows, width]
+    >>> operation = dnnl.rnn_forward("gru", src_layer=x)
+    >>> operation.cell, operation.propagation, dict(operation.tensors) == {"src_layer": x}
+    ('gru', 'forward_inference', True)
+    """
 
     cell: str
     propagation: str
@@ -92,7 +113,8 @@ def memory_descriptor(
 ) -> MemoryDescriptor:
     """Describes a tensor.
 
-    dims: the logical dimensions, whose order does not depend on the layout.
+    dims: the logical dimensions, such as `[steps, rows, width]`. Their order does not depend on
+    the layout.
     format: a tag such as "tnc", or "any" for oneDNN to choose.
     strides: in place of a format, one for each dimension, counted in values.
     dtype: "float32", "bfloat16", or "uint8" for workspaces and scratchpads.
@@ -129,9 +151,31 @@ def rnn_forward(
     propagation: "forward_inference", or "forward_training" to fill a workspace.
     direction: "left2right", "right2left", "bidirectional_concat" or "bidirectional_sum".
     activation: of a vanilla_rnn, "tanh" (the default), "logistic", or "relu" with slope `alpha`.
-    tensors: `src_layer`, `weights_layer`, `weights_iter`, `bias`, `dst_layer`, and an AUGRU's
-    `attention`. Optional, and absent if None: `src_iter`, `dst_iter`, and an LSTM's `src_iter_c`,
-    `dst_iter_c`, `weights_peephole` and `weights_projection`.
+    tensors: as below, for T steps, N rows, I inputs, H units, a projection to P (H if none), L
+    layers, D directions and G gates. One that is None is absent.
+
+        src_layer               [T, N, I]
+        dst_layer               [T, N, P], or 2P for concatenated directions
+        weights_layer           [L, D, I, G, H]
+        weights_iter            [L, D, P, G, H]
+        bias                    [L, D, G, H], or G + 1 for "lbr_gru" and "lbr_augru"
+        src_iter, dst_iter      [L, D, N, P], each optional
+        src_iter_c, dst_iter_c  [L, D, N, H], with those in an LSTM
+        weights_peephole        [L, D, 3, H], optional in an LSTM
+        weights_projection      [L, D, H, P], optional in an LSTM
+        attention               [T, N, 1], in an AUGRU
+
+    >>> operation = dnnl.rnn_forward(
+    ...     "lstm",
+    ...     src_layer=dnnl.memory_descriptor((5, 2, 3), "tnc"),
+    ...     weights_layer=dnnl.memory_descriptor((1, 1, 3, 4, 8), "any"),
+    ...     weights_iter=dnnl.memory_descriptor((1, 1, 8, 4, 8), "any"),
+    ...     bias=dnnl.memory_descriptor((1, 1, 4, 8), "ldgo"),
+    ...     dst_layer=dnnl.memory_descriptor((5, 2, 8), "tnc"),
+    ... )
+    >>> with d.scope() as scope:
+    ...     dnnl.engine(scope).primitive_descriptor(operation).layouts["dst_layer"]
+    memory_descriptor((5, 2, 8), 'tnc', dtype='float32')
     """
     if activation is not None:
         activation = checks.choice("rnn_forward: activation", activation, ACTIVATIONS)
@@ -151,8 +195,19 @@ def rnn_forward(
 def rnn_backward(hint: RnnDescriptor, **tensors: MemoryDescriptor | None) -> RnnDescriptor:
     """Describes the backward pass of `hint`, a forward pass in training.
 
-    tensors: a float32 `diff_*` for each of the hint's. The forward tensors are the hint's, but the
-    weight matrices have format "any" unless they are given again: backward wants other layouts.
+    tensors: a float32 `diff_*` for each of the hint's, of the same dimensions: `diff_src_layer` is
+    `[T, N, I]`, and so on. The forward tensors are the hint's, but the weight matrices have format
+    "any" unless they are given again: backward wants other layouts.
+
+    >>> x = dnnl.memory_descriptor((5, 2, 3), "tnc")
+    >>> w = dnnl.memory_descriptor((1, 1, 3, 1, 3), "any")
+    >>> b = dnnl.memory_descriptor((1, 1, 1, 3), "ldgo")
+    >>> tensors = dict(src_layer=x, weights_layer=w, weights_iter=w, bias=b, dst_layer=x)
+    >>> forward = dnnl.rnn_forward("vanilla_rnn", propagation="forward_training", **tensors)
+    >>> backward = dnnl.rnn_backward(forward, **{f"diff_{key}": tensors[key] for key in tensors})
+    >>> with d.scope() as scope:
+    ...     dnnl.engine(scope).primitive_descriptor(backward).layouts["diff_bias"].dims
+    (1, 1, 1, 3)
     """
     if not isinstance(hint, RnnDescriptor) or hint.hint is not None:
         raise checks.refuse("rnn_backward: hint", "a descriptor from rnn_forward", hint)

@@ -22,7 +22,26 @@ MATH_MODES = ("strict", "bf16", "f16", "tf32", "any")
 
 
 class PrimitiveDescriptor(InScope):
-    """One implementation of an operation on an engine. It holds no native memory."""
+    """One implementation of an operation on an engine. It holds no native memory.
+
+    `Engine.primitive_descriptor` gives one. This is h = relu(2x + h / 2), over `[2, 1, 1]` values:
+
+    >>> x = dnnl.memory_descriptor((2, 1, 1), "tnc")
+    >>> w = dnnl.memory_descriptor((1, 1, 1, 1, 1), "any")
+    >>> b = dnnl.memory_descriptor((1, 1, 1, 1), "ldgo")
+    >>> tensors = dict(src_layer=x, weights_layer=w, weights_iter=w, bias=b, dst_layer=x)
+    >>> operation = dnnl.rnn_forward("vanilla_rnn", activation="relu", **tensors)
+    >>> with d.scope() as scope:
+    ...     engine = dnnl.engine(scope)
+    ...     described = engine.primitive_descriptor(operation)
+    ...     memory = {name: engine.memory(each) for name, each in described.layouts.items()}
+    ...     memory["src_layer"].write([[[1]], [[3]]])
+    ...     memory["weights_layer"].write(np.full(w.dims, 2))
+    ...     memory["weights_iter"].write(np.full(w.dims, 0.5))
+    ...     described.primitive().execute(**memory)
+    ...     memory["dst_layer"].read().ravel().tolist()
+    [2.0, 7.0]
+    """
 
     def __init__(self, scope: Scope, handle: Any) -> None:
         super().__init__(scope, handle)
@@ -58,11 +77,20 @@ class PrimitiveDescriptor(InScope):
 
 
 class Engine(InScope):
-    """Makes memory and primitives that belong to a scope. Get one with `engine`."""
+    """Makes memory and primitives that belong to a scope. Get one with `engine`.
+
+    >>> tensor = dnnl.memory_descriptor((5, 2, 3), "tnc")  # [steps, rows, width]
+    >>> with d.scope() as scope:
+    ...     dnnl.engine(scope).memory(tensor, np.ones((5, 2, 3))).read().shape
+    (5, 2, 3)
+    """
 
     @checks.public
     def memory(self, descriptor: MemoryDescriptor, values: Any = None) -> Memory:
-        """Memory that holds `values`, or else zeros. The format cannot be "any"."""
+        """Memory that holds `values`, or else zeros. The format cannot be "any".
+
+        values: an array whose shape is `descriptor.dims`.
+        """
         described = need_descriptor("memory: descriptor", descriptor)._to_java()
         memory = Memory(self._scope, call("memory", self._handle, described), descriptor)
         if values is not None:

@@ -48,7 +48,16 @@ class Owned(InScope):
 
 
 class Memory(Owned):
-    """A native buffer. Values are copied in and out, never shared. `Engine.memory` makes one."""
+    """A native buffer. Values are copied in and out, never shared. `Engine.memory` makes one.
+
+    Arrays have the descriptor's `dims`, whatever the layout: here `[steps, rows, width]`.
+
+    >>> with d.scope() as scope:
+    ...     memory = dnnl.engine(scope).memory(dnnl.memory_descriptor((2, 1, 3), "ntc"))
+    ...     memory.write([[[1, 2, 3]], [[4, 5, 6]]])
+    ...     memory.read()[1].tolist()
+    [[4.0, 5.0, 6.0]]
+    """
 
     def __init__(self, scope: Scope, handle: Any, descriptor: MemoryDescriptor) -> None:
         super().__init__(scope, handle)
@@ -90,7 +99,18 @@ class Memory(Owned):
 
 
 class Primitive(Owned):
-    """A recurrent operation or a reorder, ready to run. Threads that share one take turns."""
+    """A recurrent operation or a reorder, ready to run. Threads that share one take turns.
+
+    `PrimitiveDescriptor.primitive` or `Engine.reorder` makes one. This stores `[2, 2]` by columns:
+
+    >>> rows, columns = (dnnl.memory_descriptor((2, 2), format) for format in ("ab", "ba"))
+    >>> with d.scope() as scope:
+    ...     engine = dnnl.engine(scope)
+    ...     src, dst = engine.memory(rows, [[1, 2], [3, 4]]), engine.memory(columns)
+    ...     engine.reorder(rows, columns).execute(src=src, dst=dst)
+    ...     np.frombuffer(bytes(dst), np.float32).tolist()
+    [1.0, 3.0, 2.0, 4.0]
+    """
 
     @checks.public
     def execute(self, **arguments: Memory) -> None:

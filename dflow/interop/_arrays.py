@@ -19,7 +19,13 @@ _LIBRARIES = {
 
 @checks.public
 def to_numpy(array: Any) -> Floats:
-    """A float32 copy of an `INDArray`, an `NDArray` or a TensorFlow `Tensor` of any real type."""
+    """A float32 copy of an `INDArray`, an `NDArray` or a TensorFlow `Tensor` of any real type.
+
+    It has the same shape.
+
+    >>> d.interop.to_numpy(d.interop.to_nd4j([[1, 2, 3]]).transpose()).shape
+    (3, 1)
+    """
     library = _library(array)
     if library is None:
         raise checks.refuse("to_numpy: array", "an array of ND4J, DJL or TensorFlow Java", array)
@@ -31,13 +37,25 @@ def to_numpy(array: Any) -> Floats:
 
 @checks.public
 def to_nd4j(array: Any) -> Any:
-    """A float32 copy, as an `INDArray`."""
+    """A float32 copy of the same shape, as an `INDArray`.
+
+    >>> list(d.interop.to_nd4j(np.ones((4, 10, 3))).shape())
+    [4, 10, 3]
+    """
     return _write("ND4J", array, None)
 
 
 @checks.public
 def to_djl(array: Any, manager: Any) -> Any:
-    """A float32 copy, as an `NDArray` that belongs to the `NDManager`."""
+    """A float32 copy of the same shape, as an `NDArray` that belongs to the `NDManager`.
+
+    The JVM must be running for you to make a manager: opening a scope starts it.
+
+    >>> import jpype
+    >>> with d.scope(), jpype.JClass("ai.djl.ndarray.NDManager").newBaseManager() as manager:
+    ...     print(d.interop.to_djl(np.ones((4, 10, 3)), manager).getShape())
+    (4, 10, 3)
+    """
     if "ai.djl.ndarray.NDManager" not in _types(manager):
         raise checks.refuse("to_djl: manager", "an NDManager", manager)
     return _write("DJL", array, manager)
@@ -45,7 +63,12 @@ def to_djl(array: Any, manager: Any) -> Any:
 
 @checks.public
 def to_tensorflow(array: Any) -> Any:
-    """A copy as a `TFloat32`, which the caller closes."""
+    """A copy of the same shape, as a `TFloat32` that the caller closes.
+
+    >>> with d.interop.to_tensorflow(np.ones((4, 10, 3))) as tensor:
+    ...     print(tensor.shape())
+    [4, 10, 3]
+    """
     return _write("TensorFlow", array, None)
 
 
@@ -54,7 +77,12 @@ def lift(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function such as `predict`, a network or its `step`, made to take and give Java's arrays.
 
     Those may lie in lists, tuples and dicts. The arrays of the result are of the same library as
-    the first that was given. A `State` stays as it is.
+    the first that was given. A `State` stays as it is. Shapes are the function's own.
+
+    >>> model = d.init(pipe(d.sequence(3), d.gru(8)))
+    >>> x = d.interop.to_nd4j(np.ones((4, 10, 3)))  # [batch, time, width]
+    >>> list(d.interop.lift(d.predict)(model, x).shape())
+    [4, 10, 8]
     """
     if not callable(function):
         raise checks.refuse("lift: function", "callable", function)

@@ -31,6 +31,9 @@ def cudnn_rnn_params_size(
 ) -> int:
     """The length of `params`, which has no padding. The options are those of `cudnn_rnn`.
 
+    It counts the values in the arrays of `cudnn_rnn_params_to_canonical`: here `[4, 3]`, `[4, 4]`
+    and twice `[4]` for each of three gates.
+
     >>> d.ops.cudnn_rnn_params_size(1, 4, 3, rnn_mode="gru")
     108
     """
@@ -59,6 +62,10 @@ def cudnn_rnn_params_to_canonical(
     matrix, and any projection; and to the biases every gate's input bias, then every gate's state
     bias. The gates are i, f, g, o for an LSTM and r, z, n for a GRU. A first layer that skips its
     input has no input matrices.
+
+    With H units and P = `num_proj` or H, an input matrix is `[H, input_size]` in the first layer
+    and `[H, directions * P]` above, a state matrix `[H, P]`, a projection `[P, H]` and a bias
+    `[H]`.
 
     >>> params = np.ones(36, np.float32)
     >>> weights, biases = d.ops.cudnn_rnn_params_to_canonical(1, 4, 3, params, rnn_mode="rnn_tanh")
@@ -89,7 +96,9 @@ def cudnn_rnn_canonical_to_params(
     seed2: int = 0,
     num_proj: int = 0,
 ) -> Array:
-    """The inverse of `cudnn_rnn_params_to_canonical`.
+    """The inverse of `cudnn_rnn_params_to_canonical`, which gives the arrays' order and shapes.
+
+    The result is `[cudnn_rnn_params_size]`.
 
     >>> weights, biases = [[[1]], [[2]]], [[3], [4]]
     >>> d.ops.cudnn_rnn_canonical_to_params(1, 1, 1, weights, biases, rnn_mode="rnn_tanh")

@@ -52,16 +52,20 @@ def cudnn_rnn(
 ) -> CudnnOutputs:
     """A recurrent stack: `(output, output_h, output_c, reserve_space, host_reserved)`.
 
-    input: `[time, batch, width]`. The output has zeros past each of `sequence_lengths`.
+    input: `[time, batch, width]`.
     input_h: `[layers * directions, batch, num_proj or units]`.
     input_c: `[layers * directions, batch, units]`, and ignored unless `rnn_mode` is "lstm".
     params: flat, of length `cudnn_rnn_params_size`.
+    sequence_lengths: `[batch]`.
     rnn_mode: "lstm", "gru", "rnn_tanh" or "rnn_relu".
     input_mode: "linear_input", "skip_input" or "auto_select".
     direction: "unidirectional" or "bidirectional".
     dropout: acts between layers, in training. The same two seeds give the same masks.
     time_major: if False, the first two extents of every sequence and state are swapped. As in
     TensorFlow, a state is reshaped and not transposed.
+
+    `output` is `[time, batch, directions * (num_proj or units)]`, with zeros past each length.
+    `output_h` and `output_c` are shaped like `input_h` and `input_c`.
 
     >>> x, h = np.ones((5, 2, 3), np.float32), np.zeros((1, 2, 4), np.float32)
     >>> params = np.ones(d.ops.cudnn_rnn_params_size(1, 4, 3), np.float32)
@@ -116,6 +120,9 @@ def cudnn_rnn_backprop(
     scope: Scope | None = None,
 ) -> CudnnGradients:
     """The gradients of `cudnn_rnn`'s input, input_h, input_c and params.
+
+    Each gradient, given or returned, has its array's shape: `input_backprop` is
+    `[time, batch, width]`, and so on.
 
     The inputs, outputs and options must be the forward pass's. A gradient of None means zeros.
     This runs in the reserve's scope, and leaves the reserve fit for another call. As in TensorFlow,

@@ -85,8 +85,8 @@ def gru_cell_backprop(
 ) -> GRUGradients:
     """The gradients `(x, h_last, weights)` of `gru_cell`'s inputs, from those of its outputs.
 
-    Each of `d_r`, `d_u`, `d_c` and `d_h` is what reaches that output from outside the cell. None
-    means zeros.
+    Each of `d_r`, `d_u`, `d_c` and `d_h` is `[batch, H]`: what reaches that output from outside the
+    cell. None means zeros. Each result is shaped like its input.
 
     >>> x, h_last = np.ones((7, 3), np.float32), np.ones((7, 2), np.float32)
     >>> shapes = (5, 4), (5, 2), 4, 2

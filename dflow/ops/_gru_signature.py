@@ -19,7 +19,7 @@ _UNKNOWN = -1
 def gru_cell_shapes(shapes: Sequence[Shape]) -> list[tuple[int | None, ...]]:
     """The shapes of r, u, c and h, from those of x, h_last and the four weights.
 
-    A batch size of None is unknown.
+    Each is `[batch, H]`. A batch size of None is unknown.
 
     >>> d.ops.gru_cell_shapes([(None, 3), (None, 2), (5, 4), (5, 2), (4,), (2,)])
     [(None, 2), (None, 2), (None, 2), (None, 2)]

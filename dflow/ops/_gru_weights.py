@@ -5,12 +5,19 @@ from typing import Any, NamedTuple
 
 from dflow import _checks as checks
 from dflow._arrays import Floats, as_floats
-from dflow._errors import ShapeError
+from dflow._errors import OptionError, ShapeError
 
 DEFAULT_NAME = "gru_cell"
 
 
-class GRUWeights(NamedTuple):
+class _Fields(NamedTuple):
+    ru_weight: Any
+    c_weight: Any
+    ru_bias: Any
+    c_bias: Any
+
+
+class GRUWeights(_Fields):
     """The weights of `gru_cell`, for inputs of width I and a state of width H.
 
     ru_weight: `[I + H, 2H]`, the reset gate's columns and then the update gate's.
@@ -23,14 +30,24 @@ class GRUWeights(NamedTuple):
     ['cell_ru.weight', 'cell_c.weight', 'cell_ru.bias', 'cell_c.bias']
     """
 
-    ru_weight: Any
-    c_weight: Any
-    ru_bias: Any
-    c_bias: Any
+    __slots__ = ()
+
+    def __new__(cls, *arrays: Any, **named: Any) -> "GRUWeights":
+        try:
+            return super().__new__(cls, *arrays, **named)
+        except TypeError:
+            raise OptionError(
+                f"GRUWeights takes {', '.join(cls._fields)}, each once. It got {len(arrays)} by "
+                f"position and {list(named)} by name."
+            ) from None
 
     @checks.public
     def to_params(self, name: str = DEFAULT_NAME) -> dict[str, Floats]:
-        """These weights as the parameters of the cell with this name in a blueprint."""
+        """These weights as the parameters of the cell with this name in a blueprint.
+
+        They are those of two dense layers, whose matrices are the transposes: `[2H, I + H]` and
+        `[H, I + H]`.
+        """
         return {
             key: as_floats(field, data).T.copy()
             for key, field, data in zip(_keys(name), self._fields, self, strict=True)

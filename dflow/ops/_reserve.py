@@ -10,8 +10,20 @@ from dflow.ops._calling import need_scope
 
 
 class ReserveSpace:
-    """What `cudnn_rnn` keeps for any number of backward passes. Dropping it frees its memory."""
+    """What `cudnn_rnn` keeps for any number of backward passes. Dropping it frees its memory.
 
+    It serves only the forward pass's own `[time, batch, width]` input, state and options.
+
+    >>> x, h = np.ones((5, 2, 3), np.float32), np.zeros((1, 2, 4), np.float32)
+    >>> params = np.ones(d.ops.cudnn_rnn_params_size(1, 4, 3), np.float32)
+    >>> reserve = d.ops.cudnn_rnn(x, h, h, params, [5, 2]).reserve_space
+    >>> before = d.memory()
+    >>> reserve.close()
+    >>> d.memory() < before
+    True
+    """
+
+    @checks.public
     def __init__(self, handle: Any, scope: Scope, owns_scope: bool) -> None:
         self._handle = handle
         self._scope = scope  # A scope closes itself when nothing refers to it.

@@ -1,4 +1,7 @@
-"""Scores, streams and trains on Spark 4. The work is in the executors' JVMs, with no Python."""
+"""Scores, streams and trains on Spark 4. The work is in the executors' JVMs, with no Python.
+
+The examples take `spark` to be a session that was started as `jars` shows.
+"""
 
 from dflow.spark._gateway import jars
 from dflow.spark._scoring import predict, step

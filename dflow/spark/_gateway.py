@@ -18,7 +18,11 @@ Columns = str | Mapping[str, str] | None
 
 @checks.public
 def jars() -> str:
-    """The value for `spark.jars`, which must be set before the session starts."""
+    """The value for `spark.jars`, which must be set before the session starts.
+
+    >>> from pyspark.sql import SparkSession
+    >>> spark = SparkSession.builder.config("spark.jars", d.spark.jars()).getOrCreate()
+    """
     return ",".join(start.jars())
 
 

@@ -19,7 +19,14 @@ def predict(
     x: the input's column, or a dict of columns by input; by default, the inputs' own names.
     output: the same for the outputs; by default "prediction", or for several, their own names.
 
-    A null input gives null outputs, and any other that does not fit fails the job.
+    A sequence is `[time, width]` as `array<array<float>>`, and a vector `[width]` as
+    `array<float>`. A plain number stands for a width of 1. A null input gives null outputs, and
+    any other that does not fit fails the job.
+
+    >>> model = d.init(pipe(d.sequence(2), d.gru(8)))
+    >>> frame = spark.sql("select array(array(1, 2), array(3, 4), array(5, 6)) as x")
+    >>> np.shape(d.spark.predict(model, frame).first().prediction)
+    (3, 8)
     """
     model, batch_size = need_model("predict", model), checks.count("batch_size", batch_size)
     gateway = Gateway("predict: frame", frame)
@@ -51,6 +58,14 @@ def step(
     x, output: as for `predict`.
     expiry: seconds, or a timedelta. A longer gap between two events starts the key afresh.
     other_model: "refuse" or "reset" a checkpoint's state that another model made.
+
+    An event and its outputs have no time axis: each is `[width]`, as `array<float>`.
+
+    >>> model = d.init(pipe(d.sequence(2), d.gru(8)))
+    >>> events = spark.range(3).selectExpr("'a' as sensor", "id as time", "array(id, 1) as x")
+    >>> scores = d.spark.step(model, events, key="sensor", time="time").collect()
+    >>> [(row.status, len(row.prediction)) for row in scores]
+    [('ok', 8), ('ok', 8), ('ok', 8)]
     """
     need_model("step", model).blueprint._graph.need_causal("step")
     keys, time = checks.names("key", key), checks.name("time", time)

@@ -32,10 +32,16 @@ def fit(
 
     Each update is one Spark job, and equals what one machine would make from the same rows.
 
-    y: the column of targets. Label names need a blueprint that ends in `labels`.
+    y: the column of targets, shaped like the output: `[time, width]` or `[width]`. For
+    "cross_entropy" each is a class id, or a label name if the blueprint ends in `labels`.
     x: as for `predict`.
     batch_size: the rows of one update, over all partitions together.
     loss, optimizer, epochs, seed: as for `dflow.fit`.
+
+    >>> model = d.init(pipe(d.sequence(1), d.gru(8), d.abbreviate(), d.dense(1)))
+    >>> frame = spark.range(8).selectExpr("array(id, id + 1) as x", "id + 2 as next")
+    >>> len(d.spark.fit(model, frame, y="next", loss="mse", epochs=2).history)
+    2
     """
     graph = need_model("fit", model).blueprint._graph
     if len(graph.outputs) > 1:
