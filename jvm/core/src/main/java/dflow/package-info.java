@@ -1,5 +1,4 @@
 /**
- * Runs dflow models on the JVM. With {@code dflow.ops} and {@code dflow.dnnl} it is the public API;
- * {@code dflow.internal} is not part of it.
+ * Runs dflow models on the JVM. Every package but those under {@code dflow.internal} is public API.
  */
 package dflow;
