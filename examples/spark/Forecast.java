@@ -40,7 +40,8 @@ public final class Forecast {
       model = SparkModel.of(training.model());
     }
 
-    Dataset<Row> whole = model.predict(sensors).selectExpr("id", "posexplode(prediction) as (time, whole)");
+    Dataset<Row> whole =
+        model.predict(sensors).selectExpr("id", "posexplode(prediction) as (time, whole)");
 
     String source = folder.resolve("events").toString();
     Dataset<Row> events = sensors.selectExpr("id", "posexplode(x) as (time, x)");

@@ -16,10 +16,13 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** Learns to forecast simulated sensors, then watches them and reports readings that surprise it. */
+/**
+ * Learns to forecast simulated sensors, then watches them and reports readings that surprise it.
+ */
 public final class Monitor {
   private static final int SENSORS = 50;
-  private static final List<String> KEYS = IntStream.range(0, SENSORS).mapToObj(sensor -> "sensor " + sensor).toList();
+  private static final List<String> KEYS =
+      IntStream.range(0, SENSORS).mapToObj(sensor -> "sensor " + sensor).toList();
 
   private Monitor() {}
 
@@ -82,6 +85,7 @@ public final class Monitor {
 
   /** A wave for each sensor, and one fault. */
   private static float reading(int sensor, int time) {
-    return (float) Math.sin(sensor + time * (0.4 + 0.01 * sensor)) + (sensor == 7 && time == 30 ? 1 : 0);
+    return (float) Math.sin(sensor + time * (0.4 + 0.01 * sensor))
+        + (sensor == 7 && time == 30 ? 1 : 0);
   }
 }
