@@ -277,6 +277,17 @@ def test_an_epoch_of_several_batches_takes_each_row_once(table, random):
     assert still.history[0]["loss"] == pytest.approx(expected, rel=1e-5)
 
 
+def test_missing_targets_count_for_nothing(spark, random):
+    model = random_model(pipe(d.vector(1), d.dense(1)), random)
+    rows = [(1.0, 2.0), (2.0, None), (3.0, float("nan")), (4.0, -1.0), (5.0, 0.5)]
+    options = {"loss": "mse", "optimizer": d.sgd(0.02), "epochs": 2}
+    frame = spark.createDataFrame(rows, "x double, y double").repartition(4)
+    spread = dflow.spark.fit(model, frame, y="y", **options)
+    alone = d.fit(model, [[1], [4], [5]], [2, -1, 0.5], **options)
+    for name, values in alone.params.items():
+        assert_close(spread.params[name], values, what=name)
+
+
 def test_partitions_with_fewer_rows_than_batches_still_fill_each_batch(spark, random):
     model = random_model(pipe(d.vector(1), d.dense(1)), random)
     frame = spark.range(6, numPartitions=6).selectExpr("2 as x", "5 as y")

@@ -20,11 +20,15 @@ import org.apache.spark.sql.types.StructType;
 import scala.collection.Seq;
 import scala.jdk.javaapi.CollectionConverters;
 
-/** A column that holds the data of a port. Any numeric type serves, and a number for width 1. */
-public record Field(String column, int position, Port port) implements Serializable {
+/**
+ * A column that holds the data of a port. Any numeric type serves, and a number for width 1.
+ *
+ * @param holes whether numbers may be null or NaN, as targets may
+ */
+public record Field(String column, int position, Port port, boolean holes) implements Serializable {
   /** The column, if its type suits the port. */
   public static Field of(StructType schema, String column, Port port) {
-    Field field = new Field(column, find(schema, column), port);
+    Field field = new Field(column, find(schema, column), port, false);
     DataType type = schema.fields()[field.position].dataType();
     DataType item = itemType(type, port);
     boolean suits =
@@ -58,10 +62,9 @@ public record Field(String column, int position, Port port) implements Serializa
   public static Field target(StructType schema, String column, Port port) {
     DataType item = itemType(schema.fields()[find(schema, column)].dataType(), port);
     boolean named = port.items() == Items.IDS && item instanceof StringType;
-    return of(
-        schema,
-        column,
-        named ? new Port(port.name(), port.sequence(), Items.STRINGS, port.width()) : port);
+    Port held = named ? new Port(port.name(), port.sequence(), Items.STRINGS, port.width()) : port;
+    return new Field(
+        column, of(schema, column, held).position, held, port.items() == Items.NUMBERS);
   }
 
   /** The position of the one column with exactly this name. */
@@ -85,9 +88,9 @@ public record Field(String column, int position, Port port) implements Serializa
     List<Object> items = new ArrayList<>();
     int[] lengths = new int[rows.size()];
     for (int row = 0; row < lengths.length; row++) {
-      Object cell = present(rows.get(row).get(position));
-      List<?> steps = port.sequence() ? elements(cell) : List.of(cell);
-      steps.forEach(step -> items.add(present(step)));
+      Object cell = rows.get(row).get(position);
+      List<?> steps = port.sequence() ? elements(present(cell)) : Collections.singletonList(cell);
+      steps.forEach(step -> items.add(holes ? step : present(step)));
       lengths[row] = steps.size();
     }
     Batch batch =
@@ -108,15 +111,19 @@ public record Field(String column, int position, Port port) implements Serializa
   }
 
   private float[] vector(Object item) {
-    List<?> numbers = item instanceof Number ? List.of(item) : elements(item);
+    List<?> numbers =
+        item == null
+            ? Collections.nCopies(port.width(), null)
+            : item instanceof Number ? List.of(item) : elements(item);
     if (numbers.size() != port.width()) {
       throw new ShapeException(
           "Column '%s' expects width %d, got %d.", column, port.width(), numbers.size());
     }
     float[] vector = new float[numbers.size()];
     for (int index = 0; index < vector.length; index++) {
-      vector[index] = ((Number) present(numbers.get(index))).floatValue();
-      if (!Float.isFinite(vector[index])) {
+      Object number = numbers.get(index);
+      vector[index] = holes && number == null ? Float.NaN : ((Number) present(number)).floatValue();
+      if (holes ? Float.isInfinite(vector[index]) : !Float.isFinite(vector[index])) {
         throw new ShapeException(
             "Column '%s' expects finite float32 numbers, got %s.", column, numbers.get(index));
       }
