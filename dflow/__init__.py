@@ -46,9 +46,10 @@ from dflow._metrics.errors import coverage, mae, mase, mse, rmse
 from dflow._model import Model, cut, init
 from dflow._objective.losses import Loss, quantile
 from dflow._pipelines.batching import batches, shuffle
+from dflow._pipelines.cutting import windows
 from dflow._pipelines.source import Source
 from dflow._pipelines.splits import Fold, backtest, split
-from dflow._pipelines.windows import Windows, windows
+from dflow._pipelines.windows import Windows
 from dflow._preprocessing.scaling import centered, standardize, unstandardize
 from dflow._preprocessing.text import vocabulary, word_feature
 from dflow._running.explanation import Explanation

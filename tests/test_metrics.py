@@ -79,6 +79,24 @@ def test_mase_has_a_unit_for_each_column_and_series(random):
         assert d.mase(said, true, history=history, period=7) == pytest.approx(expected)
 
 
+def test_mase_of_windows_pools_no_series_and_spans_no_gap():
+    hours = np.r_[0:20, 30:50]
+    table = pd.concat(
+        pd.DataFrame({"key": key, "hour": hours, "v": 1000 * slope + slope * hours})
+        for key, slope in [("a", 1), ("b", 4)]
+    )
+    train, test = d.split(d.windows(table, 3, 2, time="hour", by="key"), 40)
+    assert d.mase(test.y + 2, test, history=train, period=2) == pytest.approx((2 / 2 + 2 / 8) / 2)
+    assert d.mase([[1, 1], [1, 1]], [[3, 3], [3, 3]], history=[np.r_[0, 1], np.r_[0, 4]]) == 1.25
+    with pytest.raises(d.OptionError, match="several series"):
+        d.mase(test.y, test.y, history=train)
+
+
+def test_an_ignored_class_has_no_share_in_an_average():
+    scores = d.precision_recall_f1(["a", "b", "PAD"], ["a", "b", "b"], ignore="PAD")
+    assert scores == pytest.approx((1, 0.75, (1 + 2 / 3) / 2))
+
+
 def test_coverage_reads_each_targets_levels_together():
     predicted = [[[0, 1, 2, 10, 11, 12]], [[2, 1, 0, 10, 11, 12]]]  # The second row's cross.
     assert d.coverage(predicted, [[[2, 11]], [[1, 2]]]) == 0.75

@@ -78,6 +78,13 @@ def test_a_vocabulary_does_not_depend_on_the_order_of_the_rows():
         assert d.vocabulary(column([["x"], ["z", "z"]])) == ["z", "x"]
 
 
+def test_a_frames_column_of_lists_is_a_batch(random):
+    texts = [["a", "b"], ["b"]]
+    model = random_model(d.embedding(2)(d.tokens(["a", "b"])), random)
+    for column in pd.Series, pl.Series:
+        assert_close(np.vstack(d.predict(model, column(texts))), np.vstack(d.predict(model, texts)))
+
+
 def revealing(kind, texts):
     """A model whose one output is the id of a word's feature, and the features by id."""
     feature = d.word_feature(kind, texts)(d.category(["known"]))
@@ -146,6 +153,7 @@ WORDS = d.tokens(["a"])
         (lambda: d.standardize(3), "got 3"),
         (lambda: d.standardize(d.windows(np.ones(5), 2, 1)), r"\.values\(columns\)"),
         (lambda: d.standardize([[1, 2]])(d.vector(3)), "fitted for width 2.*has width 3"),
+        (lambda: d.standardize([1, 2])(d.vector(2)), "fitted for width 1.*has width 2"),
         (lambda: d.unstandardize([[1, 2]])(d.vector(6)), "levels="),
         (lambda: d.centered(d.dense(2))(d.vector(2)), "centered expects a sequence"),
         (lambda: d.centered(d.dense(1))(d.sequence(3)), "adds back 3 columns.*columns="),

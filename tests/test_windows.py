@@ -54,6 +54,16 @@ FRAMES = {
     "polars dates": lambda rows: pl.DataFrame(hourly(rows)),
     "pandas text": lambda rows: pd.DataFrame(hourly(rows)).astype({"hour": str}),
     "polars text": lambda rows: pl.DataFrame(hourly(rows)).cast({"hour": pl.String}),
+    "pandas zoned text": lambda rows: pd.DataFrame(hourly(rows)).assign(
+        hour=lambda table: (
+            table["hour"].dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin").astype(str)
+        )
+    ),
+    "pandas durations": lambda rows: pd.DataFrame(hourly(rows)).assign(
+        hour=lambda t: t["hour"] - START
+    ),
+    "pandas levels": lambda rows: pd.DataFrame(rows).set_index(["shop", "hour"]),
+    "polars decimals": lambda rows: pl.DataFrame(rows).cast({"sales": pl.Decimal(9, 2)}),
     "pandas nullable": lambda rows: pd.DataFrame(rows).convert_dtypes(),
     "pandas categories": lambda rows: pd.DataFrame(rows).astype({"shop": "category"}),
 }
@@ -72,11 +82,49 @@ def test_no_window_crosses_a_series_or_a_gap(random, frame, sizes):
     assert (windows.series == shops).all()
 
 
+def test_a_pandas_index_tells_the_time_and_the_series(random):
+    rows = records(random)
+    for frame in "pandas dates", "pandas text", "pandas durations":
+        table = FRAMES[frame](rows)
+        assert sales(d.windows(table.set_index(["shop", "hour"]), 3, 1)) == by_hand(rows, 3, 1)
+        north = table[table["shop"] == "north"].set_index("hour")["sales"]
+        assert sales(d.windows(north, 3, 1)) == [w for w in by_hand(rows, 3, 1) if w[0] < 1000]
+    assert d.windows(north, 3, 1, time=False).y.ravel().tolist() == north.tolist()[3:]
+
+
+def test_a_few_odd_steps_cost_only_the_windows_around_them():
+    times = np.r_[np.arange(30), 29.5, 30, 30.5, np.arange(31, 40)]
+    windows = d.windows(np.c_[times, times], 2, 1, time=0)
+    assert [row[0] for row in sales(windows)] == [*range(28), *range(31, 38)]
+
+
+def test_the_order_of_the_rows_does_not_change_that_of_the_windows(random):
+    rows = records(random)
+    one, other = (
+        d.windows(pd.DataFrame(each), 3, 1, time="hour", by="shop") for each in (rows, rows[::-1])
+    )
+    assert np.array_equal(one.x, other.x) and one.series[0] == "east"
+
+
+def test_the_latest_window_ends_at_the_last_row_or_is_named():
+    hours = {"a": [0, 1, 2, 3, 4], "gap": [0, 1, 2, 4], "hole": [0, 1, 2, 3], "z": [0, 2, 3, 4]}
+    rows = [
+        {"key": key, "t": t, "v": None if (key, t) == ("hole", 2) else t}
+        for key in hours
+        for t in hours[key]
+    ]
+    options = {"time": "t", "by": "key", "stride": 4, "skip_missing": True, "latest": True}
+    with pytest.warns(UserWarning, match=r"no window: \['gap', 'hole'\]"):
+        windows = d.windows(pl.DataFrame(rows), 2, 0, **options)
+    assert windows.x[..., 0].tolist() == [[3, 4], [3, 4]] and windows.series.tolist() == ["a", "z"]
+
+
 def test_arrays_and_lists_of_them():
     series = [np.arange(5), np.arange(2), 10 + np.arange(4.0), np.arange(0)]
     expected = [[0, 1, 2], [1, 2, 3], [2, 3, 4], [10, 11, 12], [11, 12, 13]]
     for data in series, [pd.Series(each) for each in series], [each[:, None] for each in series]:
-        windows = d.windows(data, 2, 1)
+        with pytest.warns(UserWarning, match=r"2 series got no window: \[1, 3\]"):
+            windows = d.windows(data, 2, 1)
         assert sales(windows) == expected
         assert windows.series.tolist() == [0, 0, 0, 2, 2]
         assert windows.times.ravel().tolist() == [2, 3, 4, 2, 3]
@@ -195,8 +243,9 @@ def test_an_array_splits_into_views():
 def test_a_cutoff_with_no_zone_is_in_the_tables():
     table = pd.DataFrame({"t": pd.date_range("2024-07-01", periods=9, freq="h", tz="Asia/Tokyo")})
     zoned = pl.DataFrame({"t": [each.to_pydatetime() for each in table["t"]]})
-    for frame in table, zoned:
-        for cutoff in "2024-07-01 03:00", "2024-06-30T18:00Z", table["t"][3]:
+    third = d.windows(table.assign(v=0), 3, 1, time="t").times[0, 0]
+    for frame in table, zoned, table.astype(str):
+        for cutoff in "2024-07-01 03:00", "2024-06-30T18:00Z", table["t"][3], third:
             assert len(d.split(frame, cutoff, time="t")[0]) == 3
 
 
@@ -234,7 +283,12 @@ def cut(data=TABLE, **options):
     [
         (cut(inputs=["aa"]), "no column 'aa'. Did you mean 'a'"),
         (cut(inputs=None), "column 'b' expects real numbers, got 'x' at row 0"),
-        (cut(inputs=None, time=None), "column 'when' expects real numbers.*time="),
+        (cut(time=None), "column 'when' holds times. Pass time='when'"),
+        (cut(TABLE.astype({"when": str}), time=None), "column 'when' holds times"),
+        (cut(TABLE.set_index("b")[["a"]], time=None), "got 'x' in row 0.*time=False"),
+        (cut(TABLE.set_index(["b", "a"])[[]], time=None), "the index has the levels"),
+        (cut(TABLE.assign(a=["0", "1.5", "2", "?", "4", "5"])), r"got '\?' at row 3"),
+        (cut(time=False, max_gap=HOUR), "max_gap needs times"),
         (cut(inputs={"x": "a"}), "which columns are the targets="),
         (cut(future={"f": ["a"]}), "'a' is both a target and known in the future"),
         (cut(future=["b"]), "future must be a dict"),
@@ -242,10 +296,10 @@ def cut(data=TABLE, **options):
         (cut(max_gap=3), "must be a timedelta"),
         (cut(max_gap=HOUR), "longest stretch with no gap has 1"),
         (cut(pd.concat([TABLE, TABLE])), r"row 6 \(time 2024-01-01\) repeats the time.*by="),
-        (cut(TABLE.assign(when=TABLE["when"].shift())), "no time in row 0"),
-        (cut(TABLE.assign(when="01/02/2024")), "starts with '01/02/2024'. Parse it first"),
-        (cut(TABLE.assign(when="20240102")), "Parse it first"),
-        (cut(TABLE.assign(when="2024-01-02T03:00+01:00")), "Parse it first"),
+        (cut(TABLE.assign(when=TABLE["when"].shift())), "lack row 0"),
+        (cut(TABLE.assign(when="01/02/2024")), "got '01/02/2024' in row 0. Parse them first"),
+        (cut(TABLE.assign(when="20240102")), "Parse them first"),
+        (cut(TABLE[:2].assign(when=["2024-01-02T03:00Z", "2024-01-03"])), "in some rows only"),
         (cut(TABLE.assign(b=None), by="b"), "names no series in row 0"),
         (cut(TABLE.set_axis(["when", "a", "a"], axis=1)), "two columns are named 'a'"),
         (cut(TABLE[:0]), "no rows"),

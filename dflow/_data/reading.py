@@ -59,7 +59,8 @@ def read_rows(expected: Expected, data: object, lengths: Integers | None) -> Row
 def _is_list(data: Any) -> bool:
     """Whether the data is a list, or an array or column whose items are sequences."""
     boxed = getattr(data, "dtype", None) == object and data.ndim == 1  # noqa: E721
-    return boxed or isinstance(data, list | tuple)
+    nested = hasattr(getattr(data, "dtype", None), "inner")  # A Polars column of lists.
+    return boxed or nested or isinstance(data, list | tuple)
 
 
 def _read_list(expected: Expected, sequences: list[Any], given: Integers | None) -> Rows:

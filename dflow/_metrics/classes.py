@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,8 @@ def precision_recall_f1(
     table = np.stack([right, right, 2 * right]) / np.maximum(
         [claimed, present, claimed + present], 1
     )
+    counted = [name != ignore for name in names]
+    names, table, present = list(compress(names, counted)), table[:, counted], present[counted]
     if average is None:
         return {name: Scores(*row) for name, row in zip(names, table.T.tolist(), strict=True)}
     return Scores(*np.average(table, 1, present if average == "weighted" else None).tolist())

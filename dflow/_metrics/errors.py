@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from dflow import _checks as checks
 from dflow._arrays import as_array, as_real
 from dflow._data.missing import with_nan
-from dflow._errors import ShapeError
+from dflow._errors import OptionError, ShapeError
 from dflow._metrics.pairs import Pairs, read_pairs
+from dflow._pipelines.windows import Windows
 
 
 @checks.public
@@ -17,7 +18,7 @@ def mae(predicted: Any, actual: Any, lengths: Any = None) -> float:
     """The mean absolute error. Missing actual values count for nothing, in any metric.
 
     predicted: an array `[batch, ...]`, or a list of sequences, as `predict` gives.
-    actual: the same shape, though a last axis of width 1 may be left out.
+    actual: the same shape, though a last axis of width 1 may be left out; or windows.
     lengths: of padded arrays.
 
     >>> d.mae([1, 2, 3], [2, 5, np.nan])
@@ -54,8 +55,9 @@ def mase(
 
     Below 1 is better than repeating. Each column has its own unit. The rest is as for `mae`.
 
-    history: the targets before the forecast, `[time]` or `[time, width]`, with NaN for missing
-        steps. For many series, a list with `[time, width]` for each row of `predicted`.
+    history: the training windows, which give each series its own unit if `actual` is windows too.
+        Or one series' earlier targets, `[time]` or `[time, width]`, with NaN for missing steps.
+        Or a list with such an array for each row.
     period: how many steps back the repeated value lies, such as 24 for hourly data.
 
     >>> d.mase([7, 9], [8, 10], history=[0, 2, 4, 6])
@@ -63,10 +65,8 @@ def mase(
     """
     period = checks.count("mase: period", period)
     pairs, errors = _errors("mase", predicted, actual, lengths)
-    listed = isinstance(history, list | tuple) and len(history) and np.ndim(history[0]) == 2
-    each_row = listed or getattr(history, "ndim", 0) == 3
-    units = [_unit(each, period) for each in (history if each_row else [history])]
-    if each_row and len(units) != len(predicted):
+    units = _units(history, actual, period)
+    if len(units) not in (1, len(predicted)):
         raise ShapeError(f"mase has {len(predicted)} rows, but {len(units)} histories.")
     widths = {len(unit) for unit in units}
     width = widths.pop()
@@ -75,8 +75,24 @@ def mase(
             f"mase: history has width {width}, which is not the last axis of predicted. "
             "Give it the targets' columns, as [time, width]."
         )
-    scales = np.array(units)[pairs.rows if each_row else 0, pairs.places % width]
+    scales = np.array(units)[pairs.rows % len(units), pairs.places % width]
     return float((abs(errors) / scales).mean())
+
+
+def _units(history: Any, actual: Any, period: int) -> list[NDArray[np.float64]]:
+    """One for each row, or one for all."""
+    if isinstance(history, Windows):
+        histories = history._histories(period)
+        if not isinstance(actual, Windows) and len(histories) != 1:
+            raise OptionError("mase: history has several series. Pass windows as actual too.")
+        keys = actual.series.tolist() if isinstance(actual, Windows) else list(histories)
+        if unknown := [key for key in keys if key not in histories]:
+            raise ShapeError(f"mase: history has no window of the series {unknown[0]!r}.")
+        units = {key: _unit(histories[key], period) for key in set(keys)}
+        return [units[key] for key in keys]
+    listed = isinstance(history, list | tuple) and history and getattr(history[0], "shape", ())
+    each_row = listed or getattr(history, "ndim", 0) == 3
+    return [_unit(each, period) for each in (history if each_row else [history])]
 
 
 def _unit(history: Any, period: int) -> NDArray[np.float64]:

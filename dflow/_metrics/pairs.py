@@ -11,6 +11,7 @@ from dflow._arrays import as_array, as_real
 from dflow._data import reading
 from dflow._data.missing import are_missing
 from dflow._errors import ShapeError
+from dflow._pipelines.windows import Windows
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def read_pairs(
     fix: str = "",
 ) -> Pairs:
     """`several` names what the last axis of `predicted` holds, if it has many for each value."""
+    actual = actual.y if isinstance(actual, Windows) else actual
     left, right = _rows(f"{subject}: predicted", predicted), _rows(f"{subject}: actual", actual)
     if len(left) != len(right):
         raise ShapeError(

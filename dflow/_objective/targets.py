@@ -115,7 +115,7 @@ def _rows(subject: str, values: object, form: Form, width: int, loss: Loss) -> R
     each = "one class id or label name" if loss.kind == "cross_entropy" else f"width {width}"
     fix = f"The {loss.kind} loss of this output takes {each} for each "
     if form.lengths is None:
-        fix += "row."
+        fix += "row. For one at each step of a horizon, end with unflatten(steps)."
     else:
         fix += "step. For one target a row, put abbreviate() or pool() in the network."
     if loss.kind == "cross_entropy":

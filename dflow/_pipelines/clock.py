@@ -1,8 +1,7 @@
-"""Times: dates and date-times as datetime64, or plain numbers."""
+"""Times: dates and date-times as datetime64, or plain numbers. Durations count as seconds."""
 
 import datetime
 import numbers
-import warnings
 from dataclasses import dataclass
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -13,7 +12,9 @@ from numpy.typing import NDArray
 from dflow import _checks as checks
 from dflow._data.missing import are_missing
 from dflow._errors import ShapeError
-from dflow._pipelines.table import Table
+from dflow._pipelines.table import ISO_DATE, Table
+
+_SECOND = np.timedelta64(1, "s")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,10 @@ class Clock:
     whole: bool = True
 
     def moment(self, subject: str, given: Any) -> Any:
-        """A time that compares with the table's. One with no zone is in the table's."""
+        """A time that compares with the table's. One with no zone is in the table's.
+
+        A datetime64 is the exception: like those that windows give, it is in UTC.
+        """
         if not self.dated:
             number = _number(subject, given, "a number", "For dates, name their column with time=.")
             if self.whole and number % 1:
@@ -37,7 +41,7 @@ class Clock:
             raise checks.refuse(subject, "a date, such as '2024-03-01 12:00'", given) from None
         if moment.tzinfo and not self.zone:
             raise checks.refuse(subject, "without a time zone, like the times", str(given))
-        if self.zone:
+        if self.zone and not isinstance(given, np.datetime64):
             moment = moment.replace(tzinfo=moment.tzinfo or self.zone)
             moment = moment.astimezone(datetime.timezone.utc).replace(tzinfo=None)
         return np.datetime64(moment)
@@ -68,37 +72,40 @@ def _datetime(given: Any) -> datetime.datetime:
 
 
 def read_times(subject: str, table: Table, time: Any) -> tuple[Clock, NDArray[Any] | None]:
-    """The times of a table's rows, or None if it has none."""
-    column = table.times if time is None else table.original(time)
-    if column is None:
+    """The times of a table's rows, or None if no column is named."""
+    if time is None:
         return Clock(), None
-    subject = f"{subject}: the index" if time is None else f"{subject}: column {time!r}"
+    column, subject = table.original(time), f"{subject}: the times in {time!r}"
     zone = getattr(column.dtype, "tz", None) or getattr(column.dtype, "time_zone", None)
     if hasattr(column.dtype, "freq"):  # Periods count by their start.
         column = getattr(column, "dt", column).to_timestamp()
     times = np.asarray(column, "datetime64[ns]" if zone else None)
     if (missing := are_missing(times)).any():
-        raise ShapeError(f"{subject} has no time in row {missing.argmax()}. Drop such rows first.")
+        raise ShapeError(f"{subject} lack row {missing.argmax()}. Drop such rows first.")
     if times.dtype.kind in "iu":
         return Clock(), times.astype(np.int64, copy=False)
-    if times.dtype.kind == "f":
-        return Clock(whole=False), times
+    if times.dtype.kind in "fm":
+        return Clock(whole=False), times if times.dtype.kind == "f" else times / _SECOND
     if times.dtype.kind != "M":
-        times = _parsed(subject, times)
+        return _parsed(subject, times)
     return Clock(True, ZoneInfo(zone) if isinstance(zone, str) else zone), times
 
 
-def _parsed(subject: str, texts: NDArray[Any]) -> NDArray[Any]:
-    """Dates as a CSV reader leaves them. NumPy would drop a zone, and read 20240301 as a year."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            if all(str(text)[4:5] == "-" for text in texts):
-                return texts.astype("datetime64[us]")
-    except (ValueError, TypeError, Warning):
-        pass
-    raise ShapeError(
-        f"{subject} expects times, numbers, or text like '2024-03-01 12:00' in every row, and "
-        f"starts with {str(texts[0])!r}. Parse it first, with pandas.to_datetime or Polars' "
-        "str.to_datetime."
-    )
+def _parsed(subject: str, texts: NDArray[Any]) -> tuple[Clock, NDArray[Any]]:
+    """Dates as a CSV reader leaves them. If their offsets from UTC differ, their zone is UTC."""
+    moments = {}
+    for text in dict.fromkeys(texts.tolist()):
+        try:
+            moments[text] = _datetime(text if ISO_DATE.match(str(text)) else None)
+        except ValueError:
+            raise ShapeError(
+                f"{subject} must be dates, numbers, or text like '2024-03-01 12:00', got {text!r} "
+                f"in row {texts.tolist().index(text)}. Parse them first, or if they are no times, "
+                "pass time=False."
+            ) from None
+    zones = {moment.tzinfo for moment in moments.values()}
+    if None in zones and len(zones) > 1:
+        raise ShapeError(f"{subject} have a zone in some rows only. Give all of them one.")
+    clock = Clock(True, zones.pop() if len(zones) == 1 else datetime.timezone.utc)
+    known = {text: clock.moment(subject, moment) for text, moment in moments.items()}
+    return clock, np.array([known[text] for text in texts.tolist()], "datetime64[us]")

@@ -34,7 +34,7 @@ def split(data: Any, *cutoffs: Any, time: Any = None, reach_back: bool = False) 
     data: windows, of which those that cross a cut-off are dropped; or a frame or array
         `[time, ...]`, whose parts have its type.
     cutoffs: dates such as "2024-03-01", or numbers, like the times. Without times, row numbers.
-    time: the column of times in a frame or array; by default, a pandas index of times, if any.
+    time: for a frame or array, as for `windows`.
     reach_back: lets a window's look-back, but never its horizon, start before its part does.
 
     >>> train, test = d.split(d.windows(np.arange(10), 2, 1), 6, reach_back=True)
@@ -50,7 +50,9 @@ def split(data: Any, *cutoffs: Any, time: Any = None, reach_back: bool = False) 
         return tuple(data[mask] for mask in _masks(data._timeline.clock, cutoffs, first, last))
     if reach_back:
         raise OptionError("split: reach_back belongs to windows. Make those first, then split.")
-    clock, times = read_times("split", Table("split", data), time)
+    table = Table("split", data)
+    time = table.default_time() if time is None else None if time is False else time
+    clock, times = read_times("split", table, time)
     times = np.arange(len(data)) if times is None else times
     rows = getattr(data, "iloc", np.asarray(data) if isinstance(data, list | tuple) else data)
     parts = map(np.flatnonzero, _masks(clock, cutoffs, times, times))
@@ -84,8 +86,9 @@ def backtest(
 ) -> Iterator[Fold]:
     """A lazy fold for each cut-off, with what a forecaster would have had at that moment.
 
-    `train` has the windows that end before the cut-off. `test` has, for each series, the window
-    whose horizon starts at it. Only `test.y` and the `future` inputs hold anything later.
+    `train` has the windows that end before the cut-off. `test` has those whose horizon starts at
+    it: one for each series with no gap there. Only `test.y` and the `future` inputs hold anything
+    later.
 
     cutoffs: as for `split`.
     span: trains on only this much time before each cut-off: a timedelta, or a number.

@@ -1,15 +1,21 @@
 """An array, or a pandas or Polars frame, as columns that are read where they lie."""
 
+import re
 from collections.abc import Hashable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dflow import _checks as checks
-from dflow._arrays import as_array, as_real
+from dflow._arrays import as_array
 from dflow._data.missing import with_nan
 from dflow._errors import ShapeError
+
+ISO_DATE = re.compile(r"\d{4}-\d\d\b")
+_NUMERAL = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 
 
 class Table:
@@ -21,9 +27,7 @@ class Table:
         self._numbers: dict[Hashable, NDArray[Any]] = {}
         if hasattr(data, "collect"):
             raise checks.refuse(f"{subject}: data", "in memory", data, "Call .collect() first.")
-        index = getattr(data, "index", None)
-        # A pandas index of times serves when no column is named for that.
-        self.times = index if getattr(index, "inferred_type", "") in _TIME_INDEXES else None
+        self._levels = _index_levels(data)
         if hasattr(data, "columns"):
             self.names, self._source = list(data.columns), data
         else:
@@ -36,8 +40,36 @@ class Table:
             self.names = list(range(len(self._source)))
         self.rows = len(data)
 
+    def default_time(self) -> Any:
+        """The level of a pandas index that tells the time, if any. Alone, one of text must."""
+        levels = self._levels
+        timed = [name for name in levels if _tells_time(levels[name])]
+        texts = [name for name in levels if levels[name].inferred_type == "string"]
+        return next(iter(timed or texts * (len(levels) == 1)), None)
+
+    def default_series(self, time: Any) -> list[Any]:
+        """The other levels of a pandas index of several."""
+        if len(self._levels) < 2:
+            return []
+        if time is None:
+            raise ShapeError(
+                f"{self._subject}: the index has the levels {list(self._levels)}. Say which is "
+                "the time with time=, and which tell the series apart with by=."
+            )
+        return [name for name in self._levels if name != time] if time in self._levels else []
+
+    def need_no_times(self) -> None:
+        for name in self.names if hasattr(self._source, "columns") else ():
+            if self.names.count(name) == 1 and _tells_time(self._source[name].head(1)):
+                raise ShapeError(
+                    f"{self._subject}: column {name!r} holds times. Pass time={name!r}, or "
+                    "time=False to take the rows as they come, as if evenly spaced."
+                )
+
     def original(self, name: Any) -> Any:
-        """A column, of its library's own type."""
+        """A column or a level of the index, of its library's own type."""
+        if isinstance(name, Hashable) and name in self._levels and name not in self.names:
+            return self._levels[name]
         if not isinstance(name, Hashable) or name not in self.names:
             hint = checks.hint(name, map(str, self.names))
             if isinstance(self._source, np.ndarray):
@@ -57,16 +89,37 @@ class Table:
         if name not in self._numbers:
             values = self.column(name)
             if values.dtype.kind not in "biuf":
-                subject = f"{self._subject}: column {name!r}"
-                try:
-                    values = as_real(subject, with_nan(values), np.float64, "row {}".format)
-                except ShapeError as error:
-                    raise ShapeError(
-                        f"{error} Name the column of times with time=, the series with by=, and "
-                        "the numbers with inputs=. A column of strings goes alone, not in a list."
-                    ) from None
+                values = _as_numbers(f"{self._subject}: column {name!r}", with_nan(values))
             self._numbers[name] = values
         return self._numbers[name]
 
 
-_TIME_INDEXES = ("datetime64", "date", "period")
+def _as_numbers(subject: str, values: NDArray[Any]) -> NDArray[Any]:
+    odd = [row for row, item in enumerate(values) if not _is_number(item)]
+    if not odd:
+        return values.astype(np.float64)
+    # One stray mark makes a CSV reader take the whole column for text.
+    row = next((row for row in odd if not _NUMERAL.fullmatch(str(values[row]))), odd[0])
+    raise ShapeError(
+        f"{subject} expects real numbers, got {str(values[row])!r} at row {row}. Convert it, or "
+        "leave it out of inputs=. A column of strings, for tokens, goes alone and not in a list."
+    )
+
+
+def _is_number(item: object) -> bool:
+    return isinstance(item, Real | Decimal | np.bool_) and not isinstance(item, np.timedelta64)
+
+
+def _index_levels(data: Any) -> dict[Any, Any]:
+    names = getattr(getattr(data, "index", None), "names", ())
+    return {
+        f"index {at}" if name is None else name: data.index.get_level_values(at)
+        for at, name in enumerate(names)
+    }
+
+
+def _tells_time(column: Any) -> bool:
+    first = np.asarray(column[:1])
+    if first.dtype.kind in "Mm" or hasattr(column.dtype, "freq"):
+        return True
+    return first.dtype == object and any(ISO_DATE.match(str(each)) for each in first)

@@ -7,23 +7,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dflow._data.missing import are_missing
-from dflow._errors import ShapeError
+from dflow._errors import OptionError, ShapeError
 from dflow._pipelines.clock import read_times
 from dflow._pipelines.table import Table
 
 Positions = NDArray[np.intp]
 
 # Months and clock changes make steps somewhat unequal, but a missing row doubles one.
-_GAP = 1.5
+_UNEVEN = 1.5
 
 
 class Timeline:
     """Gives each row a position: series after series, each in order of time."""
 
-    def __init__(self, data: Any, time: Any, by: list[Any]) -> None:
+    def __init__(self, data: Any, time: Any, by: list[Any] | None, max_gap: Any) -> None:
         listed = isinstance(data, list | tuple) and data and getattr(data[0], "shape", ())
         many = listed or getattr(data, "ndim", 0) == 3
         self.tables = [Table("windows", each) for each in (data if many else [data])]
+        first = self.tables[0]
+        if time is None and (time := first.default_time()) is None:
+            first.need_no_times()
+        by = first.default_series(time) if by is None else by
+        time = None if time is False else time
+        self.columns = [name for name in first.names if name not in (time, *by)]
         self._offsets = np.cumsum([0, *(table.rows for table in self.tables)])
         self.size = int(self._offsets[-1])
         if not self.size:
@@ -31,7 +37,7 @@ class Timeline:
         clocks, times = zip(
             *(read_times("windows", each, time) for each in self.tables), strict=True
         )
-        if len({(clock, each is None) for clock, each in zip(clocks, times, strict=True)}) > 1:
+        if len(set(clocks)) > 1:
             raise ShapeError("windows expects every table to have the same kind of times.")
         self.clock = clocks[0]
         self._times = np.concatenate(times) if len(times) > 1 and times[0] is not None else times[0]
@@ -42,6 +48,8 @@ class Timeline:
         self._faults: dict[Any, Positions] = {}
         if by or self._times is not None:
             self._sort(by)
+        # Where each stretch with no gap starts.
+        self.breaks = self._find_breaks(max_gap)
 
     def _sort(self, by: list[Any]) -> None:
         series = self._codes(by) if by else np.repeat(self._keys, np.diff(self._offsets))
@@ -65,7 +73,7 @@ class Timeline:
             )
 
     def _codes(self, by: list[Any]) -> Positions:
-        """A number for each row's series, in order of first appearance."""
+        """For each row, its series' place in the order of the keys, which no other row affects."""
         columns = [np.concatenate([table.column(name) for table in self.tables]) for name in by]
         for name, column in zip(by, columns, strict=True):
             if (missing := are_missing(column)).any():
@@ -73,24 +81,37 @@ class Timeline:
                     f"windows: column {name!r} names no series in row {missing.argmax()}."
                 )
         lists = [column.tolist() for column in columns]
-        index: dict[Any, int] = {}
-        keys = zip(*lists, strict=True) if len(by) > 1 else lists[0]
-        codes = np.fromiter((index.setdefault(key, len(index)) for key in keys), np.intp)
+        keys = list(zip(*lists, strict=True)) if len(by) > 1 else lists[0]
+        try:
+            index = {key: code for code, key in enumerate(sorted(set(keys)))}
+        except TypeError:
+            raise ShapeError(f"windows: by={by} mixes types. Convert it to text.") from None
         self._keys = np.fromiter(index, object)
-        return codes
+        return np.fromiter(map(index.__getitem__, keys), np.intp)
 
-    def runs(self, max_gap: Any) -> tuple[Positions, Positions]:
-        """Where each stretch with no gap starts and stops."""
-        starts = self._starts
-        if self._times is not None and self.size > len(starts):
-            steps = np.diff(self._times)
-            if max_gap is None:
-                least = np.delete(steps, starts[1:] - 1).min()
-                gaps = steps / least > _GAP
-            else:
-                gaps = steps > self.clock.duration("windows: max_gap", max_gap)
-            starts = np.union1d(starts, np.flatnonzero(gaps) + 1)
-        return starts, np.r_[starts[1:], self.size]
+    def _find_breaks(self, max_gap: Any) -> Positions:
+        if self._times is None and max_gap is not None:
+            raise OptionError("windows: max_gap needs times. Name their column with time=.")
+        if self._times is None or self.size == len(self._starts):
+            return self._starts
+        steps = np.diff(self._times)
+        if max_gap is None:
+            # The lower quartile is misled neither by many gaps nor by some extra rows.
+            within = np.delete(steps, self._starts[1:] - 1)
+            ratios = steps / np.partition(within, len(within) // 4)[len(within) // 4]
+            gaps = (ratios > _UNEVEN) | (ratios < 1 / _UNEVEN)
+        else:
+            gaps = steps > self.clock.duration("windows: max_gap", max_gap)
+        return np.union1d(self._starts, np.flatnonzero(gaps) + 1)
+
+    def last_stretches(self) -> NDArray[np.bool_]:
+        """For each stretch, whether it ends its series."""
+        return np.isin(np.r_[self.breaks[1:], 0], self._starts)
+
+    def absent(self, positions: Positions) -> list[Any]:
+        """The keys of the series in which none of the positions lie."""
+        counts = np.bincount(self._series(positions), minlength=len(self._keys))
+        return list(self._keys[counts == 0].tolist())
 
     def keys(self, positions: Positions) -> Any:
         return self._keys[self._series(positions)]
@@ -124,10 +145,12 @@ class Timeline:
         if len(self.tables) == 1:
             yield self.tables[0], ..., rows
             return
-        owners = np.searchsorted(self._offsets, rows, side="right") - 1
-        for owner in np.flatnonzero(np.bincount(owners.ravel())):
-            where = owners == owner
-            yield self.tables[owner], where, rows[where] - self._offsets[owner]
+        owners = np.searchsorted(self._offsets, rows.ravel(), side="right") - 1
+        order = np.argsort(owners, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+            if len(group):
+                where, owner = np.unravel_index(group, rows.shape), owners[group[0]]
+                yield self.tables[owner], where, rows[where] - self._offsets[owner]
 
     def missing(self, name: Any) -> Positions:
         """The positions at which a column has no value, or an infinite one, in order."""

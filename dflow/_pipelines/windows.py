@@ -79,11 +79,30 @@ class Windows:
         >>> d.windows(np.arange(10), 3, 2)[:2].values(0)
         array([0, 1, 2, 3, 4, 5])
         """
+        return self._timeline.read(read_columns("values: columns", columns), self._covered())
+
+    def _covered(self) -> Positions:
         bins = self._timeline.size + 1
         opened = np.bincount(self._origins - self._look_back, minlength=bins)
         closed = np.bincount(self._origins + self._horizon, minlength=bins)
-        covered = np.flatnonzero(np.cumsum(opened - closed))
-        return self._timeline.read(_columns("values: columns", columns), covered)
+        return np.flatnonzero(np.cumsum(opened - closed))
+
+    def _histories(self, period: int) -> dict[Any, NDArray[Any]]:
+        """Each series' targets over the covered rows, with `period` rows of NaN in each gap."""
+        if list(self._targets) != [None]:
+            raise OptionError("These windows have no targets, or several by name. Pass arrays.")
+        rows = self._covered()
+        values = self._timeline.read(self._targets[None].names, rows)
+        starts = np.flatnonzero(
+            (np.diff(rows, prepend=-2) > 1) | np.isin(rows, self._timeline.breaks)
+        )
+        pieces: dict[Any, list[NDArray[Any]]] = {}
+        gap = np.full((min(period, len(rows)), values.shape[1]), np.nan)
+        for key, piece in zip(
+            self._timeline.keys(rows[starts]), np.split(values, starts)[1:], strict=True
+        ):
+            pieces.setdefault(key, []).extend([piece, gap])
+        return {key: np.concatenate(pieces[key]) for key in pieces}
 
     def __len__(self) -> int:
         return len(self._origins)
@@ -171,119 +190,10 @@ def _row(batch: Any, row: int) -> Any:
     return None if batch is None else batch[row]
 
 
-@checks.public
-def windows(
-    data: Any,
-    look_back: int,
-    horizon: int,
-    *,
-    stride: int = 1,
-    inputs: Any = None,
-    targets: Any = None,
-    future: Mapping[str, Any] | None = None,
-    static: Mapping[str, Any] | None = None,
-    time: Any = None,
-    by: Any = None,
-    max_gap: Any = None,
-    skip_missing: bool = False,
-) -> Windows:
-    """Every `look_back` steps with the `horizon` that follows, never across a series or a gap.
-
-    The data is not copied. A list of columns gives `[windows, steps, width]` numbers, and a single
-    column gives `[windows, steps]` as they are, which suits `tokens`.
-
-    data: a pandas or Polars frame, an array `[time]` or `[time, width]`, or a list with one of
-        those for each series. An array's columns go by position.
-    horizon: 0 gives inputs alone, whose last window forecasts past the end of the data.
-    stride: the steps from one window to the next.
-    inputs: the look-back's columns, or a dict of them by input name; by default, all.
-    targets: the horizon's columns, or a dict of them by output name; by default, the inputs.
-    future: by input name, columns over the horizon that are known in advance, such as a calendar.
-    static: by input name, columns that have no steps, read at the end of the look-back.
-    time: the column that orders the rows; by default, a pandas index of times, if there is one.
-    by: the column or columns that tell series apart.
-    max_gap: the longest time between two rows of a window; by default, 1.5 times the shortest.
-    skip_missing: leaves out the windows that lack an input. Otherwise reading one is an error.
-
-    >>> table = np.array([[0, 10], [1, 11], [2, 12], [5, 15], [6, 16], [7, 17]])
-    >>> windows = d.windows(table, 2, 1, time=0)
-    >>> windows.x.tolist(), windows.y.tolist()
-    ([[[10.0], [11.0]], [[15.0], [16.0]]], [[[12.0]], [[17.0]]])
-    """
-    look_back = checks.count("windows: look_back", look_back)
-    horizon = checks.count("windows: horizon", horizon, least=0)
-    stride = checks.count("windows: stride", stride)
-    by = [] if by is None else Part(_columns("windows: by", by), range(0)).names
-    timeline = Timeline(data, time, by)
-    if inputs is None:
-        inputs = [name for name in timeline.tables[0].names if name not in (time, *by)]
-    if targets is None and horizon and isinstance(inputs, Mapping):
-        raise OptionError("windows: with a dict of inputs, say which columns are the targets=.")
-    if future and not horizon:
-        raise OptionError("windows: future needs a horizon. Add rows for it, with missing targets.")
-    ahead = range(horizon)
-    y = _parts("targets", inputs if targets is None else targets, ahead) if horizon else {}
-    x = _inputs(_parts("inputs", inputs, range(-look_back, 0)), future, static, ahead, y)
-    for table in timeline.tables:
-        for part in (*x.values(), *y.values()):
-            for name in part.names:
-                (table.numbers if isinstance(part.columns, list) else table.column)(name)
-    origins = _origins(*timeline.runs(max_gap), look_back, horizon, stride)
-    result = Windows(timeline, look_back, horizon, x, y, origins)
-    if checks.flag("windows: skip_missing", skip_missing):
-        for _, spoiled, _ in list(result._holes()):
-            origins = np.where(spoiled, -1, origins)
-        return replace(result, _origins=origins[origins >= 0])
-    return result
-
-
-def _columns(subject: str, given: Any) -> Any:
+def read_columns(subject: str, given: Any) -> Any:
     if isinstance(given, str | numbers.Integral):
         return given
     names = list(checks.items(subject, given, "columns"))
     if not names or not all(isinstance(name, str | numbers.Integral) for name in names):
         raise checks.refuse(subject, "a column's name or position, or a list of them", given)
     return names
-
-
-def _parts(option: str, given: Any, steps: range, static: bool = False) -> dict[Any, Part]:
-    named = given if isinstance(given, Mapping) else {None: given}
-    return {key: Part(_columns(f"windows: {option}", named[key]), steps, static) for key in named}
-
-
-def _inputs(
-    past: dict[Any, Part], future: Any, static: Any, ahead: range, targets: Mapping[Any, Part]
-) -> dict[Any, Part]:
-    for option, given in ("future", future), ("static", static):
-        if given is not None and not isinstance(given, Mapping):
-            raise checks.refuse(f"windows: {option}", "a dict of columns by input name", given)
-    known = _parts("future", future or {}, ahead)
-    leaks = {name for part in known.values() for name in part.names}
-    if leaks := leaks & {name for part in targets.values() for name in part.names}:
-        raise OptionError(
-            f"windows: {leaks.pop()!r} is both a target and known in the future, which gives the "
-            "answer away. Name the columns to forecast with targets=."
-        )
-    others = [*known.items(), *_parts("static", static or {}, range(-1, 0), True).items()]
-    result = {"x": past[None]} if others and None in past else past
-    for name, part in others:
-        if result.setdefault(name, part) is not part:
-            raise OptionError(f"windows: two inputs are named {name!r}. Rename one.")
-    if not result:
-        raise OptionError("windows: inputs names no column.")
-    return result
-
-
-def _origins(
-    starts: Positions, stops: Positions, look_back: int, horizon: int, stride: int
-) -> Positions:
-    counts = np.maximum((stops - starts - look_back - horizon) // stride + 1, 0)
-    if not counts.any():
-        raise ShapeError(
-            f"windows needs {look_back + horizon} rows in a row, but the longest stretch with no "
-            f"gap has {(stops - starts).max()}. Shorten the window, or if the times are irregular, "
-            "set max_gap=."
-        )
-    origins = np.repeat(starts + look_back - (np.cumsum(counts) - counts) * stride, counts)
-    origins += np.arange(0, len(origins) * stride, stride)
-    return origins

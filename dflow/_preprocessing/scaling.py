@@ -97,7 +97,8 @@ def _scale(
 ) -> Blueprint:
     shape = single(blueprint, title(kind, name)).shape
     need_numbers(title(kind, name), shape)
-    if len(scale) not in (1, shape.width):
+    # One target's scale serves all of its quantiles.
+    if len(scale) != shape.width and (kind, len(scale)) != ("unstandardize", 1):
         fix = "" if kind == "standardize" else " For quantiles, say how many with levels=."
         raise ShapeError(
             f"{title(kind, name)} was fitted for width {len(scale)}, but its input has width "
@@ -114,10 +115,11 @@ def centered(
     levels: int = 1,
     name: str | None = None,
 ) -> Layer:
-    """Subtracts each sequence's own level, applies the layers, and adds that level back.
+    """Subtracts each sequence's own centre, applies the layers, and adds that centre back.
 
-    The layers then forecast a change, and cope with levels that training never saw. The input is
-    `[batch, time, width]`, and the result has the shape that the layers give.
+    The layers then forecast a change, and cope with values that training never saw. The input is
+    `[batch, time, width]`, and the result has the shape that the layers give. Every step sees the
+    centre, so forecast what follows the sequence, and not each of its own next steps.
 
     on: a sequence's "last" or "first" step, or its "mean".
     columns: the positions of the input columns that the layers forecast; by default, all.
@@ -150,8 +152,8 @@ def _center(
     shape = single(blueprint, subject).shape
     need_numbers(subject, shape)
     need_sequence(subject, shape)
-    level, everything = pool(on)(blueprint), list(range(shape.width))
-    result = body(subtract(blueprint, level))
+    center, everything = pool(on)(blueprint), list(range(shape.width))
+    result = body(subtract(blueprint, center))
     chosen = everything if columns is None else list(columns)
     if max(chosen, default=shape.width) >= shape.width:
         raise ShapeError(f"{subject} expects columns from 0 to {shape.width - 1}, got {chosen}.")
@@ -162,7 +164,7 @@ def _center(
             "with levels=."
         )
     if chosen != everything or (levels > 1 and len(chosen) > 1):
-        parts = [take_columns(column, column + 1)(level) for column in chosen]
+        parts = [take_columns(column, column + 1)(center) for column in chosen]
         repeated = [part for part in parts for _ in range(levels)]
-        level = concat(*repeated) if len(parts) > 1 else parts[0]
-    return add(result, level, name=name)
+        center = concat(*repeated) if len(parts) > 1 else parts[0]
+    return add(result, center, name=name)

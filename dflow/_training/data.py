@@ -114,7 +114,8 @@ def _each(source: Source, epoch: int, read: Callable[[Given], Any]) -> Iterator[
                 f"With no y, fit expects batches (x, y) or (x, y, lengths), but item {position} is "
                 f"{checks.describe(batch)}. Pass y, windows, or batches(examples, size)."
             )
-        with within(f"batch {position} of the source"):
+        advice = "" if position else " (which must give batches, as batches(examples, size) does)"
+        with within(f"batch {position} of the source{advice}"):
             result = read(Given(*batch))
         yield result
 
@@ -150,13 +151,10 @@ def training_data(
 
 
 def validation_data(given: Any, size: int) -> Given | Source:
-    listed = isinstance(given, list) and all(isinstance(each, tuple) for each in given)
-    if isinstance(given, tuple | list) and not listed and len(given) in (2, 3):
+    if isinstance(given, tuple) and len(given) in (2, 3):
         return Given(*given)
-    if (
-        isinstance(given, tuple | np.ndarray | Mapping | int | float)
-        or isinstance(given, list) != listed
-    ):
+    rows = isinstance(given, list) and not all(isinstance(each, tuple | list) for each in given)
+    if rows or isinstance(given, tuple | np.ndarray | Mapping | int | float):
         raise OptionError("validation must be (x, y), or (x, y, lengths); or windows, or batches.")
     return _batched(as_source("fit", given), size, None)
 
