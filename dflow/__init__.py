@@ -1,8 +1,20 @@
-"""Functional dataflow for sequence models: composed in Python, run on the JVM."""
+"""Functional dataflow for sequence models: composed in Python, run on the JVM.
+
+Start from an input such as `sequence`, apply layers, then `init`, `fit`, `predict` and `save`.
+The examples in each name's help assume:
+
+    import dflow as d
+    import numpy as np
+    from toolz import pipe
+"""
 
 from dflow import dnnl, interop, ops, spark
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import Layer
+from dflow._display.forecast import plot_forecast
+from dflow._display.heat_maps import plot_states
+from dflow._display.history import plot_history
+from dflow._editing import cut, extend, tap
 from dflow._errors import (
     ClosedError,
     Error,
@@ -43,7 +55,7 @@ from dflow._layers.time import abbreviate, pool, repeat, reverse, unflatten
 from dflow._metrics.classes import accuracy, confusion_matrix, perplexity, precision_recall_f1
 from dflow._metrics.confusion import ConfusionMatrix
 from dflow._metrics.errors import coverage, mae, mase, mse, rmse
-from dflow._model import Model, cut, init
+from dflow._model import Model, init
 from dflow._objective.losses import Loss, quantile
 from dflow._pipelines.batching import batches, shuffle
 from dflow._pipelines.cutting import windows
@@ -119,6 +131,7 @@ __all__ = [
     "dropout",
     "embedding",
     "epochs",
+    "extend",
     "final_state",
     "fit",
     "from_keras",
@@ -140,6 +153,9 @@ __all__ = [
     "ops",
     "outputs",
     "perplexity",
+    "plot_forecast",
+    "plot_history",
+    "plot_states",
     "pool",
     "precision_recall_f1",
     "predict",
@@ -162,6 +178,7 @@ __all__ = [
     "standardize",
     "step_decay",
     "subtract",
+    "tap",
     "to_onnx",
     "to_state_dict",
     "tokens",
@@ -173,3 +190,8 @@ __all__ = [
     "windows",
     "word_feature",
 ]
+
+# Help, tracebacks and pickles then say dflow.Model, and not which private file holds it.
+for _name in __all__:
+    if isinstance(globals()[_name], type) and _name != "Optimizer":  # A run knows it by its file.
+        globals()[_name].__module__ = __name__

@@ -21,8 +21,9 @@ class Params(Arrays):
 class Model:
     """A blueprint and its parameters: an immutable value that holds no native memory.
 
-    `params` maps PyTorch's names to arrays of any real type, which are copied. Models are equal
-    when their blueprints and parameters are.
+    `params` maps PyTorch's names to arrays of PyTorch's shapes and any real type, which are copied.
+    Models are equal when their blueprints and parameters are. A model prints as a table of layers,
+    shapes and parameter counts, and shows as a graph in a notebook.
 
     >>> net = pipe(d.vector(2), d.dense(1))
     >>> model = d.Model(net, {"dense.weight": [[1, 2]], "dense.bias": [3]})
@@ -40,22 +41,39 @@ class Model:
 
     @property
     def blueprint(self) -> Blueprint:
-        """The network. Its layers keep their names when it is extended."""
+        """The network. Its layers keep their names when it is extended.
+
+        >>> d.init(pipe(d.sequence(3), d.gru(8))).blueprint.width
+        8
+        """
         return self._blueprint
 
     @property
     def params(self) -> Mapping[str, Floats]:
-        """Read-only float32 arrays by name."""
+        """Read-only float32 arrays by name, in PyTorch's shapes.
+
+        >>> d.init(pipe(d.vector(3), d.dense(2))).params
+        Params({'dense.weight': [2, 3], 'dense.bias': [2]})
+        """
         return self._params
 
     @property
     def history(self) -> list[dict[str, float]]:
-        """A record for each epoch of the run that made this model, such as `{"epoch": 1, ...}`."""
+        """A record for each epoch of the run that made this model.
+
+        >>> model = d.fit(d.init(pipe(d.vector(1), d.dense(1))), [[0], [1]], [1, 3], loss="mse")
+        >>> [list(record) for record in model.history]
+        [['epoch', 'loss', 'rate']]
+        """
         return [dict(record) for record in self._history]
 
     @property
     def labels(self) -> Any:
-        """The names of the output's classes, or None; for several outputs, a dict of those."""
+        """The names of the output's classes, or None; for several outputs, a dict of those.
+
+        >>> d.init(pipe(d.vector(3), d.dense(2), d.labels(["no", "yes"]))).labels
+        ('no', 'yes')
+        """
         graph = self._blueprint._graph
         names = {key: labels_of(node) for key, node in graph.outputs.items()}
         return names if graph.named_outputs else labels_of(graph.root)
@@ -74,7 +92,14 @@ class Model:
         return hash(self._blueprint)
 
     def __repr__(self) -> str:
-        lines = [repr(self._blueprint)]
+        return "\n".join([repr(self._blueprint), *self._notes()])
+
+    def _repr_html_(self, *notes: str) -> str:
+        return self._blueprint._repr_html_(*notes, *self._notes())
+
+    def _notes(self) -> list[str]:
+        """The figures of the last epoch and of the best."""
+        lines = []
         validated = [record for record in self._history if "validation_loss" in record]
         shown = {"Last": self._history[-1]} if self._history else {}
         if validated:
@@ -82,7 +107,7 @@ class Model:
         for which, record in shown.items():
             figures = ", ".join(f"{key} {value:.6g}" for key, value in record.items())
             lines.append(f"{which}: {figures}")
-        return "\n".join(lines)
+        return lines
 
 
 def need_model(subject: str, model: object) -> Model:
@@ -126,16 +151,19 @@ def _checked(expected: Mapping[str, Parameter], params: Mapping[str, Any]) -> Pa
 def init(blueprint: Blueprint, seed: int = 0) -> Model:
     """A model with PyTorch's default initialisation. A draw depends on the seed and on the name.
 
+    Each parameter has PyTorch's shape: a dense layer's weight is `[width, inputs]`.
+
     >>> model = d.init(pipe(d.sequence(3), d.lstm(8)), seed=1)
     >>> model.params["lstm.weight_ih_l0"].shape
     (32, 3)
     """
     seed = checks.seed(seed)
     parameters = _complete("init", blueprint)._graph.parameters
-    return Model(blueprint, {name: _draw(seed, name, each) for name, each in parameters.items()})
+    return Model(blueprint, {name: draw(seed, name, each) for name, each in parameters.items()})
 
 
-def _draw(seed: int, name: str, parameter: Parameter) -> Any:
+def draw(seed: int, name: str, parameter: Parameter) -> Any:
+    """A parameter's first values."""
     key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little")
     random = np.random.default_rng([seed, key])
     if parameter.start == "uniform":
@@ -143,23 +171,3 @@ def _draw(seed: int, name: str, parameter: Parameter) -> Any:
     if parameter.start == "normal":
         return random.standard_normal(parameter.shape, np.float32)
     return np.full(parameter.shape, parameter.start == "ones", np.float32)
-
-
-@checks.public
-def cut(network: Blueprint | Model, name: str) -> Any:
-    """The part of a blueprint or model that computes the named layer, with its names unchanged.
-
-    >>> model = d.init(pipe(d.sequence(3), d.lstm(8), d.abbreviate(), d.dense(2)))
-    >>> d.cut(model, "abbreviate").blueprint.width
-    8
-    """
-    if isinstance(network, Model):
-        part = cut(network.blueprint, name)
-        return Model(part, {key: network.params[key] for key in part._graph.parameters})
-    nodes = {
-        key: node
-        for node, key in checks.instance("cut: network", network, Blueprint)._graph.names.items()
-    }
-    if checks.name("cut: name", name) not in nodes:
-        raise ShapeError(f"cut: there is no layer {name!r}. {checks.hint(name, nodes)}")
-    return network._part(nodes[name])

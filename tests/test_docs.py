@@ -28,9 +28,75 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("name", d.__all__)
-def test_docstrings(name, tmp_path, monkeypatch):
+def public_surface():
+    """Each function and class of the namespace, and each public method and property of those."""
+    for name in d.__all__:
+        value = getattr(d, name)
+        if not inspect.ismodule(value):
+            yield name, value
+        for key, member in vars(value).items() if inspect.isclass(value) else ():
+            is_code = inspect.isroutine(member) or isinstance(member, property)
+            if is_code and not key.startswith("_"):
+                yield f"{name}.{key}", getattr(value, key)
+
+
+SURFACE = dict(public_surface())
+
+# Examples that need a peer framework.
+NEEDS_A_PEER = re.compile(r">>> import (torch|keras)")
+
+# These neither take nor give arrays, so their help has no shape to state.
+SHAPELESS = re.compile(
+    r"\w*Error|Scope(.close)?|Network.close|scope|memory|save|load|read_params|to_state_dict|"
+    r"Optimizer|sgd|adamw?|Schedule|\w+_decay|warmup|Loss|Checkpoint.*|Explanation|"
+    r"Blueprint.\w+_json|Model.(blueprint|history|labels)|State.(digest|\w+_bytes)|plot_history|"
+    r"KeyedStreams.(reset|reset_all|counters|snapshot|restore)"
+)
+
+
+def examples(name, text):
+    globs = {"d": d, "np": np, "pipe": pipe}
+    return doctest.DocTestParser().get_doctest(text or "", globs, name, None, None)
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(
+            name, marks=[pytest.mark.heavy] * bool(NEEDS_A_PEER.search(each.__doc__ or ""))
+        )
+        for name, each in SURFACE.items()
+    ],
+)
+def test_help_has_an_example_that_runs_and_shows_something(name, in_a_folder):
+    test = examples(name, SURFACE[name].__doc__)
+    assert any(example.want for example in test.examples)
+    assert doctest.DocTestRunner().run(test).failed == 0
+
+
+def test_help_states_shapes():
+    shape = re.compile(r"`\[[^`]+\]`|\b[Ss]hape")
+    wanting = [name for name, each in SURFACE.items() if not shape.search(each.__doc__ or "")]
+    assert [name for name in wanting if not SHAPELESS.fullmatch(name)] == []
+
+
+@pytest.mark.parametrize("owner", [d.Network, d.Pullback, d.Schedule])
+def test_the_examples_of_calls(owner):
+    result = doctest.DocTestRunner().run(examples(owner.__name__, owner.__call__.__doc__))
+    assert result.attempted and not result.failed
+
+
+@pytest.mark.parametrize("name", [name for name in d.__all__ if name not in SURFACE])
+def test_the_submodules_docstrings(name, in_a_folder):
     assert inspect.getdoc(getattr(d, name))
     runner = doctest.DocTestRunner()
     for test in doctest.DocTestFinder().find(
@@ -61,8 +127,7 @@ def run_page(page):
     ],
     ids=lambda page: page.name,
 )
-def test_pages(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_pages(page, in_a_folder):
     run_page(page)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NoReturn
@@ -16,7 +17,9 @@ from dflow._errors import OptionError, ShapeError
 class Blueprint:
     """A network without its numbers. Start from an input and apply layers to make one.
 
-    Blueprints are immutable, hashable and picklable, and equal when their JSON is.
+    Blueprints are immutable, hashable and picklable, and equal when their JSON is. One prints as a
+    table of layers, shapes such as `[batch, time, width]` and parameter counts, and shows as a
+    graph in a notebook.
 
     >>> net = pipe(d.sequence(3), d.gru(8), d.abbreviate())
     >>> net.width
@@ -39,17 +42,29 @@ class Blueprint:
 
     @property
     def width(self) -> int:
-        """The number of columns in the result; for an input of ids, the number of ids."""
+        """The last axis of the result, `[..., width]`; for an input of ids, the number of ids.
+
+        >>> pipe(d.sequence(3), d.gru(8, direction="both")).width
+        16
+        """
         return single(self, "width").shape.width
 
     def to_json(self) -> str:
-        """The canonical JSON, as the model file holds it."""
+        """The canonical JSON, as the model file holds it.
+
+        >>> print(d.vector(3).to_json())
+        {"nodes":[{"inputs":[],"kind":"vector","name":"x","options":{"width":3}}]}
+        """
         return self._graph.json
 
     @staticmethod
     @checks.public
     def from_json(text: str) -> Blueprint:
-        """The blueprint that `to_json` wrote."""
+        """The blueprint that `to_json` wrote.
+
+        >>> d.Blueprint.from_json(d.vector(3).to_json()).width
+        3
+        """
         from dflow._layers.reader import read_blueprint  # The layers import this module.
 
         return read_blueprint(text)
@@ -84,6 +99,16 @@ class Blueprint:
     def __repr__(self) -> str:
         return tabulate(self._graph)
 
+    def _repr_html_(self, *notes: str) -> str:
+        from dflow._display.picture import to_html  # It imports this module.
+
+        return to_html(self._graph, notes)
+
+
+def step_of(scan: Node) -> Graph:
+    """The graph of a scan's step."""
+    return Blueprint.from_json(json.dumps(scan.options["step"]))._graph
+
 
 def single(blueprint: object, subject: str) -> Node:
     """The node of a blueprint that has one output."""
@@ -92,7 +117,7 @@ def single(blueprint: object, subject: str) -> Node:
         if blueprint is None:
             fix = "thread_first gives None after a step that is neither callable nor a tuple."
         elif hasattr(blueprint, "blueprint"):
-            fix = "To extend a model, use its .blueprint."
+            fix = "To put layers on a model, use extend(model, *layers)."
         elif isinstance(blueprint, int | float):
             fix = "Constants go in affine(scale, shift): 1 - x is affine(-1, 1)(x)."
         elif isinstance(blueprint, Mapping):

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,12 @@ def fixed_names(nodes: Iterable[Node], pins: Pins) -> set[str]:
                 )
                 raise ShapeError(f"The name {name!r} is used twice in one blueprint. {fix}")
     return set(holders)
+
+
+def unused_name(stem: str, taken: Container[str]) -> str:
+    """The first of stem, stem_2, stem_3 and so on that is free."""
+    numbered = (f"{stem}_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([stem], numbered) if each not in taken)
 
 
 class Graph:
@@ -60,9 +66,7 @@ class Graph:
             tie_name = pins.get(tie, tie.name) if tie else None
             name = pins.get(node, node.name) or (None if tie_name in used else tie_name)
             if name is None:
-                stem = (tie and tie.name) or node.kind
-                numbered = (f"{stem}_{number}" for number in itertools.count(2))
-                name = next(each for each in itertools.chain([stem], numbered) if each not in taken)
+                name = unused_name((tie and tie.name) or node.kind, taken)
                 taken.add(name)
             used.add(name)
             self.names[node] = name

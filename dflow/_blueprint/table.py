@@ -1,10 +1,10 @@
 """A graph as text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dflow._blueprint.graph import Graph
-from dflow._blueprint.node import Node
+from dflow._blueprint.node import Node, Parameter
 
 # Options at these values say nothing that a reader would not assume.
 _USUAL = {
@@ -15,6 +15,7 @@ _USUAL = {
     "epsilon": 1e-5,
     "initial": False,
     "layers": 1,
+    "padding": "causal",
     "peephole": False,
     "reset": "after",
     "stride": 1,
@@ -22,7 +23,7 @@ _USUAL = {
 }
 
 
-def describe_call(kind: str, options: dict[str, object]) -> str:
+def describe_call(kind: str, options: Mapping[str, object]) -> str:
     """A layer as it might have been written, with long lists cut short."""
 
     def show(key: str, value: object) -> str:
@@ -42,8 +43,22 @@ def tabulate(graph: Graph) -> str:
     """One line for each node, then the number of parameters."""
     rows = [("name", "layer", "from", "output", "parameters")]
     rows += [_row(graph, node) for node in graph.nodes]
-    total = sum(math.prod(parameter.shape) for parameter in graph.parameters.values())
-    return "\n".join([*align(rows, numbers=1), f"{total:,} parameters"])
+    return "\n".join([*align(rows, numbers=1), describe_total(graph)])
+
+
+def describe_total(graph: Graph) -> str:
+    return f"{_size(graph.parameters):,} parameters"
+
+
+def describe_parameters(graph: Graph, node: Node) -> str:
+    """How many a node has, or whose it uses, or nothing."""
+    if graph.owners[node] != graph.names[node]:
+        return f"shares {graph.owners[node]}"
+    return f"{_size(node.outline.parameters):,}" if node.outline.parameters else ""
+
+
+def _size(parameters: Mapping[str, Parameter]) -> int:
+    return sum(math.prod(parameter.shape) for parameter in parameters.values())
 
 
 def align(rows: Sequence[Sequence[str]], numbers: int) -> list[str]:
@@ -55,12 +70,10 @@ def align(rows: Sequence[Sequence[str]], numbers: int) -> list[str]:
 
 
 def _row(graph: Graph, node: Node) -> tuple[str, str, str, str, str]:
-    name, owner = graph.names[node], graph.owners[node]
-    size = sum(math.prod(parameter.shape) for parameter in node.outline.parameters.values())
     return (
-        name,
-        describe_call(node.kind, dict(node.options)),
+        graph.names[node],
+        describe_call(node.kind, node.options),
         ", ".join(graph.names[each] for each in node.inputs),
         "" if node.kind == "outputs" else str(node.shape),
-        f"shares {owner}" if owner != name else f"{size:,}" if size else "",
+        describe_parameters(graph, node),
     )

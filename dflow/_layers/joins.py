@@ -11,7 +11,7 @@ from dflow._errors import OptionError, ShapeError
 
 @checks.public
 def concat(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
-    """The blueprints side by side.
+    """The blueprints side by side: `[..., a]` and `[..., b]` to `[..., a + b]`.
 
     In every join, sequences must have equal lengths, and a vector is repeated over time.
 
@@ -23,7 +23,7 @@ def concat(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
 
 @checks.public
 def add(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
-    """The sum of blueprints of one width. A width of 1 is repeated to match.
+    """The sum of blueprints, each `[..., width]`. A width of 1 is repeated to match.
 
     >>> x = d.sequence(3)
     >>> d.add(x, d.gru(3)(x)).width
@@ -34,7 +34,7 @@ def add(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
 
 @checks.public
 def subtract(left: Blueprint, right: Blueprint, *, name: str | None = None) -> Blueprint:
-    """The difference of two blueprints of one width. A width of 1 is repeated to match.
+    """The difference of two blueprints, each `[..., width]`. A width of 1 is repeated to match.
 
     >>> x = d.sequence(3)
     >>> d.subtract(x, d.pool("last")(x)).width
@@ -45,7 +45,7 @@ def subtract(left: Blueprint, right: Blueprint, *, name: str | None = None) -> B
 
 @checks.public
 def multiply(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
-    """The elementwise product of blueprints of one width. A width of 1 is repeated to match.
+    """The elementwise product of blueprints, each `[..., width]`. A width of 1 is repeated.
 
     >>> x = d.sequence(3)
     >>> d.multiply(x, d.dense(1, activation="sigmoid")(x)).width
@@ -58,8 +58,12 @@ def multiply(*blueprints: Blueprint, name: str | None = None) -> Blueprint:
 def outputs(**blueprints: Blueprint) -> Blueprint:
     """A network with several results. It gives a dict with these keys, and nothing can follow it.
 
+    Each result keeps its own shape, `[batch, time, width]` or `[batch, width]`.
+
     >>> body = pipe(d.sequence(3), d.gru(8))
     >>> net = d.outputs(tags=d.dense(5)(body), topic=pipe(body, d.abbreviate(), d.dense(2)))
+    >>> {name: y.shape for name, y in d.predict(d.init(net), np.ones((4, 9, 3))).items()}
+    {'tags': (4, 9, 5), 'topic': (4, 2)}
     """
     if not blueprints:
         raise OptionError("outputs needs at least one blueprint, by keyword.")

@@ -31,8 +31,13 @@ class FinalState:
 def final_state(encoder: Blueprint) -> FinalState:
     """The last state of a blueprint that ends in a recurrent layer, to start another from.
 
+    Each entry is `[layers * directions, batch, width]`, and must be so in the other layer too.
+
     >>> encoder = pipe(d.sequence(3, name="past"), d.gru(8))
     >>> decoder = pipe(d.sequence(2, name="future"), d.gru(8, initial=d.final_state(encoder)))
+    >>> x = {"past": np.ones((4, 20, 3)), "future": np.ones((4, 5, 2))}
+    >>> d.predict(d.init(decoder), x).shape
+    (4, 5, 8)
     """
     node = single(encoder, "final_state")
     if node.kind not in RECURRENT:

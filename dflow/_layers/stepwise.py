@@ -77,7 +77,7 @@ def _embedding(subject: str, x: Shape, width: int, **_: object) -> Outline:
 
 @checks.public
 def dropout(rate: float, *, name: str | None = None) -> Layer:
-    """In training, zeroes a share of the values and scales up the rest. The shape is unchanged.
+    """In training, zeroes a share of the values and scales up the rest. `[..., width]` stays.
 
     >>> pipe(d.sequence(12), d.dropout(0.2)).width
     12
@@ -92,6 +92,8 @@ def _unchanged(subject: str, x: Shape, **_: object) -> Outline:
 @checks.public
 def layer_norm(*, epsilon: float = 1e-5, name: str | None = None) -> Layer:
     """Gives each step zero mean and unit variance, then a learned scale and shift.
+
+    The shape, `[..., width]`, is unchanged.
 
     >>> pipe(d.sequence(12), d.layer_norm()).width
     12
@@ -109,6 +111,8 @@ def _layer_norm(subject: str, x: Shape, **_: object) -> Outline:
 @checks.public
 def activation(kind: str, *, alpha: float | None = None, name: str | None = None) -> Layer:
     """A function of each value, as PyTorch defines it. The softmaxes run across the columns.
+
+    The shape, `[..., width]`, is unchanged.
 
     kind: relu, leaky_relu, elu, gelu, silu, tanh, sigmoid, hard_sigmoid, softplus, softmax or
     log_softmax.
@@ -131,6 +135,7 @@ def activation(kind: str, *, alpha: float | None = None, name: str | None = None
 def affine(scale: ArrayLike, shift: ArrayLike, *, name: str | None = None) -> Layer:
     """`x * scale + shift` with constants, each one number or one for each column.
 
+    The shape, `[..., width]`, is unchanged.
     It carries fitted scaling into the model file: `affine(1 / deviation, -mean / deviation)`.
 
     >>> pipe(d.sequence(2), d.affine([0.5, 0.1], -1)).width
@@ -160,7 +165,7 @@ def _affine(subject: str, x: Shape, **constants: tuple[float, ...]) -> Outline:
 
 @checks.public
 def columns(start: int, stop: int, *, name: str | None = None) -> Layer:
-    """The columns from `start` up to, but not including, `stop`.
+    """The columns from `start` up to, but not including, `stop`: to `[..., stop - start]`.
 
     >>> pipe(d.sequence(12), d.columns(2, 5)).width
     3
@@ -180,7 +185,7 @@ def _columns(subject: str, x: Shape, start: int, stop: int) -> Outline:
 
 @checks.public
 def labels(names: Iterable[str], *, name: str | None = None) -> Layer:
-    """Names an output's columns as classes, and leaves its scores as they are.
+    """Names an output's columns as classes, and leaves its `[..., classes]` scores as they are.
 
     Targets may then be these names, and `classify` returns them.
 

@@ -20,6 +20,10 @@ class Explanation(tuple[Execution, ...]):
     """A record for each kind of work that each layer did, which prints as a table.
 
     Its fields are `layer`, `primitive`, `implementation`, `layout`, `calls` and `seconds`.
+
+    >>> net = d.scope().compile(d.init(pipe(d.vector(3), d.dense(2))))
+    >>> "dense" in [each.layer for each in net.explain(np.ones((4, 3)))]
+    True
     """
 
     __slots__ = ()

@@ -1,14 +1,12 @@
 """One stream for each key. The store is Java's, and this checks what goes in."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
 import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,10 +14,8 @@ from dflow import _checks as checks
 from dflow._errors import Error, OptionError, ShapeError
 from dflow._file import _file_errors
 from dflow._jvm import bridge
+from dflow._running.compiled import Compiled
 from dflow._running.state import State, StateLayout
-
-if TYPE_CHECKING:
-    from dflow._running.network import Network
 
 _NEVER = 2**63 - 1
 _JAVA = "stream.StreamBridge."
@@ -32,31 +28,41 @@ class KeyedStreams:
 
     A key is a string, or a whole number, which counts as its decimal text. A key that is new, or
     that was dropped, starts from zeros. Every method is atomic, and threads may share the store.
+    Events go in as `[events, width]`, with a key for each.
+
+    >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+    >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+    >>> y.shape, streams.counters()["keys"]
+    ((2, 8), 2)
     """
 
     def __init__(
-        self, network: Network, capacity: int, expiry: object, clock: Callable[[], float]
+        self, compiled: Compiled, capacity: int, expiry: object, clock: Callable[[], float]
     ) -> None:
         if not callable(clock):
             raise checks.refuse("clock", "a function that gives seconds, like time.time", clock)
-        self._network = network
+        self._compiled = compiled
         self._clock = clock
-        digest = network._state.digest
+        digest = compiled.state.digest
         # Java keeps a key's entries in the order of their names.
-        self._layout = StateLayout(dict(sorted(network._state.extents.items())), lambda: digest)
+        self._layout = StateLayout(dict(sorted(compiled.state.extents.items())), lambda: digest)
         limits = checks.count("capacity", capacity), check_expiry(expiry)
-        self._handle = bridge.call(_JAVA + "open", network._handle, digest, *limits)
+        self._handle = bridge.call(_JAVA + "open", compiled.handle, digest, *limits)
 
     @checks.public
     def step(self, keys: Any, x: Any) -> Any:
-        """Steps one event for each of the keys. `x` and the result are as for `Network.step`.
+        """Steps one event for each of the keys. `x` and the result are `[events, width]`.
 
         A key may come many times, and its events count in the order given. If any event is bad,
         the whole call is refused, and every key's state stays as it was.
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> streams.step(["a", "b", "a"], np.ones((3, 3))).shape
+        (3, 8)
         """
         try:
             texts = [_text(key) for key in checks.items("keys", keys, "keys, one for each event")]
-            feed = self._network._reader.read(x, None, one_step=True)
+            feed = self._compiled.reader.read(x, None, one_step=True)
             if len(texts) != feed.rows:
                 raise ShapeError(f"Each event needs a key, got {len(texts)} for {feed.rows}.")
         except Error:
@@ -69,7 +75,13 @@ class KeyedStreams:
 
     @checks.public
     def state(self, key: str | int) -> State | None:
-        """A key's state, as a batch of one row, or None if the store does not hold the key."""
+        """A key's state, `[depth, 1, width]` for each entry, or None if the key is not held.
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+        >>> streams.state("a"), streams.state("c")
+        (State({'gru.h': [1, 1, 8]}), None)
+        """
         values = bridge.call(_JAVA + "get", self._handle, _text(key), self._now())
         if values is None:
             return None
@@ -79,26 +91,58 @@ class KeyedStreams:
 
     @checks.public
     def put(self, key: str | int, state: Mapping[str, Any]) -> None:
-        """Sets a key's state, from a batch of one row. A missing entry means zeros."""
+        """Sets a key's state, from `[depth, 1, width]` entries. A missing entry means zeros.
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> streams.put("a", {"gru.h": np.ones((1, 1, 8))})
+        >>> float(streams.state("a")["gru.h"].sum())
+        8.0
+        """
         whole = self._layout.filled(self._layout.read("state", state, 1), 1)
         bridge.call_with(_JAVA + "put", [whole._flat], self._handle, _text(key), self._now())
 
     @checks.public
     def reset(self, key: str | int) -> bool:
-        """Forgets a key, and says whether the store held it."""
+        """Forgets a key, and says whether the store held it.
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+        >>> streams.reset("a"), streams.reset("a")
+        (True, False)
+        """
         return bool(bridge.call(_JAVA + "reset", self._handle, _text(key), self._now()))
 
     def reset_all(self) -> None:
-        """Forgets every key."""
+        """Forgets every key.
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+        >>> streams.reset_all()
+        >>> streams.counters()["keys"]
+        0
+        """
         bridge.call(_JAVA + "resetAll", self._handle, self._now())
 
     def counters(self) -> dict[str, int]:
-        """Counts of "keys" held, "events", calls "rejected", keys "evicted", "expired", "reset"."""
+        """Counts of "keys" held, "events", calls "rejected", keys "evicted", "expired", "reset".
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+        >>> streams.counters()["events"]
+        2
+        """
         return dict(json.loads(str(bridge.call(_JAVA + "counters", self._handle, self._now()))))
 
     @checks.public
     def snapshot(self, path: str | os.PathLike[str]) -> None:
-        """Writes every key's state and last use. An old file is replaced atomically."""
+        """Writes every key's state and last use. An old file is replaced atomically.
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+        >>> streams.snapshot("streams.bin")
+        >>> streams.restore("streams.bin")
+        True
+        """
         with _file_errors("write", path) as file:
             name = str(file.absolute())
         bridge.call(_JAVA + "snapshot", self._handle, name)
@@ -108,6 +152,13 @@ class KeyedStreams:
         """Replaces every key by a snapshot's. If that fails, nothing changes.
 
         With `other_model="reset"`, another model's snapshot empties the store, and gives False.
+
+        >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
+        >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+        >>> streams.snapshot("streams.bin")
+        >>> streams.reset_all()
+        >>> streams.restore("streams.bin"), streams.counters()["keys"]
+        (True, 2)
         """
         policy = check_other_model(other_model)
         with _file_errors("read", path) as file:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from dflow import _checks as checks
 from dflow._arrays import Floats
@@ -11,10 +11,8 @@ from dflow._data.feed import Feed
 from dflow._data.names import about_output, by_output, need_dict
 from dflow._errors import OptionError
 from dflow._jvm import bridge
+from dflow._running.compiled import Compiled
 from dflow._running.state import State, unowned
-
-if TYPE_CHECKING:
-    from dflow._running.network import Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +20,14 @@ class Gradients:
     """What a pullback gives.
 
     inputs: shaped like `x`, with zeros on padding; None for an input of ids.
-    params: by parameter name.
-    state: for the state that the run started from.
+    params: by parameter name, each in its parameter's shape.
+    state: for the state that the run started from, `[depth, batch, width]` for each entry.
+
+    >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+    >>> y, state, pullback = net.vjp(np.ones((2, 5, 3)))
+    >>> gradients = pullback(np.ones_like(y))
+    >>> gradients.inputs.shape, gradients.params["gru.bias_ih_l0"].shape, gradients.state
+    ((2, 5, 3), (24,), State({'gru.h': [1, 2, 8]}))
     """
 
     inputs: Any
@@ -32,10 +36,18 @@ class Gradients:
 
 
 class Pullback:
-    """A forward pass, kept for any number of backward ones. Dropping it frees its memory."""
+    """A forward pass, kept for any number of backward ones. Dropping it frees its memory.
 
-    def __init__(self, network: "Network", handle: Any, feed: Feed, named_inputs: bool) -> None:
-        self._network = network
+    It takes gradients shaped like the output, `[batch, time, width]` say, and gives `Gradients`.
+
+    >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+    >>> y, state, pullback = net.vjp(np.ones((2, 5, 3)))
+    >>> pullback(np.ones_like(y)).inputs.shape
+    (2, 5, 3)
+    """
+
+    def __init__(self, compiled: Compiled, handle: Any, feed: Feed, named_inputs: bool) -> None:
+        self._compiled = compiled
         self._handle = handle
         self._inputs = [rows.form for rows in feed.inputs]
         self._outputs = feed.outputs
@@ -44,15 +56,23 @@ class Pullback:
 
     @checks.public
     def __call__(self, d_y: Any, d_state: Mapping[str, Any] | None = None) -> Gradients:
-        """Takes the gradients of the output and of the last state. None means zeros."""
-        network, graph, rows = self._network, self._network._graph, self._inputs[0].rows
-        given = [*self._read_outputs(d_y), *network._state.read("d_state", unowned(d_state), rows)]
+        """Takes the gradients of the output and of the last state. None means zeros.
+
+        `d_y` is shaped like the output, and each entry of `d_state` is `[depth, batch, width]`.
+
+        >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        >>> y, state, pullback = net.vjp(np.ones((2, 5, 3)))
+        >>> pullback(None, {"gru.h": np.ones((1, 2, 8))}).inputs.shape
+        (2, 5, 3)
+        """
+        compiled, graph, rows = self._compiled, self._compiled.graph, self._inputs[0].rows
+        given = [*self._read_outputs(d_y), *compiled.state.read("d_state", unowned(d_state), rows)]
         blanks = [
             None if node.shape.ids else form.blank(node.shape.width)
             for form, node in zip(self._inputs, graph.inputs.values(), strict=True)
         ]
-        params, state = network._blank_parameters(), network._state.blank(rows)
-        frame = [*given, *blanks, *params.values(), *network._state.frame(state)]
+        params, state = compiled.blank_parameters(), compiled.state.blank(rows)
+        frame = [*given, *blanks, *params.values(), *compiled.state.frame(state)]
         bridge.call_with("pullBack", frame, self._handle)
         inputs = [
             None if values is None else form.restore(values)
@@ -65,7 +85,7 @@ class Pullback:
         )
 
     def _read_outputs(self, d_y: Any) -> list[Any]:
-        graph = self._network._graph
+        graph = self._compiled.graph
         if d_y is not None:
             need_dict(graph, "d_y", d_y)
         arrays = []
@@ -82,3 +102,6 @@ class Pullback:
 
     def __reduce__(self) -> NoReturn:
         raise OptionError("A pullback cannot be copied or pickled.")
+
+    def __repr__(self) -> str:
+        return f"<Pullback for a batch of {self._inputs[0].rows}: call it with d_y and d_state>"

@@ -1,13 +1,13 @@
 """The only owners of native memory."""
 
 import os
-from types import TracebackType
 from typing import NoReturn
 
 from dflow import _checks as checks
-from dflow._errors import OptionError
+from dflow._errors import ClosedError, OptionError
 from dflow._jvm import bridge, nvidia, start
 from dflow._model import Model, need_model
+from dflow._running.compiled import Compiled
 from dflow._running.network import Network
 
 MAX_THREADS = 1024
@@ -17,11 +17,19 @@ Settings = tuple[str, int, str]
 
 
 class Scope:
-    """Owns every native buffer and primitive made in it. Open one with `scope`."""
+    """Owns every native buffer and primitive made in it. Open one with `scope`.
+
+    It closes at the end of a `with`, on `close()`, or when nothing refers to it or its networks.
+
+    >>> scope = d.scope(threads=1)
+    >>> scope
+    <open Scope: device='cpu', threads=1, precision='float32'>
+    """
 
     @checks.public
     def __init__(self, device: str, threads: int, precision: str = "float32") -> None:
-        self._description = f"Scope(device={device!r}, threads={threads}, precision={precision!r})"
+        self._settings = f"device={device!r}, threads={threads}, precision={precision!r}"
+        self._open = True
         if device == "cuda":
             nvidia.preload()
         self._handle = bridge.call("open", device, threads, precision)
@@ -29,33 +37,41 @@ class Scope:
 
     @checks.public
     def compile(self, model: Model) -> Network:
-        """Puts a model's weights in this scope, ready to run."""
-        return Network(self, self._handle, need_model("compile", model))
+        """Puts a model's weights in this scope, ready to run on `[batch, ...]` of any size.
+
+        >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        >>> net(np.ones((2, 5, 3))).shape
+        (2, 5, 8)
+        """
+        return Network(Compiled(self, self._handle, need_model("compile", model)))
 
     def close(self) -> None:
-        """Waits for running calls, then frees everything, newest first. Twice is harmless."""
+        """Waits for running calls, then frees everything, newest first. Twice is harmless.
+
+        >>> scope = d.scope(threads=1)
+        >>> scope.close()
+        >>> scope
+        <closed Scope: device='cpu', threads=1, precision='float32'>
+        """
+        self._open = False
         self._close()
 
     def _describe(self) -> str:
         return str(bridge.call("describe", self._handle))
 
     def __enter__(self) -> "Scope":
-        self._describe()  # Raises ClosedError if this scope has been closed.
+        if not self._open:
+            raise ClosedError("This scope is closed. Open a new one.")
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def __reduce__(self) -> NoReturn:
         raise OptionError("A scope cannot be copied or pickled. Send the model instead.")
 
     def __repr__(self) -> str:
-        return self._description
+        return f"<{'open' if self._open else 'closed'} Scope: {self._settings}>"
 
 
 def check_settings(device: str, threads: int | None, precision: str) -> Settings:
@@ -69,7 +85,7 @@ def check_settings(device: str, threads: int | None, precision: str) -> Settings
 
 @checks.public
 def scope(*, device: str = "cpu", threads: int | None = None, precision: str = "float32") -> Scope:
-    """Opens a scope, starting the JVM if need be.
+    """Opens a scope, starting the JVM if need be. Use it in a `with`, or at a prompt without.
 
     device: "cpu", or "cuda" for the first visible NVIDIA GPU.
     threads: how many each call may use on the CPU; by default, the cores that this process may use.
@@ -85,5 +101,11 @@ def scope(*, device: str = "cpu", threads: int | None = None, precision: str = "
 
 @checks.public
 def memory() -> int:
-    """The bytes of native buffers in all open scopes, a GPU's too. This never starts the JVM."""
+    """The bytes of native buffers in all open scopes, a GPU's too. This never starts the JVM.
+
+    >>> before = d.memory()
+    >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+    >>> d.memory() > before
+    True
+    """
     return int(bridge.call("liveBytes")) if start.running() else 0

@@ -42,11 +42,23 @@ class State(Arrays):
 
     @property
     def digest(self) -> str | None:
-        """The SHA-256 of the blueprint and parameters of the model that made this, if one did."""
+        """The SHA-256 of the blueprint and parameters of the model that made this, if one did.
+
+        >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        >>> y, state = net.step(np.ones((2, 3)))
+        >>> len(state.digest), d.State(dict(state)).digest
+        (64, None)
+        """
         return self._layout.digest if self._layout else None
 
     def to_bytes(self) -> bytes:
-        """The versioned byte form, with the model's digest and a checksum. Java reads it too."""
+        """The versioned byte form, with the model's digest and a checksum. Java reads it too.
+
+        >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        >>> y, state = net.step(np.ones((2, 3)))
+        >>> state.to_bytes()[:4]
+        b'DFST'
+        """
         if self.digest is None:
             raise OptionError("This state belongs to no model. Store one that run or step gave.")
         return state_bytes.encode(self.digest, self)
@@ -54,7 +66,13 @@ class State(Arrays):
     @staticmethod
     @checks.public
     def from_bytes(content: bytes) -> State:
-        """The state that `to_bytes`, or Java's `toBytes`, gave in this or an earlier release."""
+        """The state that `to_bytes`, or Java's `toBytes`, gave in this or an earlier release.
+
+        >>> net = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8))))
+        >>> y, state = net.step(np.ones((2, 3)))
+        >>> d.State.from_bytes(state.to_bytes())
+        State({'gru.h': [1, 2, 8]})
+        """
         if not isinstance(content, bytes | bytearray | memoryview):
             raise checks.refuse("from_bytes: content", "bytes", content)
         digest, rows, entries = state_bytes.decode(bytes(content))

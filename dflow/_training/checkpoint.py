@@ -19,6 +19,11 @@ class Checkpoint:
     model: the current weights, with the history so far.
     best: the weights with the lowest validation loss so far; without validation, the current ones.
     updates: how many updates have been made.
+
+    >>> model = d.init(pipe(d.vector(1), d.dense(1)))
+    >>> *_, checkpoint = d.epochs(model, [[0], [1], [2]], [1, 3, 5], loss="mse", epochs=2)
+    >>> checkpoint.updates, checkpoint.best == checkpoint.model
+    (2, True)
     """
 
     model: Model
@@ -29,12 +34,24 @@ class Checkpoint:
 
     @property
     def epoch(self) -> int:
-        """How many epochs are finished."""
+        """How many epochs are finished.
+
+        >>> model = d.init(pipe(d.vector(1), d.dense(1)))
+        >>> *_, checkpoint = d.epochs(model, [[0], [1], [2]], [1, 3, 5], loss="mse", epochs=2)
+        >>> checkpoint.epoch
+        2
+        """
         return len(self.model._history)
 
     @property
     def history(self) -> list[dict[str, float]]:
-        """A record for each finished epoch."""
+        """A record for each finished epoch.
+
+        >>> model = d.init(pipe(d.vector(1), d.dense(1)))
+        >>> *_, checkpoint = d.epochs(model, [[0], [1], [2]], [1, 3, 5], loss="mse", epochs=2)
+        >>> [record["epoch"] for record in checkpoint.history]
+        [1, 2]
+        """
         return self.model.history
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Floats]]:
@@ -67,4 +84,10 @@ class Checkpoint:
         return hash((self.model, self.updates))
 
     def __repr__(self) -> str:
-        return f"Checkpoint after epoch {self.epoch} and {self.updates} updates\n{self.model!r}"
+        return f"{self._title()}\n{self.model!r}"
+
+    def _repr_html_(self) -> str:
+        return self.model._repr_html_(self._title())
+
+    def _title(self) -> str:
+        return f"Checkpoint after epoch {self.epoch} and {self.updates} updates"

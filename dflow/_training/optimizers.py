@@ -12,7 +12,12 @@ SLOTS = {"sgd": ("momentum",), "adam": ("mean", "square")}
 
 @dataclass(frozen=True)
 class Optimizer:
-    """An update rule. Make one with `sgd`, `adam` or `adamw`."""
+    """An update rule. Make one with `sgd`, `adam` or `adamw`.
+
+    >>> optimizer = d.sgd(0.1, momentum=0.9)
+    >>> optimizer.kind, optimizer.rate, optimizer.momentum
+    ('sgd', 0.1, 0.9)
+    """
 
     kind: str
     rate: float | Schedule

@@ -4,10 +4,12 @@ import itertools
 import json
 import warnings
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from dflow._display.progress import Progress
 from dflow._errors import OptionError, TrainingError
 from dflow._model import Model
 from dflow._objective.objective import Objective
@@ -17,12 +19,6 @@ from dflow._training.checkpoint import Checkpoint
 from dflow._training.data import Streamed
 from dflow._training.optimizers import Optimizer
 from dflow._training.trainer import Trainer
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
-
-_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-_ENDLESS_BAR = "{desc} {elapsed}{postfix}"
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,10 @@ class Run:
     def checkpoints(self) -> Generator[Checkpoint, None, None]:
         last = self.resumed
         done = last.epoch if last else 0
-        with Scope(*self.scope) as scope, self._bar(done) as bar:
+        with (
+            Scope(*self.scope) as scope,
+            closing(Progress(done, self.epochs, self.progress)) as bar,
+        ):
             network = scope.compile(self.model)
             trainer = Trainer(network, self.objective, self.optimizer, self.frozen, self.seed, last)
             for epoch in itertools.count(done + 1):
@@ -95,16 +94,13 @@ class Run:
                 yield last
 
     def _epoch(
-        self, trainer: Trainer, epoch: int, last: Checkpoint | None, bar: "tqdm[None]"
+        self, trainer: Trainer, epoch: int, last: Checkpoint | None, bar: Progress
     ) -> Checkpoint:
-        def report(progress: float) -> None:
-            bar.update(epoch - 1 + progress - bar.n)
-
-        bar.set_description_str(f"epoch {epoch}/{self.epochs or '...'}", refresh=False)
-        figures = trainer.train(self.training.batches(epoch), report)
+        bar.start_epoch(epoch)
+        figures = trainer.train(self.training.batches(epoch), bar.report)
         if self.validation:
             figures |= trainer.validate(self.validation.batches(1), self.metrics)
-        bar.set_postfix({key: figures[key] for key in figures if key != "rate"}, refresh=False)
+        bar.finish_epoch(figures)
         history = [*(last.model._history if last else ()), {"epoch": epoch, **figures}]
         model, slots = trainer.snapshot()
         best = last.best if last and self.validation and _epochs_since_best(history) else model
@@ -120,16 +116,6 @@ class Run:
         if self.patience is None or last is None:
             return False
         return _epochs_since_best(last.model._history) >= self.patience
-
-    def _bar(self, done: int) -> "tqdm[None]":
-        from tqdm import tqdm  # It is slow to import, and prediction does without.
-
-        return tqdm(  # type: ignore[return-value]
-            total=self.epochs and max(self.epochs, done),
-            initial=done,
-            disable=None if self.progress is None else not self.progress,
-            bar_format=_BAR if self.epochs else _ENDLESS_BAR,
-        )
 
 
 def _fields(value: object) -> object:

@@ -15,9 +15,20 @@ class Schedule:
     """A learning rate as a function of how many updates have been made.
 
     The built-in ones are data. For another, make a subclass that defines `__call__`.
+
+    >>> class Inverse(d.Schedule):
+    ...     def __call__(self, updates):
+    ...         return 0.1 / (1 + updates)
+    >>> d.adam(Inverse()).rate(3)
+    0.025
     """
 
     def __call__(self, updates: int) -> float:
+        """The rate for the update that follows so many.
+
+        >>> d.linear_decay(0.1, 100)(50)
+        0.05
+        """
         raise OptionError("Use a schedule such as cosine_decay(...), or define __call__(updates).")
 
 

@@ -1,0 +1,1 @@
+"""What people look at: pictures of graphs, plots and the progress bar."""

@@ -1,0 +1,51 @@
+"""A model's weights in Java, and what every call on them needs to know."""
+
+from typing import Any
+
+import numpy as np
+
+from dflow._arrays import Floats
+from dflow._data.feed import Feed, FeedReader
+from dflow._file import _digest
+from dflow._jvm import bridge
+from dflow._model import Model
+from dflow._running.state import State, StateLayout
+
+
+class Compiled:
+    """What a network shares with its streams, pullbacks and trainer. The last of them frees it."""
+
+    def __init__(self, scope: object, device: Any, model: Model) -> None:
+        self.scope = scope  # A scope closes itself when nothing refers to it.
+        self.model = model
+        self.graph = graph = model.blueprint._graph
+        self.reader = FeedReader(graph)
+        program = bridge.call("parse", graph.json)
+        # Parameters and state entries go in Java's order.
+        self.parameters = [str(name) for name in bridge.call("parameterNames", program)]
+        keys = map(str, bridge.call("stateNames", program))
+        self.state = StateLayout(
+            {key: graph.state[key] for key in keys},
+            lambda: _digest({"dflow.blueprint": graph.json}, model.params),
+        )
+        values = [model.params[name] for name in self.parameters]
+        self.handle = bridge.call_with("compile", values, device, program)
+        self.close = bridge.closer(self, self.handle)
+
+    def predict(self, feed: Feed) -> list[Floats]:
+        outputs = feed.blanks()
+        frame = [*feed.frame(), *self.state.absent, *outputs, *self.state.absent]
+        bridge.call_with("run", frame, self.handle, feed.rows)
+        return outputs
+
+    def forward(
+        self, method: str, feed: Feed, state: Any, *options: int
+    ) -> tuple[list[Floats], State, Any]:
+        """The outputs, the last state, and whatever Java's method returns."""
+        first = self.state.read("state", state, feed.rows)
+        outputs, last = feed.blanks(), self.state.blank(feed.rows)
+        frame = [*feed.frame(), *first, *outputs, *self.state.frame(last)]
+        return outputs, last, bridge.call_with(method, frame, self.handle, feed.rows, *options)
+
+    def blank_parameters(self) -> dict[str, Floats]:
+        return {name: np.empty_like(self.model.params[name]) for name in self.parameters}
