@@ -20,6 +20,7 @@ model = d.init(pipe(d.sequence(3), d.lstm(8), d.abbreviate(), d.dense(2)))
 x, y = np.random.default_rng(0).standard_normal((16, 5, 3)), [0, 1] * 8
 def fit(epochs): return d.fit(model, x, y, loss="cross_entropy", epochs=epochs)
 """
+PATIENCE = 40  # Seconds.
 OPEN = "scope = d.scope(threads=1); net = scope.compile(model); shape = net(x).shape"
 
 
@@ -44,7 +45,7 @@ def test_a_bar_of_unknown_length_counts_batches():
 def test_a_script_with_an_open_scope_leaves_nothing_in_its_log(tmp_path):
     with (tmp_path / "log").open("w") as log:
         command = python_command(f"{SETUP}\nfit(3)\n{OPEN}")
-        subprocess.run(command, stdout=log, stderr=log, timeout=300, check=True)
+        subprocess.run(command, stdout=log, stderr=log, timeout=PATIENCE, check=True)
     assert (tmp_path / "log").read_text() == ""
 
 
@@ -86,7 +87,7 @@ def test_ipython(environment, tmp_path):
     (tmp_path / "start.py").write_text(PRELUDE + SETUP)
     arguments = ["-m", "IPython", "--simple-prompt", "--no-banner", "-i", "start.py"]
     with pexpect.spawn(
-        sys.executable, arguments, env=environment, cwd=tmp_path, encoding="utf-8", timeout=300
+        sys.executable, arguments, env=environment, cwd=tmp_path, encoding="utf-8", timeout=PATIENCE
     ) as shell:
 
         def answer():
@@ -145,7 +146,7 @@ def notebook(environment, tmp_path):
     import nbclient
     import nbformat
 
-    client = nbclient.NotebookClient(nbformat.v4.new_notebook(), timeout=300)
+    client = nbclient.NotebookClient(nbformat.v4.new_notebook(), timeout=PATIENCE)
     log = tmp_path / "server.log"
     with (
         log.open("w") as stream,
@@ -188,7 +189,7 @@ def test_a_notebook_shows_pictures_and_completes_names(notebook):
     from jupyter_core.utils import run_sync
 
     def complete(text):
-        reply = run_sync(notebook.client.kc.complete)(text, reply=True, timeout=300)
+        reply = run_sync(notebook.client.kc.complete)(text, reply=True, timeout=PATIENCE)
         return {each.rpartition(".")[2] for each in reply["content"]["matches"]}
 
     assert complete("d.") == set(d.__all__)
@@ -205,13 +206,13 @@ def test_a_kernel_is_interrupted_and_restarted(notebook):
     notebook.run(PRELUDE + SETUP + OPEN)
     held = notebook.text("print(d.memory())")
     kernel.execute("stopped = fit(10**9)")
-    while "loss=" not in run_sync(kernel.get_iopub_msg)(timeout=300)["content"].get("text", ""):
+    while "loss=" not in run_sync(kernel.get_iopub_msg)(timeout=PATIENCE)["content"].get("text", ""):
         pass
     run_sync(manager.interrupt_kernel)()
     assert notebook.text("print(bool(stopped.history), d.memory())") == f"True {held}"
 
     old = int(notebook.text("import os; print(os.getpid())"))
     run_sync(manager.restart_kernel)()
-    run_sync(kernel.wait_for_ready)(timeout=300)
+    run_sync(kernel.wait_for_ready)(timeout=PATIENCE)
     assert not psutil.pid_exists(old)
     assert notebook.text(f"{PRELUDE}{SETUP}{OPEN}; print(d.memory())") == held

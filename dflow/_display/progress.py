@@ -20,9 +20,9 @@ class Progress:
         notebook = type(sys.stdout).__module__.startswith("ipykernel.")
         self._epochs = epochs
         self._figures: list[str] = []
-        self._epoch, self._batches = done, 0
+        self._epoch, self._batches = done + 1, 0
         self._bar = tqdm(
-            desc=self._title(done + 1),
+            desc=self._title(self._epoch),
             total=epochs,
             initial=done,
             file=sys.stdout if notebook else sys.stderr,
