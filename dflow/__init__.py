@@ -12,7 +12,7 @@ from dflow import dnnl, interop, ops, spark
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import Layer
 from dflow._display.forecast import plot_forecast
-from dflow._display.heat_maps import plot_states
+from dflow._display.heat_maps import plot_confusion, plot_states
 from dflow._display.history import plot_history
 from dflow._editing import cut, extend, tap
 from dflow._errors import (
@@ -153,6 +153,7 @@ __all__ = [
     "ops",
     "outputs",
     "perplexity",
+    "plot_confusion",
     "plot_forecast",
     "plot_history",
     "plot_states",

@@ -1,6 +1,7 @@
 """What each plot puts on its axes."""
 
 import sys
+from itertools import pairwise
 
 import matplotlib
 import numpy as np
@@ -100,6 +101,33 @@ def test_times_keep_their_zone():
         assert axes.get_xticklabels()[0].get_text() == "05:00"
 
 
+def test_times_of_the_horizon_alone_run_back_through_the_past():
+    hours = pd.date_range("2020-01-01", periods=5, freq="2h")
+    for times in (hours.to_numpy(), hours.tz_localize("UTC"), np.arange(5.0)):
+        axes = d.plot_forecast([1, 2, 3], past=[1, 2], times=times[2:])
+        assert list(lines(axes)["past"].get_xdata()) == list(times[:2])
+
+
+def test_a_confusion_matrix_has_actual_classes_down_the_side():
+    axes = d.plot_confusion(d.confusion_matrix(["\n", " ", " ", " ", "$^$"], [*"\n\n\n  "]))
+    assert [each.get_text() for each in axes.get_yticklabels()] == [r"'\n'", "' '", r"\$^\$"]
+    shares = [[1 / 3, 2 / 3, 0], [0, 0.5, 0.5], [0, 0, 0]]
+    np.testing.assert_allclose(axes.images[0].get_array(), shares)
+    counts = {text.get_position(): text.get_text() for text in axes.texts}
+    assert counts == {(0, 0): "1", (1, 0): "2", (1, 1): "1", (2, 1): "1"}
+
+
+@pytest.mark.parametrize(("classes", "named", "counted"), [(17, 17, 17), (65, 65, 0), (300, 75, 0)])
+def test_the_names_of_many_classes_do_not_collide(classes, named, counted):
+    names = [f"class {number}" for number in range(classes)]
+    axes = d.plot_confusion(d.confusion_matrix(names, names))
+    axes.figure.draw_without_rendering()
+    assert len(axes.texts) == counted
+    for labels in (axes.get_xticklabels(), axes.get_yticklabels()):
+        boxes = [label.get_window_extent() for label in labels]
+        assert len(boxes) == named and not any(a.overlaps(b) for a, b in pairwise(boxes))
+
+
 def test_states_are_coloured_about_zero():
     states = np.array([[0.5, -2], [1, np.nan], [0, 1]])
     (image,) = d.plot_states(states).images
@@ -111,6 +139,7 @@ def test_states_are_coloured_about_zero():
 PLOTS = [
     lambda **options: d.plot_history([{"loss": 1}], **options),
     lambda **options: d.plot_forecast([1, 2], **options),
+    lambda **options: d.plot_confusion(d.confusion_matrix([0], [1]), **options),
     lambda **options: d.plot_states([[1, 2]], **options),
 ]
 
@@ -149,8 +178,9 @@ def test_importing_dflow_imports_no_display_library():
         (lambda: d.plot_forecast(FORECAST, levels=[10, 50, 90]), "each level"),
         (lambda: d.plot_forecast([1, 2], past=np.ones((4, 2))), r"past expects \[steps\]"),
         (lambda: d.plot_forecast([1, 2], actual=[1]), "forecast's 2 steps, got 1"),
-        (lambda: d.plot_forecast([1, 2], past=[1], times=[1, 2]), r"times expects \[3\]"),
+        (lambda: d.plot_forecast([1, 2], past=[1], times=[1]), r"times expects \[3\]"),
         (lambda: d.plot_forecast([1], times=["2020-01-01"]), "a date or a number"),
+        (lambda: d.plot_confusion(np.eye(2)), "Pass confusion_matrix"),
         (lambda: d.plot_states(np.ones((2, 3, 4))), r"expects \[time, width\], got \[2, 3, 4\]"),
         (lambda: d.plot_states([np.ones((2, 3)), np.ones((1, 3))]), "Pass one sequence"),
         (lambda: d.plot_states({"lstm": np.ones((2, 3))}), "Pass one sequence"),

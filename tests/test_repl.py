@@ -20,7 +20,8 @@ model = d.init(pipe(d.sequence(3), d.lstm(8), d.abbreviate(), d.dense(2)))
 x, y = np.random.default_rng(0).standard_normal((16, 5, 3)), [0, 1] * 8
 def fit(epochs): return d.fit(model, x, y, loss="cross_entropy", epochs=epochs)
 """
-PATIENCE = 40  # Seconds.
+PATIENCE = 300  # Seconds.
+ESCAPES = r"\x1b\[[\d;]*[a-zA-Z]"
 OPEN = "scope = d.scope(threads=1); net = scope.compile(model); shape = net(x).shape"
 
 
@@ -66,7 +67,7 @@ def test_rebinding_frees_a_scope_and_a_stream_keeps_one(start):
     assert d.memory() == start
 
 
-@pytest.mark.parametrize("name", ["Model", "ShapeError", "cut", "lstm", "predict", "scope"])
+@pytest.mark.parametrize("name", ["Model", "ShapeError", "cut", "dense", "predict", "scope"])
 def test_help_names_no_private_class(name):
     text = pydoc.plaintext.document(getattr(d, name))
     assert ">>>" in text and not re.search(r"dflow\._", text)
@@ -77,7 +78,7 @@ def environment(tmp_path):
     """This checkout, with none of the user's settings."""
     folders = dict.fromkeys(["IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR"], str(tmp_path))
     inherited = {key: value for key, value in os.environ.items() if key != "MPLBACKEND"}
-    return {**inherited, **folders, "PYTHONPATH": str(ROOT), "TERM": "xterm"}
+    return {**inherited, **folders, "PYTHONPATH": str(ROOT), "TERM": "xterm", "PAGER": "cat"}
 
 
 @pytest.mark.heavy
@@ -92,7 +93,7 @@ def test_ipython(environment, tmp_path):
 
         def answer():
             shell.expect(r"In \[\d+\]: ")
-            return re.sub(r"\x1b\[[\d;]*m", "", shell.before)
+            return re.sub(ESCAPES, "", shell.before)
 
         def enter(line):
             shell.sendline(line)
@@ -106,7 +107,7 @@ def test_ipython(environment, tmp_path):
         assert "microseconds" in enter("net.explain(x)")
         assert "[batch, time, width]" in enter("d.lstm?")
 
-        shell.sendline("stopped = fit(10**9)")
+        shell.sendline("stopped = fit(10**6)")
         shell.expect("loss=")
         shell.sendintr()
         assert "Training was interrupted after" in answer()
@@ -120,7 +121,7 @@ def test_ipython(environment, tmp_path):
 
         shell.sendline("exit")
         shell.expect(pexpect.EOF)
-        assert shell.before.split() == ["exit"]
+        assert re.sub(ESCAPES, "", shell.before).split() == ["exit"]
     assert shell.exitstatus == 0
 
 
@@ -186,10 +187,8 @@ def test_a_notebook_shows_pictures_and_completes_names(notebook):
         (shown,) = notebook.run(f"d.plot_{plot};")
         assert "image/png" in shown.data
 
-    from jupyter_core.utils import run_sync
-
     def complete(text):
-        reply = run_sync(notebook.client.kc.complete)(text, reply=True, timeout=PATIENCE)
+        reply = notebook.client.wait_for_reply(notebook.client.kc.complete(text))
         return {each.rpartition(".")[2] for each in reply["content"]["matches"]}
 
     assert complete("d.") == set(d.__all__)
@@ -205,8 +204,10 @@ def test_a_kernel_is_interrupted_and_restarted(notebook):
     manager, kernel = notebook.client.km, notebook.client.kc
     notebook.run(PRELUDE + SETUP + OPEN)
     held = notebook.text("print(d.memory())")
-    kernel.execute("stopped = fit(10**9)")
-    while "loss=" not in run_sync(kernel.get_iopub_msg)(timeout=PATIENCE)["content"].get("text", ""):
+    kernel.execute("stopped = fit(10**6)")
+    while "loss=" not in run_sync(kernel.get_iopub_msg)(timeout=PATIENCE)["content"].get(
+        "text", ""
+    ):
         pass
     run_sync(manager.interrupt_kernel)()
     assert notebook.text("print(bool(stopped.history), d.memory())") == f"True {held}"

@@ -117,7 +117,7 @@ def single(blueprint: object, subject: str) -> Node:
         if blueprint is None:
             fix = "thread_first gives None after a step that is neither callable nor a tuple."
         elif hasattr(blueprint, "blueprint"):
-            fix = "To put layers on a model, use extend(model, *layers)."
+            fix = "To put layers on a model, use extend(model, *layers), or its .blueprint."
         elif isinstance(blueprint, int | float):
             fix = "Constants go in affine(scale, shift): 1 - x is affine(-1, 1)(x)."
         elif isinstance(blueprint, Mapping):

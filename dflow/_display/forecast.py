@@ -36,7 +36,8 @@ def plot_forecast(
     levels: those quantiles, or the `quantile` loss that has them. The median is the line.
     past: the `[steps]` before the forecast. Here and in `actual`, NaN leaves a gap.
     actual: what happened, `[horizon]`.
-    times: `[steps + horizon]` dates or numbers. By default, the forecast starts at 1.
+    times: dates or numbers, `[steps + horizon]`, or `[horizon]` to run back at their shortest gap
+        through the past. By default, the forecast starts at 1.
     axes: matplotlib's axes to draw on; by default, those of a new figure. They are returned.
 
     >>> forecast = [[3, 4, 5], [3, 5, 7]]
@@ -120,7 +121,8 @@ def _times(times: object, steps: int, horizon: int) -> NDArray[Any]:
     if times is None:
         return np.arange(1 - steps, 1 + horizon)
     moments = as_array("plot_forecast: times", times)
-    if moments.shape != (steps + horizon,):
+    only_ahead = steps > 0 and horizon > 1 and moments.shape == (horizon,)
+    if moments.shape != (steps + horizon,) and not only_ahead:
         raise ShapeError(
             f"plot_forecast: times expects [{steps + horizon}], for {steps} past steps and "
             f"{horizon} ahead, got {list(moments.shape)}."
@@ -130,6 +132,9 @@ def _times(times: object, steps: int, horizon: int) -> NDArray[Any]:
             if not isinstance(each, datetime.date):
                 fix = "Convert them with np.array(times, 'datetime64[s]')."
                 raise checks.refuse("plot_forecast: each of times", "a date or a number", each, fix)
+    if only_ahead:
+        gap = np.diff(moments).min()
+        return np.array([*(moments[0] - back * gap for back in range(steps, 0, -1)), *moments])
     return moments
 
 
