@@ -61,7 +61,7 @@ def to_html(graph: Graph, notes: Sequence[str] = ()) -> str:
     caption = "<br/>".join(map(escape, [total, *notes]))
     # The classes keep a notebook from typesetting what lies between dollar signs in a name.
     return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="font:12px monospace">'
+        '<div class="tex2jax_ignore mathjax_ignore" style="font:12px monospace;margin:6px 0">'
         '<div style="max-height:900px;overflow:auto">'
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="A network with {total}" '
         f'width="{width}" height="{height}" viewBox="-2 -2 {width} {height}" fill="currentColor" '
