@@ -194,5 +194,5 @@ __all__ = [
 
 # Help, tracebacks and pickles then say dflow.Model, and not which private file holds it.
 for _name in __all__:
-    if isinstance(globals()[_name], type) and _name != "Optimizer":  # A run knows it by its file.
+    if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__

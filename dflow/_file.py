@@ -54,7 +54,12 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
 
 @checks.public
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model or checkpoint that `save` wrote. Nothing in the file is run as code."""
+    """The model or checkpoint that `save` wrote. Nothing in the file is run as code.
+
+    >>> d.save(d.init(pipe(d.sequence(3), d.gru(8))), "model.safetensors")
+    >>> d.load("model.safetensors").blueprint.width
+    8
+    """
     with _file_errors("read", path) as file:
         file.open("rb").close()  # For the system's own account of a file that cannot be read.
         try:

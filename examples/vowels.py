@@ -24,7 +24,7 @@ def read(part: str) -> tuple[Recordings, NDArray[np.str_]]:
     return np.split(table[:, 3:], starts[1:]), speakers
 
 
-def train(x: Recordings, y: NDArray[np.str_], seed: int, progress: bool) -> d.Model:
+def train(x: Recordings, y: NDArray[np.str_], seed: int, progress: bool | None) -> d.Model:
     return d.fit(
         d.init(NETWORK, seed=seed),
         x,
@@ -41,7 +41,7 @@ def train(x: Recordings, y: NDArray[np.str_], seed: int, progress: bool) -> d.Mo
 def main() -> None:
     (x, y), (x_test, y_test) = read("train"), read("test")
     print(NETWORK, end="\n\n", flush=True)
-    model = train(x, y, seed=0, progress=True)
+    model = train(x, y, seed=0, progress=None)
 
     accuracy = np.mean(d.classify(model, x_test) == y_test)
     baseline = np.unique(y_test, return_counts=True)[1].max() / len(y_test)

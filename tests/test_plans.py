@@ -75,11 +75,11 @@ def test_training_repeats_exactly_and_agrees_across_plans(random, plan):
 def test_a_failure_in_one_share_leaves_the_scope_usable(scope, random):
     network = scope.compile(d.init(pipe(d.tokens(5), d.embedding(2), d.gru(3))))
     ids = random.integers(5, size=(6, 4))
-    feed = network._reader.read(ids, None)
+    feed = network._compiled.reader.read(ids, None)
     feed.inputs[0].values[-1] = 9  # Past Python's own check.
     with forced("stepped in shares"):
         with pytest.raises(d.ShapeError, match="from 0 to 4, got 9"):
-            network._predict(feed)
+            network._compiled.predict(feed)
         assert network(ids).shape == (6, 4, 3)
 
 

@@ -22,6 +22,8 @@ Rule = Callable[..., Outline]
 class Layer:
     """A function from a blueprint to a longer one. Each application has its own parameters.
 
+    It works out its result's shape, such as `[batch, time, width]`, as it is applied.
+
     >>> d.dense(4)(d.vector(3)).width
     4
     """

@@ -12,7 +12,11 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErro
 
 
 class UnsupportedError(FormatError):
-    """A model has a layer or an option that an import or export could not carry over exactly."""
+    """A model has a layer or an option that an import or export could not carry over exactly.
+
+    >>> issubclass(d.UnsupportedError, d.FormatError)
+    True
+    """
 
 
 @contextmanager

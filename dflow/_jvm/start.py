@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +66,28 @@ def connect() -> Any:
     if not _joined:
         import jpype
 
-        with _lock:
+        with _lock, _interrupts_deferred():
             if not _joined:
                 _join(jpype) if jpype.isJVMStarted() else _start(jpype)
                 _prepare(jpype)
                 _joined = True
     return sys.modules["jpype"]
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Holds Ctrl-C back. A JVM starts only once, so JPype cannot recover from half a start."""
+    handler, caught = signal.getsignal(signal.SIGINT), []
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *_: caught.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)  # A host's JVM may have taken it over, too.
+    if caught:
+        signal.raise_signal(signal.SIGINT)
 
 
 def describe_java() -> str:
@@ -123,10 +140,6 @@ def _join(jpype: Any) -> None:
         raise SetupError(f"dflow needs Java 17+, but Java {jpype.getJVMVersion()[0]} is running.")
     for jar in jars():
         jpype.addClassPath(jar)
-    # The host's JVM took Ctrl-C over, unless it was started with -Xrs.
-    handler = signal.getsignal(signal.SIGINT)
-    if handler is not None and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, handler)
 
 
 def _prepare(jpype: Any) -> None:

@@ -17,6 +17,8 @@ Step = Callable[[Blueprint], Blueprint]
 def chain(*layers: Step, name: str | None = None) -> Layer:
     """The layers one after another, as one layer. `name` goes to the last of them.
 
+    It takes the shape that the first takes, and gives the shape that the last gives.
+
     >>> head = d.chain(d.dense(32, activation="relu"), d.dense(2))
     >>> head(d.vector(8)).width
     2
@@ -34,6 +36,8 @@ def _chain(layers: Sequence[Step], blueprint: Blueprint, name: str | None) -> Bl
 @checks.public
 def residual(*layers: Step, name: str | None = None) -> Layer:
     """The input plus what the layers make of it. `name` goes to the sum.
+
+    The layers must keep the shape, `[..., width]`.
 
     >>> pipe(d.sequence(8), d.residual(d.layer_norm(), d.gru(8))).width
     8
@@ -54,6 +58,8 @@ def _residual(layers: Sequence[Step], blueprint: Blueprint, name: str | None) ->
 @checks.public
 def shared(layer: Step, *, name: str | None = None) -> Layer:
     """A layer whose applications all use the same parameters. Each keeps its own state.
+
+    Every application takes the same width, `[..., inputs]`.
 
     The parameters go under the name of the first application.
 

@@ -50,6 +50,8 @@ def confusion_matrix(
 ) -> ConfusionMatrix:
     r"""How often each actual class got each prediction. The arguments are as for `accuracy`.
 
+    Its counts are `[classes, classes]`, with a row for each actual class.
+
     labels: the classes, in order; by default, those that occur, sorted.
 
     >>> d.confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"])
@@ -77,6 +79,8 @@ def precision_recall_f1(
     ignore: Any = None,
 ) -> Any:
     """A named tuple of `precision`, `recall` and `f1`. The arguments are as for `accuracy`.
+
+    Classes come as `[batch]` or `[batch, time]`.
 
     average: over the classes that occur, "macro" is the plain mean, and "weighted" goes by how
         often each is the actual one. None gives a dict of such tuples by class.

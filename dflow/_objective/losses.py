@@ -10,7 +10,11 @@ NAMES = ("mse", "mae", "huber", "cross_entropy", "binary_cross_entropy")
 
 @dataclass(frozen=True)
 class Loss:
-    """A loss that has settings. Make one with `quantile`; the others go by name."""
+    """A loss that has settings. Make one with `quantile`; the others go by name.
+
+    >>> d.quantile([0.1, 0.9])
+    Loss(kind='quantile', levels=(0.1, 0.9))
+    """
 
     kind: str
     levels: tuple[float, ...] = ()
@@ -29,6 +33,8 @@ class Loss:
 @checks.public
 def quantile(levels: Iterable[float]) -> Loss:
     """The pinball loss, averaged over levels between 0 and 1.
+
+    It scores an output of `[..., targets * levels]` against `[..., targets]`.
 
     The output has one column for each level. With several target columns, each target's levels are
     adjacent, so that `reshape(..., targets, levels)` separates them.

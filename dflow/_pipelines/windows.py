@@ -51,23 +51,39 @@ class Windows:
 
     @property
     def x(self) -> Any:
-        """A copy of the inputs, `[windows, look_back, width]`, or a dict by name."""
+        """A copy of the inputs, `[windows, look_back, width]`, or a dict by name.
+
+        >>> d.windows(np.arange(6), 3, 2).x.shape
+        (2, 3, 1)
+        """
         self._need_inputs()
         return self._read(self._inputs)
 
     @property
     def y(self) -> Any:
-        """A copy of the targets, `[windows, horizon, width]`, or a dict by name."""
+        """A copy of the targets, `[windows, horizon, width]`, or a dict by name.
+
+        >>> d.windows(np.arange(6), 3, 2).y.shape
+        (2, 2, 1)
+        """
         return self._read(self._targets)
 
     @property
     def times(self) -> Any:
-        """The targets' times, `[windows, horizon]`: in UTC if they have a zone, or row numbers."""
+        """The targets' times, `[windows, horizon]`: in UTC if they have a zone, or row numbers.
+
+        >>> d.windows(np.arange(6), 3, 2).times.tolist()
+        [[3, 4], [4, 5]]
+        """
         return self._timeline.times(self._positions(range(self._horizon)))
 
     @property
     def series(self) -> Any:
-        """`[windows]`: each one's value of `by`, or else its table's position in the list."""
+        """`[windows]`: each one's value of `by`, or else its table's position in the list.
+
+        >>> d.windows([np.arange(6), np.arange(5)], 3, 2).series.tolist()
+        [0, 0, 1]
+        """
         return self._timeline.keys(self._origins - 1)
 
     @checks.public

@@ -42,6 +42,8 @@ def unstandardize(
 ) -> Layer:
     """The `affine` layer that undoes `standardize(data)`, so that outputs have the targets' units.
 
+    The shape, `[..., width]`, is unchanged.
+
     data: the training targets, in any form that `standardize` takes.
     levels: how many adjacent output columns belong to each column of `data`, as with `quantile`.
 

@@ -41,11 +41,6 @@ class Network:
         self._compiled = compiled
         self._shortcut = Shortcut(compiled.graph, compiled.state, compiled.handle)
         self._closed = False
-        # The names by which the trainer and `predict` reach it.
-        self._model, self._graph, self._reader = compiled.model, compiled.graph, compiled.reader
-        self._state, self._parameters = compiled.state, compiled.parameters
-        self._handle, self._predict = compiled.handle, compiled.predict
-        self._blank_parameters = compiled.blank_parameters
 
     @checks.public
     def __call__(self, x: Any, lengths: Any = None) -> Any:

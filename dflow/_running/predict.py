@@ -56,6 +56,8 @@ def classify(
 ) -> Any:
     """What `predict` gives, with each vector of scores replaced by its best class.
 
+    Scores of `[batch, classes]` give `[batch]`, and `[batch, time, classes]` give `[batch, time]`.
+
     A class is its label name if the output has labels, and otherwise its id. An output of width 1
     gives 1 where the score is above 0 (0.5 after a sigmoid), else 0. Padding holds "" or -1.
 
@@ -95,7 +97,7 @@ def _run(
         groups = np.split(np.arange(whole.rows), range(batch_size, whole.rows, batch_size))
         feeds = map(whole.take, map(Selection, groups)) if len(groups) > 1 else [whole]
     with Scope(*settings) as scope:
-        parts = list(map(scope.compile(model)._predict, feeds))
+        parts = list(map(scope.compile(model)._compiled.predict, feeds))
     if len(parts) == 1:
         return whole, parts[0]
     return whole, [np.concatenate(output) for output in zip(*parts, strict=True)]

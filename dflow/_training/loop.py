@@ -54,6 +54,9 @@ def epochs(
 ) -> Generator[Checkpoint, None, None]:
     """Trains lazily, and yields a checkpoint after each epoch. Abandoning it frees its scope.
 
+    `x` is `[batch, time, width]`, or a list of sequences, and `y` has the output's shape, less its
+    last axis for classes.
+
     model: a model, or a checkpoint to resume with the same data and options.
     x, lengths: as for `predict`. With no `y`, `x` is `windows`, or a source of batches `(x, y)`:
         a collection, `batches(...)`, or a function that gives them afresh for each epoch.
@@ -127,6 +130,9 @@ def epochs(
 @checks.public
 def fit(model: Model | Checkpoint, x: Any, y: Any = None, **options: Any) -> Model:
     """A new, trained model. `help(d.epochs)` explains the options; here `epochs` defaults to 1.
+
+    `x` is `[batch, time, width]`, or a list of sequences, and `y` has the output's shape, less its
+    last axis for classes.
 
     With `patience`, the result has the weights of the best epoch. On Ctrl-C this warns, and
     returns what the finished epochs gave.

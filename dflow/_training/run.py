@@ -81,7 +81,7 @@ class Run:
             Scope(*self.scope) as scope,
             closing(Progress(done, self.epochs, self.progress)) as bar,
         ):
-            network = scope.compile(self.model)
+            network = scope.compile(self.model)._compiled
             trainer = Trainer(network, self.objective, self.optimizer, self.frozen, self.seed, last)
             for epoch in itertools.count(done + 1):
                 if (self.epochs is not None and epoch > self.epochs) or self._stalled(last):
@@ -120,7 +120,7 @@ class Run:
 
 def _fields(value: object) -> object:
     """A built-in optimizer's or schedule's settings, or the name of a user's schedule."""
-    built_in = type(value).__module__.startswith("dflow.")
+    built_in = type(value).__module__.partition(".")[0] == "dflow"
     return vars(value) if built_in else type(value).__name__
 
 

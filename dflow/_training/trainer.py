@@ -12,7 +12,7 @@ from dflow._errors import TrainingError
 from dflow._jvm import bridge
 from dflow._model import Model, Params
 from dflow._objective.objective import Objective, Sums
-from dflow._running.network import Network
+from dflow._running.compiled import Compiled
 from dflow._training import metrics
 from dflow._training.batches import Batch
 from dflow._training.checkpoint import Checkpoint
@@ -27,7 +27,7 @@ _NOT_FINITE = {2: "loss", 3: "gradient"}
 class Trainer:
     def __init__(
         self,
-        network: Network,
+        network: Compiled,
         objective: Objective,
         optimizer: Optimizer,
         frozen: Collection[str],
@@ -38,16 +38,16 @@ class Trainer:
         self._objective = objective
         self._optimizer = optimizer
         self._seed = seed
-        self._carried: list[Any] = network._state.absent
+        self._carried: list[Any] = network.state.absent
         self.updates = resumed.updates if resumed else 0
-        names = network._parameters
+        names = network.parameters
         slots: Iterable[Mapping[str, Floats]] = (
             resumed._slots if resumed else [{}] * self._slot_count
         )
         frame: list[Any] = [np.array([name not in frozen for name in names], np.int32)]
         frame += [slot.get(name) for slot in slots for name in names]
         rule = bridge.call("optimizer", optimizer.kind, optimizer._settings())
-        self._handle = bridge.call_with("train", frame, network._handle, rule)
+        self._handle = bridge.call_with("train", frame, network.handle, rule)
 
     @property
     def _slot_count(self) -> int:
@@ -75,7 +75,7 @@ class Trainer:
         total, tallies = self._objective.blank_sums(), np.zeros((len(wanted), 2))
         for batch in batches:
             outputs: list[Any] = batch.feed.blanks() if wanted else [None] * len(batch.targets)
-            total += self._call("evaluate", self._network._handle, batch, outputs)[0]
+            total += self._call("evaluate", self._network.handle, batch, outputs)[0]
             for tally, (output, metric) in zip(tallies, wanted, strict=True):
                 loss = self._objective.losses[output]
                 tally += metrics.tally(metric, loss, outputs[output], batch.targets[output])
@@ -90,18 +90,18 @@ class Trainer:
     def snapshot(self) -> tuple[Model, tuple[Mapping[str, Floats], ...]]:
         """The weights, and the optimizer's running averages."""
         network = self._network
-        groups = [network._blank_parameters() for _ in range(1 + self._slot_count)]
+        groups = [network.blank_parameters() for _ in range(1 + self._slot_count)]
         frame = [array for group in groups for array in group.values()]
         bridge.call_with("snapshot", frame, self._handle, self._slot_count)
         if not all(np.isfinite(array).all() for array in frame):
             raise self._diverged("weight")
         params, *slots = map(Params._adopt, groups)
-        return Model(network._model.blueprint, params), tuple(slots)
+        return Model(network.model.blueprint, params), tuple(slots)
 
     def _call(
         self, method: str, handle: Any, batch: Batch, outputs: list[Any], *options: float
     ) -> tuple[Sums, Any]:
-        layout, feed, sums = self._network._state, batch.feed, self._objective.blank_sums()
+        layout, feed, sums = self._network.state, batch.feed, self._objective.blank_sums()
         first = self._carried if batch.continues else layout.absent
         last = layout.frame(layout.blank(feed.rows)) if batch.goes_on else layout.absent
         frame = [
@@ -125,7 +125,7 @@ class Trainer:
         return figures
 
     def _prefix(self, output: int) -> str:
-        graph = self._network._graph
+        graph = self._network.graph
         return f"{list(graph.outputs)[output]}." if graph.named_outputs else ""
 
     def _diverged(self, what: str) -> TrainingError:
