@@ -243,6 +243,7 @@ def test_an_array_splits_into_views():
 def test_a_cutoff_with_no_zone_is_in_the_tables():
     table = pd.DataFrame({"t": pd.date_range("2024-07-01", periods=9, freq="h", tz="Asia/Tokyo")})
     zoned = pl.DataFrame({"t": [each.to_pydatetime() for each in table["t"]]})
+    zoned = zoned.with_columns(pl.col("t").dt.convert_time_zone("Asia/Tokyo"))
     third = d.windows(table.assign(v=0), 3, 1, time="t").times[0, 0]
     for frame in table, zoned, table.astype(str):
         for cutoff in "2024-07-01 03:00", "2024-06-30T18:00Z", table["t"][3], third:
