@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dflow import _checks as checks
+from dflow import _memory as memory
 from dflow._errors import ShapeError
 
 Floats = NDArray[np.float32]
@@ -39,6 +40,7 @@ def as_real(
     """The array in a contiguous float type. `locate` describes a position on the first axis."""
     if array.dtype == dtype and array.flags.c_contiguous:
         return array
+    memory.need(array.size * np.dtype(dtype).itemsize)
     if array.dtype.kind not in "biuf":
         for position, item in enumerate(array.flat):
             if array.dtype != object or not _is_real(item):
@@ -61,6 +63,7 @@ def finite(subject: str, data: object, shape: tuple[int, ...], axes: str = "") -
     array = as_floats(subject, data)
     if array.shape != shape:
         raise ShapeError(f"{subject} expects shape {list(shape)}{axes}, got {list(array.shape)}.")
+    memory.need(array.size)
     if not np.isfinite(array).all():
         raise ShapeError(f"{subject} holds a value that is not finite in float32.")
     return array
@@ -72,15 +75,18 @@ def sealed(array: Floats) -> Floats:
     return array.view()
 
 
+def _copy(array: Floats) -> Floats:
+    memory.need(array.nbytes)
+    return sealed(array.copy())
+
+
 class Arrays(Mapping[str, Floats]):
     """An immutable mapping of names to read-only arrays, compared by content."""
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not isinstance(arrays, Mapping):
             raise checks.refuse(type(self).__name__, "a mapping of names to arrays", arrays)
-        self._arrays = {
-            name: sealed(as_floats(repr(name), data).copy()) for name, data in arrays.items()
-        }
+        self._arrays = {name: _copy(as_floats(repr(name), data)) for name, data in arrays.items()}
 
     @classmethod
     def _adopt(cls: type[Kind], arrays: Mapping[str, Floats]) -> Kind:

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from dflow import _memory as memory
 from dflow._errors import Error, OptionError
 
 Arguments = ParamSpec("Arguments")
@@ -32,7 +33,7 @@ _HABITS = {
 
 
 def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Turns Python's complaint about a call's arguments into an OptionError."""
+    """Turns Python's complaints, about a call's arguments or about memory, into dflow's errors."""
 
     @functools.wraps(function)
     def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
@@ -42,6 +43,8 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             if isinstance(error, Error) or error.__traceback__.tb_next:  # type: ignore[union-attr]
                 raise
             raise call_error(function, options, error) from None
+        except MemoryError as error:
+            raise memory.translated(error).with_traceback(error.__traceback__) from None
 
     return checked
 

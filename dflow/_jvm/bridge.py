@@ -8,8 +8,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dflow._errors import ClosedError, Error, FileError, FormatError, SetupError, ShapeError
+from dflow._errors import ClosedError, Error, FileError, FormatError, OptionError, SetupError, ShapeError
 from dflow._jvm import start
+from dflow._memory import OutOfMemoryError
 
 Frame = Sequence[NDArray[Any] | None]
 
@@ -38,14 +39,32 @@ def call(name: str, *arguments: Any) -> Any:
     try:
         return _method(name)(*arguments)
     except jpype.JException as error:
-        kind, message = str(error.getClass().getName()), str(error.getMessage())
-        if kind == "java.lang.OutOfMemoryError":
-            failure = Error(f"Out of memory in the JVM ({message}). Use a smaller batch.")
-        elif kind in _ERRORS:
-            failure = _ERRORS[kind](message)
-        else:
-            failure = Error(f"A fault in dflow itself; please report it.\n{error.stacktrace()}")
-    raise failure  # Out here it has no Java exception as its context, and so it can be pickled.
+        failure = _translated(error)
+    except UnicodeEncodeError as error:
+        failure = OptionError(f"Java takes only valid Unicode, got {error.object!r}.")
+    try:
+        raise failure  # Out here it has no Java exception as its context, and so it can be pickled.
+    finally:
+        del failure  # Or a cycle would keep the call's arrays until the next collection.
+
+
+def _translated(error: Any) -> Error:
+    kind, message = str(error.getClass().getName()), str(error.getMessage())
+    if kind == "java.lang.OutOfMemoryError":
+        if "physicalbytes" in message.lower():
+            return SetupError(
+                f"JavaCPP was loaded before dflow, with a cap on the whole process ({message}). "
+                "Start the JVM with -Dorg.bytedeco.javacpp.maxPhysicalBytes=0."
+            )
+        return OutOfMemoryError(
+            f"Out of memory in the JVM ({message}). Use a smaller batch or fewer keyed streams, or "
+            "start the JVM yourself with a larger -Xmx."
+        )
+    if kind == "java.nio.file.InvalidPathException":
+        return FileError(f"Java cannot name the file ({message}). Start it with LC_ALL=C.UTF-8.")
+    if kind not in _ERRORS:
+        return Error(f"A fault in dflow itself; please report it.\n{error.stacktrace()}")
+    return (OutOfMemoryError if message.startswith("Out of memory") else _ERRORS[kind])(message)
 
 
 def call_with(name: str, frame: Frame, *arguments: Any) -> Any:

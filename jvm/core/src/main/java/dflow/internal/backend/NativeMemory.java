@@ -3,7 +3,9 @@ package dflow.internal.backend;
 import dflow.DflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.Locale;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
 import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.Pointer;
 
@@ -12,9 +14,20 @@ public final class NativeMemory {
   /** A page, which is how oneDNN aligns its own buffers. */
   private static final int ALIGNMENT = 4096;
 
+  /** Smaller requests add up to this before the system is asked what is free. */
+  private static final long GRAIN = 8 << 20;
+
+  private static final long MARGIN = 64 << 20;
+  private static final long MOST_UNWRITTEN = 256 << 20;
+
   private static final AtomicLong LIVE = new AtomicLong();
   private static final AtomicLong ELSEWHERE = new AtomicLong();
-  private static final long PHYSICAL = Pointer.totalPhysicalBytes();
+
+  /** The bytes that the system may not be counting yet. */
+  private static final AtomicLong UNWRITTEN = new AtomicLong();
+
+  private static long asked;
+  private static long free = 16 * GRAIN;
 
   private NativeMemory() {}
 
@@ -30,15 +43,17 @@ public final class NativeMemory {
 
   /** Room for {@code size} floats, uninitialised. */
   public static Block allocate(int size) {
+    return allocate(size, block -> {});
+  }
+
+  /** {@link #allocate(int)}, with something to do before any page is written to. */
+  public static Block allocate(int size, Consumer<Block> advice) {
     long bytes = (long) size * Float.BYTES;
-    // malloc grants more than the machine has, and the process dies on touching it.
-    Pointer memory = LIVE.get() + bytes > PHYSICAL ? null : Pointer.malloc(bytes + ALIGNMENT);
+    boolean lazy = promise(bytes);
+    Pointer memory = Pointer.malloc(bytes + ALIGNMENT);
     if (memory == null || memory.isNull()) {
-      throw new DflowException(
-          String.format(
-              "Out of memory: %d MB more were needed, with %d MB in use. Use a smaller batch, or"
-                  + " close scopes that are no longer needed.",
-              bytes >> 20, LIVE.get() >> 20));
+      UNWRITTEN.addAndGet(-bytes);
+      throw shortage(bytes, "the system refused them");
     }
     LIVE.addAndGet(bytes);
     long address = (memory.address() + ALIGNMENT - 1) & -ALIGNMENT;
@@ -46,8 +61,46 @@ public final class NativeMemory {
         () -> {
           Pointer.free(memory);
           LIVE.addAndGet(-bytes);
+          UNWRITTEN.addAndGet(lazy ? -bytes : 0);
         };
-    return new Block(address, size, view(address, bytes).asFloatBuffer(), release);
+    Block block = new Block(address, size, view(address, bytes).asFloatBuffer(), release);
+    advice.accept(block);
+    if (!lazy) {
+      for (int index = 0; index < size; index += ALIGNMENT / Float.BYTES) {
+        block.host().put(index, 0f);
+      }
+      UNWRITTEN.addAndGet(-bytes);
+    }
+    return block;
+  }
+
+  /**
+   * Refuses bytes that do not fit, since malloc grants more than there is and the process dies on
+   * writing to it. The system counts only written pages, so a block must take its own at once,
+   * unless this says that there is plenty of room.
+   */
+  private static synchronized boolean promise(long bytes) {
+    asked += bytes;
+    if (asked >= GRAIN) {
+      long wanted = asked + Math.min(2 * asked, MARGIN) + UNWRITTEN.get();
+      asked = 0;
+      free = Headroom.bytes();
+      if (wanted > free) {
+        throw shortage(wanted, String.format(Locale.ROOT, "%,d MB are free", free >> 20));
+      }
+    }
+    return UNWRITTEN.addAndGet(bytes) <= Math.min(free / 16, MOST_UNWRITTEN);
+  }
+
+  private static DflowException shortage(long bytes, String reason) {
+    return new DflowException(
+        String.format(
+            Locale.ROOT,
+            "Out of memory: %,d MB more were needed, and %s. Scopes hold %,d MB. Use a smaller"
+                + " batch or model, or close scopes that are no longer needed.",
+            bytes >> 20,
+            reason,
+            LIVE.get() >> 20));
   }
 
   /** A bounds-checked view of memory that someone else keeps alive. */

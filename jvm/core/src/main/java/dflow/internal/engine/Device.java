@@ -5,6 +5,7 @@ import dflow.SetupException;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Lane;
+import dflow.internal.backend.NativeLibraries;
 import dflow.internal.backend.Precision;
 import dflow.internal.graph.Program;
 import java.nio.FloatBuffer;
@@ -35,6 +36,7 @@ public final class Device extends Resource {
       throw new DflowException(
           "threads must be from 1 to " + MAX_THREADS + ", got " + threads + ".");
     }
+    NativeLibraries.prepare();
     for (Backend.Provider provider :
         ServiceLoader.load(Backend.Provider.class, Device.class.getClassLoader())) {
       if (provider.device().equals(device)) {

@@ -42,8 +42,10 @@ public final class DnnlBackend implements Backend {
         return new DnnlBackend(threads, precision);
       } catch (LinkageError error) {
         throw new SetupException(
-            "oneDNN did not load. On Linux it needs glibc 2.34, and a writable folder to unpack"
-                + " into (~/.javacpp, or the property org.bytedeco.javacpp.cachedir): "
+            "oneDNN did not load. On Linux it needs glibc 2.34, and 100 MB in a folder that"
+                + " may hold programs. The property org.bytedeco.javacpp.cachedir names it, now "
+                + System.getProperty("org.bytedeco.javacpp.cachedir")
+                + ": "
                 + error,
             error);
       }
@@ -87,7 +89,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Block allocate(int size) {
-    return Pages.preferHuge(NativeMemory.allocate(size));
+    return NativeMemory.allocate(size, Pages::preferHuge);
   }
 
   @Override

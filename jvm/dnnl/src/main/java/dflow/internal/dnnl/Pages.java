@@ -18,12 +18,11 @@ final class Pages {
   }
 
   /** Asks for huge pages for a large block, since every step strides through all the weights. */
-  static Block preferHuge(Block block) {
+  static void preferHuge(Block block) {
     long bytes = (long) block.size() * Float.BYTES;
     if (ADVISE != null && bytes >= HUGE_FROM_BYTES) {
       ADVISE.invokeInt(new Object[] {block.address(), bytes, MADV_HUGEPAGE});
     }
-    return block;
   }
 
   /** Gives the system the pages that are free in the middle of the C heap. */
