@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import secrets
 from collections.abc import Iterator, Mapping
@@ -10,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.numpy
 
 from dflow import _checks as checks
+from dflow import _memory as memory
 from dflow._arrays import Floats
 from dflow._blueprint.blueprint import Blueprint
 from dflow._errors import FileError, FormatError, MissingFileError, OptionError
@@ -21,6 +22,7 @@ from dflow._training.checkpoint import Checkpoint
 
 VERSION = "1"
 _DIGEST = "dflow.digest"
+_MAX_HEADER = 100_000_000
 
 
 @checks.public
@@ -46,10 +48,28 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
     metadata[_DIGEST] = _digest(metadata, tensors)
     with _file_errors("write", path) as file:
         try:
-            content = safetensors.numpy.save(tensors, metadata)
-        except safetensors.SafetensorError as error:
-            raise FormatError(f"Cannot save {file}: {error}") from None
-        _replace(file.resolve(), content)
+            Blueprint.from_json(metadata["dflow.blueprint"])
+            header = _header(metadata, tensors)
+        except FormatError as error:
+            raise FormatError(f"Cannot save {file}, since it would not load. {error}") from None
+        _replace(file.resolve(), header, *tensors.values())
+
+
+def _header(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> bytes:
+    """What comes before the tensors.
+
+    The library's writer would first copy them all, and it aborts the process if they do not fit.
+    """
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
+    for name, tensor in tensors.items():
+        start, end = end, end + tensor.nbytes
+        entries[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [start, end]}
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)  # Readers that map the file want its tensors aligned.
+    if len(text) > _MAX_HEADER:
+        raise FormatError("Its blueprint and history are over the limit of 100 MB.")
+    return len(text).to_bytes(8, "little") + text
 
 
 @checks.public
@@ -84,20 +104,46 @@ def _read(file: Path) -> tuple[dict[str, str], dict[str, Floats]]:
                 f"It has format version {metadata['dflow.version']}, and this dflow reads "
                 f"{VERSION}. Upgrade dflow."
             )
-        tensors = {name: reader.get_tensor(name) for name in reader.keys()}  # noqa: SIM118
+        names = reader.keys()
+        # The tensors are read, and then copied into a model.
+        memory.need(2 * sum(_size(name, reader.get_slice(name)) for name in names))
+        tensors = {name: reader.get_tensor(name) for name in names}
     if metadata.get(_DIGEST) != _digest(metadata, tensors):
         raise ValueError("It is damaged: its contents do not match its digest.")
     return metadata, tensors
 
 
+def _size(name: str, tensor: Any) -> int:
+    """The bytes of a tensor that is still in the file."""
+    if tensor.get_dtype() != "F32":
+        raise ValueError(f"It is damaged: {name!r} is not float32.")
+    if not 0 < (size := math.prod(tensor.get_shape())) <= checks.MAX_SIZE:
+        raise ValueError(f"It is damaged: {name!r} is empty, or past {checks.MAX_SIZE:,} values.")
+    return 4 * int(size)
+
+
 def _value(metadata: Mapping[str, str], tensors: dict[str, Floats]) -> Model | Checkpoint:
     blueprint = Blueprint.from_json(metadata["dflow.blueprint"])
-    history = [dict(record) for record in json.loads(metadata["dflow.history"])]
+    history = _history(metadata["dflow.history"])
     if "dflow.checkpoint" not in metadata:
         return Model(blueprint, tensors)._with_history(history)
     params = {name: tensors.pop(name) for name in blueprint._graph.parameters}
     model = Model(blueprint, params)._with_history(history)
-    return Checkpoint._restored(model, json.loads(metadata["dflow.checkpoint"]), tensors)
+    checkpoint = Checkpoint._restored(model, json.loads(metadata["dflow.checkpoint"]), tensors)
+    if unused := tensors.keys() - checkpoint._stored()[1].keys():
+        raise ValueError(f"Its optimizer has no use for {min(unused)!r}.")
+    return checkpoint
+
+
+def _history(text: str) -> list[dict[str, float]]:
+    # An integer too long for a float could not be shown.
+    records = json.loads(text, parse_int=lambda digits: (float if digits[18:] else int)(digits))
+    if not isinstance(records, list) or not all(
+        isinstance(record, dict) and {int, float}.issuperset(map(type, record.values()))
+        for record in records
+    ):
+        raise ValueError("Its history is not a list of figures by name.")
+    return records
 
 
 def _digest(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:
@@ -106,8 +152,6 @@ def _digest(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:
         if key.startswith("dflow.") and key != _DIGEST:
             fields += [key.encode(), metadata[key].encode()]
     for name, tensor in sorted(tensors.items()):
-        if tensor.dtype != "<f4":
-            raise ValueError(f"It is damaged: {name!r} is not float32.")
         fields += [name.encode(), ",".join(map(str, tensor.shape)).encode(), tensor]
     digest = hashlib.sha256()
     for field in fields:
@@ -116,15 +160,15 @@ def _digest(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:
     return digest.hexdigest()
 
 
-def _replace(file: Path, content: bytes) -> None:
+def _replace(file: Path, *parts: Any) -> None:
     draft = file.with_name(f".dflow-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as stream:
-            stream.write(content)
+            with suppress(FileNotFoundError):
+                draft.chmod(file.stat().st_mode)
+            stream.writelines(parts)
             stream.flush()
             os.fsync(stream.fileno())
-        with suppress(FileNotFoundError):
-            draft.chmod(file.stat().st_mode)
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)

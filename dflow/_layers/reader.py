@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from dflow._blueprint.blueprint import Blueprint
-from dflow._blueprint.graph import MAX_NODES
 from dflow._blueprint.node import Tie
 from dflow._errors import FormatError
-from dflow._layers import convolution, inputs, joins, recurrent, scan, stepwise, time
+from dflow._layers import convolution, grammar, inputs, joins, recurrent, scan, stepwise, time
 from dflow._preprocessing import text as words
 
 
@@ -42,36 +41,40 @@ _LAYERS: dict[str, Callable[..., Any]] = _by_name(
 
 def read_blueprint(text: str) -> Blueprint:
     try:
-        entries = json.loads(text)["nodes"]
-        if not 0 < len(entries) <= MAX_NODES:
-            raise ValueError(f"it has {len(entries)} layers, and the limit is {MAX_NODES}")
-        built: dict[str, Blueprint] = {}
-        ties: dict[str, Tie] = {}
-        for entry in entries:
-            node = _build(entry, [built[name] for name in entry["inputs"]])._node
-            owner, parameters = entry.get("shares", entry["name"]), node.outline.parameters
-            tie = ties.setdefault(owner, Tie(owner, parameters))
-            if tie.parameters != parameters or entry["name"] in built:
-                raise ValueError(f"layer {entry['name']!r} clashes with an earlier one")
-            last = Blueprint(dataclasses.replace(node, name=entry["name"], tie=tie))
-            built[entry["name"]] = last
-        if len(last._graph.nodes) != len(entries):
-            raise ValueError("some layers lead to no output")
+        graph = json.loads(text)
+        grammar.check_graph(graph)
+        return _read(graph["nodes"], grammar.Budget())
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise FormatError(f"The blueprint's JSON is not valid: {reason}.") from None
+
+
+def _read(entries: list[dict[str, Any]], budget: grammar.Budget, sweeps: int = 1) -> Blueprint:
+    built: dict[str, Blueprint] = {}
+    ties: dict[str, Tie] = {}
+    for entry in entries:
+        node = _build(entry, [built[name] for name in entry["inputs"]], budget)._node
+        grammar.check_options(entry, node)
+        budget.spend(node, sweeps)
+        owner, parameters = entry.get("shares", entry["name"]), node.outline.parameters
+        tie = ties.setdefault(owner, Tie(owner, parameters))
+        if tie.parameters != parameters or entry["name"] in built:
+            raise ValueError(f"layer {entry['name']!r} clashes with an earlier one")
+        last = Blueprint(dataclasses.replace(node, name=entry["name"], tie=tie))
+        built[entry["name"]] = last
+    if len(last._graph.nodes) != len(entries):
+        raise ValueError("some layers lead to no output")
     return last
 
 
-def _build(entry: dict[str, Any], arguments: list[Blueprint]) -> Blueprint:
+def _build(entry: dict[str, Any], arguments: list[Blueprint], budget: grammar.Budget) -> Blueprint:
     kind, options = entry["kind"], entry["options"]
-    if not all(isinstance(name, str) for name in (entry["name"], entry.get("shares", ""))):
-        raise ValueError("a name is not a string")
     result: Blueprint
     if kind == "outputs":
         result = joins.outputs(**dict(zip(options["names"], arguments, strict=True)))
     elif kind == "scan":
-        result = scan.restore(options, read_blueprint(json.dumps(options["step"])), arguments)
+        sweeps = recurrent.DIRECTIONS.get(options["direction"], 1)
+        result = scan.restore(options, _read(options["step"]["nodes"], budget, sweeps), arguments)
     elif kind in _JOINS:
         result = _JOINS[kind](*arguments, **options)
     elif kind in _INPUTS:

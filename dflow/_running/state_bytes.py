@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from dflow._arrays import Floats
+from dflow._checks import MAX_SIZE
 from dflow._errors import FormatError
 
 _TAG = b"DFST"
@@ -49,20 +50,32 @@ def decode(content: bytes) -> tuple[str, int, dict[str, Floats]]:
             (source.read(2 * count()).decode("utf-16-le"), count(), count()) for _ in range(count())
         ]
         rows = count()
-        return (
-            digest,
-            rows,
-            {
-                name: np.frombuffer(source.read(4 * depth * rows * width), "<f4").reshape(
-                    depth, rows, width
-                )
-                for name, depth, width in extents
-            },
-        )
+        if not _holds_together(extents, rows, len(content) - 4 - source.tell()):
+            raise _refusal(_DAMAGED)
+        entries = {
+            name: np.frombuffer(source.read(4 * depth * rows * width), "<f4").reshape(
+                depth, rows, width
+            )
+            for name, depth, width in extents
+        }
+        return digest, rows if entries else 0, entries
     except FormatError:
         raise
-    except (struct.error, ValueError, OverflowError):
+    except (struct.error, ValueError):
         raise _refusal(_DAMAGED) from None
+
+
+def _holds_together(extents: list[tuple[str, int, int]], rows: int, bytes_left: int) -> bool:
+    names = [name for name, _, _ in extents]
+    sizes = [depth * width for _, depth, width in extents]
+    return (
+        all(name and name.isprintable() for name in names)
+        and names == sorted(set(names))
+        and all(sizes)
+        and sum(sizes) <= MAX_SIZE
+        and rows < 2**31
+        and 4 * rows * sum(sizes) == bytes_left
+    )
 
 
 def _counts(*values: int) -> bytes:

@@ -3,10 +3,12 @@ package dflow;
 import dflow.Port.Items;
 import dflow.internal.file.ModelFile;
 import dflow.internal.file.Storage;
+import dflow.internal.graph.Grammar;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Shape;
 import dflow.internal.stream.Causality;
 import dflow.internal.stream.StateLayout;
+import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.FloatBuffer;
@@ -29,14 +31,7 @@ public final class Model {
   private final List<Port> outputs;
   private final String obstacle;
 
-  private Model(ModelFile file) {
-    this(file, Program.parse(file.blueprint()));
-  }
-
   private Model(ModelFile file, Program program) {
-    if (file.isCheckpoint()) {
-      throw new FormatException("It is a training checkpoint. Save checkpoint.model instead.");
-    }
     this.file = file;
     this.program = program;
     Map<String, ModelFile.Array> unused = new HashMap<>(file.arrays());
@@ -75,13 +70,22 @@ public final class Model {
         path,
         stream -> {
           ModelFile.checkSize(Files.size(path));
-          return new Model(ModelFile.read(stream));
+          return read(stream);
         });
   }
 
   /** Reads a model file from a stream, such as a resource of a jar, and leaves the stream open. */
   public static Model load(InputStream stream) {
-    return Storage.read("the model", stream, source -> new Model(ModelFile.read(source)));
+    return Storage.read("the model", stream, Model::read);
+  }
+
+  private static Model read(InputStream stream) throws IOException {
+    ModelFile file = ModelFile.read(stream);
+    if (file.isCheckpoint()) {
+      throw new FormatException("It is a training checkpoint. Save checkpoint.model instead.");
+    }
+    Grammar.check(file.blueprint());
+    return new Model(file, Program.parse(file.blueprint()));
   }
 
   /** Writes a file that Python and Java can load. An old file is replaced atomically. */

@@ -5,7 +5,9 @@ import static dflow.internal.ops.Checks.given;
 import dflow.internal.file.Decoder;
 import dflow.internal.file.Encoder;
 import dflow.internal.file.Format;
+import dflow.internal.file.ModelFile;
 import dflow.internal.file.Storage;
+import dflow.internal.graph.Grammar;
 import dflow.internal.graph.Program.StateEntry;
 import dflow.internal.stream.Runner;
 import dflow.internal.stream.StateLayout;
@@ -42,6 +44,12 @@ public final class State {
         stream -> {
           Decoder decoder = new Decoder(Format.STATE, stream);
           StateLayout layout = StateLayout.read(decoder);
+          String previous = "";
+          for (StateEntry entry : layout.entries()) {
+            decoder.require(Grammar.isPrintable(entry.name()));
+            decoder.require(ModelFile.BY_BYTES.compare(previous, entry.name()) < 0);
+            previous = entry.name();
+          }
           int rows = decoder.count();
           float[] values = decoder.floats((long) rows * layout.size());
           decoder.finish();

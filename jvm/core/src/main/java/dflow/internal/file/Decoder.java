@@ -1,6 +1,7 @@
 package dflow.internal.file;
 
 import dflow.FormatException;
+import dflow.internal.backend.Tensor;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
@@ -11,10 +12,14 @@ import java.util.zip.CheckedInputStream;
 
 /** Reads what an {@link Encoder} wrote. No field can be trusted until {@link #finish} returns. */
 public final class Decoder {
+  private static final long MAX_BYTES = (long) Tensor.MAX_SIZE * Float.BYTES;
+
+  private final Format format;
   private final CheckedInputStream stream;
 
   /** Checks the tag and the version. */
   public Decoder(Format format, InputStream source) throws IOException {
+    this.format = format;
     stream = new CheckedInputStream(source, new CRC32());
     if (!Arrays.equals(stream.readNBytes(format.tag.length), format.tag)) {
       throw new FormatException("It is not a dflow " + format.title + ".");
@@ -29,7 +34,7 @@ public final class Decoder {
 
   /** The next bytes. Memory grows only as they come, so a damaged size costs nothing. */
   public ByteBuffer bytes(long size) throws IOException {
-    require(size >= 0 && size <= Integer.MAX_VALUE);
+    require(size >= 0 && size <= MAX_BYTES);
     byte[] bytes = stream.readNBytes((int) size);
     require(bytes.length == size);
     return ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN);
@@ -57,6 +62,10 @@ public final class Decoder {
     ByteBuffer bytes = bytes(count * Float.BYTES);
     float[] values = new float[(int) count];
     bytes.asFloatBuffer().get(values);
+    // A state is checked when it is used, but a store trusts the values that it holds.
+    for (int index = 0; format == Format.SNAPSHOT && index < values.length; index++) {
+      require(Float.isFinite(values[index]));
+    }
     return values;
   }
 

@@ -4,14 +4,12 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.google.gson.Gson;
 import com.google.gson.JsonElement;
-import com.google.gson.JsonObject;
-import com.google.gson.JsonParser;
+import com.google.gson.JsonParseException;
 import dflow.FormatException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
@@ -30,6 +28,7 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
   private static final String VERSION = "1";
   private static final String DIGEST = "dflow.digest";
   private static final String BLUEPRINT = "dflow.blueprint";
+  private static final String HISTORY = "dflow.history";
   private static final int MAX_BYTES = 2_000_000_000;
 
   /** The order of names in every stored form: that of their UTF-8 bytes. */
@@ -43,7 +42,7 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
     this(new TreeMap<>(BY_BYTES), new TreeMap<>(BY_BYTES));
   }
 
-  /** Refuses a file that would not fit in one array. */
+  /** Refuses a file past the limit. */
   public static void checkSize(long bytes) {
     if (bytes > MAX_BYTES) {
       throw new FormatException("It is over the limit of 2 GB.");
@@ -52,19 +51,24 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
 
   /** Reads and checks a whole file. */
   public static ModelFile read(InputStream stream) throws IOException {
-    byte[] content = stream.readNBytes(MAX_BYTES + 1);
-    checkSize(content.length);
+    Header header = new Header(stream);
     ModelFile file = new ModelFile();
-    try {
-      file.parse(ByteBuffer.wrap(content).order(ByteOrder.LITTLE_ENDIAN));
-    } catch (FormatException error) {
-      throw error;
-    } catch (RuntimeException error) {
-      throw new FormatException("It is truncated, damaged or not a safetensors file.", error);
+    file.metadata.putAll(header.metadata());
+    file.checkVersion();
+    for (Header.Entry entry : header.tensors()) {
+      ByteBuffer bytes = Header.bytes(stream, entry.end() - entry.start());
+      file.arrays.put(entry.name(), new Array(entry.shape(), bytes));
+    }
+    if (stream.read() >= 0) {
+      throw new FormatException("It is damaged: other bytes follow its last tensor.");
     }
     if (!file.digest(file.metadata).equals(file.metadata.get(DIGEST))) {
       throw new FormatException("It is damaged: its contents do not match its digest.");
     }
+    if (!isHistory(file.metadata.getOrDefault(HISTORY, ""))) {
+      throw new FormatException("Its history is not a list of figures by name.");
+    }
+    file.arrays.forEach(ModelFile::checkFinite);
     return file;
   }
 
@@ -87,7 +91,7 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
   public ModelFile retrained(Map<String, FloatBuffer> values) {
     ModelFile file = new ModelFile();
     file.metadata.putAll(
-        Map.of("dflow.version", VERSION, BLUEPRINT, blueprint(), "dflow.history", "[]"));
+        Map.of("dflow.version", VERSION, BLUEPRINT, blueprint(), HISTORY, "[]"));
     arrays.forEach(
         (name, array) -> {
           ByteBuffer bytes = Format.buffer(array.bytes.limit());
@@ -119,30 +123,22 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
     }
   }
 
-  private void parse(ByteBuffer content) {
-    int headerSize = Math.toIntExact(content.getLong());
-    String text = UTF_8.decode(content.slice(Long.BYTES, headerSize)).toString();
-    JsonObject header = JsonParser.parseString(text).getAsJsonObject();
-    if (header.remove("__metadata__") instanceof JsonObject entries) {
-      entries.asMap().forEach((key, value) -> metadata.put(key, value.getAsString()));
+  private static boolean isHistory(String text) {
+    try {
+      // Python writes a figure that is not finite as a word, which JSON lacks.
+      JsonElement records = Json.parse(text.replace("NaN", "0 ").replace("Infinity", "0 "));
+      return Json.isList(records, record -> Json.isObject(record, Json::isNumber));
+    } catch (JsonParseException error) {
+      return false;
     }
-    checkVersion();
-    int dataStart = Long.BYTES + headerSize;
-    int end = dataStart;
-    for (Map.Entry<String, JsonElement> entry : header.entrySet()) {
-      JsonObject tensor = entry.getValue().getAsJsonObject();
-      List<Integer> range = integers(tensor.get("data_offsets"));
-      List<Integer> shape = integers(tensor.get("shape"));
-      int size = shape.stream().reduce(Float.BYTES, Math::multiplyExact);
-      if (!tensor.get("dtype").getAsString().equals("F32") || range.get(1) - range.get(0) != size) {
-        throw new FormatException("It is damaged: '" + entry.getKey() + "' is not whole float32.");
+  }
+
+  private static void checkFinite(String name, Array array) {
+    FloatBuffer values = array.bytes.asFloatBuffer();
+    for (int index = 0; index < values.limit(); index++) {
+      if (!Float.isFinite(values.get(index))) {
+        throw new FormatException("Parameter '" + name + "' holds a value that is not finite.");
       }
-      ByteBuffer bytes = content.slice(dataStart + range.get(0), size);
-      arrays.put(entry.getKey(), new Array(shape, bytes.order(ByteOrder.LITTLE_ENDIAN)));
-      end = Math.max(end, dataStart + range.get(1));
-    }
-    if (end != content.limit()) {
-      throw new FormatException("It is damaged: other bytes follow its last tensor.");
     }
   }
 
@@ -156,10 +152,6 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
           "It has format version %s, and this dflow reads %s. Upgrade dflow."
               .formatted(version, VERSION));
     }
-  }
-
-  private static List<Integer> integers(JsonElement array) {
-    return array.getAsJsonArray().asList().stream().map(JsonElement::getAsInt).toList();
   }
 
   private String digest(SortedMap<String, String> entries) {

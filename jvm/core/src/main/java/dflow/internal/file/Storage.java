@@ -4,6 +4,7 @@ import static dflow.internal.ops.Checks.given;
 import static java.nio.file.StandardOpenOption.CREATE_NEW;
 import static java.nio.file.StandardOpenOption.WRITE;
 
+import dflow.DflowException;
 import dflow.FileException;
 import dflow.FormatException;
 import java.io.BufferedInputStream;
@@ -55,6 +56,10 @@ public final class Storage {
       throw new FormatException("Cannot load " + subject + ". " + error.getMessage(), error);
     } catch (IOException error) {
       throw failure("read", subject, error);
+    } catch (OutOfMemoryError error) {
+      // What was read is garbage by now, so there is room to say so.
+      throw new DflowException(
+          "Out of memory: " + subject + " does not fit in the Java heap. Raise -Xmx.", error);
     }
   }
 

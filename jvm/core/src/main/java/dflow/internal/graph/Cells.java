@@ -6,14 +6,13 @@ import java.util.List;
 
 /** The LSTM, GRU and plain RNN, whose sweeps are each one operation of the backend, or a scan. */
 final class Cells {
-  private static final int MAX_LAYERS = 1000;
+  static final int MAX_LAYERS = 1000;
 
   private Cells() {}
 
   static Layer lower(Node node, Shape input, Declarations declarations) {
     node.require(input.sequence(), "needs a sequence");
     int layers = node.count("layers");
-    node.require(layers <= MAX_LAYERS, "has more than " + MAX_LAYERS + " layers");
     Direction direction = node.choice("direction", Direction.class);
     Cell first = cell(node, input.width());
     Shape shape = direction.shape(first.outputWidth());
@@ -37,6 +36,7 @@ final class Cells {
     if (first.hasMemory()) {
       entries.add(declarations.entry(node, "c", sweepers.size(), first.width(), encoder));
     }
+    declarations.checkEncoder(node, encoder);
     return new Layer(
         shape,
         new Stack(node.name(), direction, node.rate("dropout"), sweepers, entries, firstCell));

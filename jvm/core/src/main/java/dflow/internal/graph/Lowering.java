@@ -14,7 +14,7 @@ final class Lowering {
 
   /** A node's layer, followed by a second if the node has an {@code activation} of its own. */
   static List<Layer> lower(Node node, List<Shape> shapes, Declarations declarations) {
-    Layer layer = main(node, shapes, declarations);
+    Layer layer = declarations.admit(node, shapes, () -> main(node, shapes, declarations));
     if (!ACTIVATED.contains(node.kind()) || !node.has("activation")) {
       return List.of(layer);
     }

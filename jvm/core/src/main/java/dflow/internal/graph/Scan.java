@@ -25,6 +25,7 @@ final class Scan {
     state.forEach(
         (key, width) ->
             entries.add(declarations.entry(node, key, direction.reversed.size(), width, encoder)));
+    declarations.checkEncoder(node, encoder);
     List<Shape> outer = inputs.subList(encoder == null ? 1 : 2, inputs.size());
     node.require(
         outer.stream().noneMatch(Shape::sequence), "takes a sequence from outside its step");
@@ -44,15 +45,22 @@ final class Scan {
     for (int index = 0; index < graph.outers; index++) {
       slots.put("outer." + index, slots.size());
     }
+    List<String> resultNames = new ArrayList<>(List.of("y"));
+    keys.forEach(key -> resultNames.add("next." + key));
     int[] results = {};
     for (JsonElement json : scan.get("step").getAsJsonObject().getAsJsonArray("nodes")) {
       Node node = Node.parse(json.getAsJsonObject());
       scan.require(slots.keySet().containsAll(node.inputs()), "reads a layer that is not there");
       int[] arguments = node.inputs().stream().mapToInt(slots::get).toArray();
       if (node.kind().equals("outputs")) {
-        results = arguments;
+        results = node.texts("names").equals(resultNames) ? arguments : results;
       } else if (arguments.length > 0) {
         slots.put(node.name(), add(node.within(scan, suffix), arguments, graph, declarations));
+      } else {
+        Integer slot = slots.get(node.name());
+        scan.require(
+            slot != null && graph.shape(slot).width() == node.count("width"),
+            "has a step that expects other inputs");
       }
     }
     scan.require(results.length == 1 + keys.size(), "has a step with other results than its state");

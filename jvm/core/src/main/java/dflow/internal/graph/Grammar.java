@@ -1,0 +1,137 @@
+package dflow.internal.graph;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParseException;
+import dflow.FormatException;
+import dflow.internal.file.Json;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * What a stored blueprint must be before it is lowered, which checks the shapes. The two together
+ * refuse what Python's reader does.
+ */
+public final class Grammar {
+  private static final int MAX_NODES = 2000;
+  private static final int MAX_LAYERS = 10_000;
+  private static final int MAX_NAME = 1000;
+  private static final Set<String> KEYS = Set.of("name", "kind", "inputs", "options", "shares");
+  private static final Set<String> INPUTS = Set.of("sequence", "vector", "tokens", "category");
+  private static final Set<String> NOT_IN_A_STEP = Set.of("sequence", "tokens", "category", "scan");
+
+  /** So far, with those in stacks and in steps. */
+  private int layers;
+
+  private Grammar() {}
+
+  /** Throws a {@link FormatException} for text that is no blueprint. */
+  public static void check(String blueprint) {
+    require(blueprint != null, "it is missing");
+    try {
+      new Grammar().graph(Json.parse(blueprint), false);
+    } catch (JsonParseException error) {
+      throw new FormatException("The blueprint is not valid JSON.", error);
+    }
+  }
+
+  /** As Python's {@code isprintable}, and not empty. */
+  public static boolean isPrintable(String name) {
+    return !name.isEmpty() && name.codePoints().allMatch(Grammar::isPrintable);
+  }
+
+  private static boolean isPrintable(int character) {
+    return switch (Character.getType(character)) {
+      case Character.CONTROL, Character.FORMAT, Character.SURROGATE, Character.PRIVATE_USE -> false;
+      case Character.LINE_SEPARATOR, Character.PARAGRAPH_SEPARATOR -> false;
+      case Character.SPACE_SEPARATOR -> character == ' ';
+      default -> true;
+    };
+  }
+
+  private void graph(JsonElement json, boolean step) {
+    require(
+        json instanceof JsonObject graph
+            && graph.size() == 1
+            && Json.isList(graph.get("nodes"), Grammar::isNode),
+        "it must list nodes, each with a printable name, a kind, inputs and options");
+    List<JsonElement> entries = json.getAsJsonObject().getAsJsonArray("nodes").asList();
+    require(
+        !entries.isEmpty() && entries.size() <= MAX_NODES,
+        "it has " + entries.size() + " layers, and the limit is " + MAX_NODES);
+    Map<String, Node> nodes = new LinkedHashMap<>();
+    Set<String> read = new HashSet<>();
+    for (JsonElement entry : entries) {
+      Node node = Node.parse(entry.getAsJsonObject());
+      node.require(nodes.keySet().containsAll(node.inputs()), "reads a layer that is not there");
+      node.require(nodes.put(node.name(), node) == null, "appears twice");
+      node.require(!step || !NOT_IN_A_STEP.contains(node.kind()), "cannot be inside a step");
+      node.require(!node.kind().equals("outputs") || nodes.size() == entries.size(), "is not last");
+      read.addAll(node.inputs());
+      node(node);
+    }
+    require(read.size() == nodes.size() - 1, "some layers lead to no output");
+    for (Node node : nodes.values()) {
+      Node owner = nodes.get(node.owner());
+      boolean clashes =
+          owner != null && (!owner.owner().equals(owner.name()) || !canShare(owner));
+      node.require(
+          node.owner().equals(node.name()) || canShare(node) && !clashes,
+          "cannot share those parameters");
+    }
+  }
+
+  private void node(Node node) {
+    Options.check(node);
+    node.require(takes(node, node.inputs().size()), "has the wrong number of inputs");
+    layers += Set.of("lstm", "gru", "rnn").contains(node.kind()) ? node.count("layers") : 1;
+    require(layers <= MAX_LAYERS, "with those in stacks and steps, it has over 10,000 layers");
+    if (node.kind().equals("outputs")) {
+      node.require(
+          node.texts("names").stream().allMatch(Grammar::isPrintable), "has an unprintable key");
+    } else if (node.kind().equals("scan")) {
+      graph(node.get("step"), true);
+    }
+  }
+
+  private static boolean takes(Node node, int inputs) {
+    return switch (node.kind()) {
+      case "concat", "add", "multiply" -> inputs > 0;
+      case "subtract" -> inputs == 2;
+      case "outputs" -> inputs == node.texts("names").size();
+      case "lstm", "gru", "rnn" -> inputs == 1 || inputs == 2;
+      case "scan" -> inputs > (node.get("initial").getAsBoolean() ? 1 : 0);
+      default -> inputs == (INPUTS.contains(node.kind()) ? 0 : 1);
+    };
+  }
+
+  private static boolean canShare(Node node) {
+    return Set.of("dense", "conv1d", "embedding", "layer_norm", "lstm", "gru", "rnn", "scan")
+        .contains(node.kind());
+  }
+
+  private static boolean isNode(JsonElement json) {
+    return json instanceof JsonObject node
+        && KEYS.containsAll(node.keySet())
+        && isName(node.get("name"))
+        && (!node.has("shares") || isName(node.get("shares")))
+        && Json.isText(node.get("kind"))
+        && Json.isList(node.get("inputs"), Json::isText)
+        && node.get("options") instanceof JsonObject;
+  }
+
+  private static boolean isName(JsonElement json) {
+    return Json.isText(json)
+        && json.getAsString().codePoints().count() <= MAX_NAME
+        && isPrintable(json.getAsString());
+  }
+
+  private static void require(boolean condition, String fault) {
+    if (!condition) {
+      throw new FormatException("The blueprint is not valid: " + fault + ".");
+    }
+  }
+}
