@@ -6,6 +6,7 @@ import inspect
 import math
 import numbers
 import reprlib
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any, ParamSpec, TypeVar
 
@@ -146,6 +147,12 @@ def name(subject: str, value: object) -> str:
     if not isinstance(value, str) or not value or not value.isprintable():
         raise refuse(subject, "a printable string that is not empty", value)
     return str(value)
+
+
+def is_stored_name(text: str) -> bool:
+    """Whether `name` takes it, here or in a later Python that knows more of Unicode."""
+    known = (character for character in text if unicodedata.category(character) != "Cn")
+    return bool(text) and (text.isprintable() or all(map(str.isprintable, known)))
 
 
 def items(subject: str, values: object, of: str) -> tuple[Any, ...]:

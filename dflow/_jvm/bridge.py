@@ -8,7 +8,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dflow._errors import ClosedError, Error, FileError, FormatError, OptionError, SetupError, ShapeError
+from dflow._errors import (
+    ClosedError,
+    Error,
+    FileError,
+    FormatError,
+    OptionError,
+    SetupError,
+    ShapeError,
+)
 from dflow._jvm import start
 from dflow._memory import OutOfMemoryError
 

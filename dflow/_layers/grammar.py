@@ -5,7 +5,7 @@ from typing import Any
 
 from dflow._blueprint.graph import MAX_NODES
 from dflow._blueprint.node import Node
-from dflow._checks import MAX_SIZE
+from dflow._checks import MAX_SIZE, is_stored_name
 from dflow._layers.recurrent import GATES, MAX_LAYERS, RECURRENT
 
 MAX_ALL_LAYERS = 10_000
@@ -39,6 +39,7 @@ def _count_layers(graph: Any, in_step: bool) -> int:
         # The layer's own check refuses any other number of layers.
         count += layers if kind in GATES and layers in range(1, MAX_LAYERS + 1) else 1
         count += _count_layers(entry["options"]["step"], in_step=True) if kind == "scan" else 0
+    _check_sharing(graph["nodes"])
     return count
 
 
@@ -47,10 +48,17 @@ def _check_entry(entry: Any) -> None:
     if types not in (_KEYS, {**_KEYS, "shares": str}):
         raise ValueError("each node must have a name, a kind, inputs and options, and no more")
     name, owner = entry["name"], entry.get("shares", entry["name"])
-    if not all(0 < len(each) <= MAX_NAME and each.isprintable() for each in (name, owner)):
+    if not all(len(each) <= MAX_NAME and is_stored_name(each) for each in (name, owner)):
         raise ValueError(f"a name must be 1 to {MAX_NAME:,} printable characters")
-    if owner != name and entry["kind"] not in _SHARING:
-        raise ValueError(f"layer {name!r} has no parameters to share")
+
+
+def _check_sharing(entries: list[dict[str, Any]]) -> None:
+    by_name = {entry["name"]: entry for entry in entries}
+    for name, entry in by_name.items():
+        if (owner := entry.get("shares", name)) != name:
+            for each in entry, by_name.get(owner, entry):
+                if each["kind"] not in _SHARING or each.get("shares", owner) != owner:
+                    raise ValueError(f"layer {name!r} cannot share the parameters of {owner!r}")
 
 
 def check_options(entry: Mapping[str, Any], node: Node) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from dflow._arrays import Floats
-from dflow._checks import MAX_SIZE
+from dflow._checks import MAX_SIZE, is_stored_name
 from dflow._errors import FormatError
 
 _TAG = b"DFST"
@@ -69,7 +69,7 @@ def _holds_together(extents: list[tuple[str, int, int]], rows: int, bytes_left: 
     names = [name for name, _, _ in extents]
     sizes = [depth * width for _, depth, width in extents]
     return (
-        all(name and name.isprintable() for name in names)
+        all(map(is_stored_name, names))
         and names == sorted(set(names))
         and all(sizes)
         and sum(sizes) <= MAX_SIZE

@@ -98,7 +98,8 @@ public final class NativeLibraries {
   /** This user, who may have no name. It fails for a folder that cannot be written to. */
   private static UserPrincipal ownerOfNewFiles(Path folder) throws IOException {
     // Unlike createTempFile, this starts no SecureRandom, which would slow every start.
-    Path probe = Files.createFile(folder.resolve(".dflow" + ThreadLocalRandom.current().nextLong()));
+    Path probe =
+        Files.createFile(folder.resolve(".dflow" + ThreadLocalRandom.current().nextLong()));
     try {
       return Files.getOwner(probe);
     } finally {

@@ -35,7 +35,7 @@ final class Header {
       require(parsed.isJsonObject());
       json = parsed.getAsJsonObject();
     } catch (JsonParseException | CharacterCodingException error) {
-      throw damage(error);
+      throw damage();
     }
   }
 
@@ -99,11 +99,11 @@ final class Header {
 
   private static void require(boolean condition) {
     if (!condition) {
-      throw damage(null);
+      throw damage();
     }
   }
 
-  private static FormatException damage(Exception cause) {
-    return new FormatException("It is truncated, damaged or not a safetensors file.", cause);
+  private static FormatException damage() {
+    return new FormatException("It is truncated, damaged or not a safetensors file.");
   }
 }

@@ -90,8 +90,7 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
   /** A file with this blueprint, other values in its tensors, and no history. */
   public ModelFile retrained(Map<String, FloatBuffer> values) {
     ModelFile file = new ModelFile();
-    file.metadata.putAll(
-        Map.of("dflow.version", VERSION, BLUEPRINT, blueprint(), HISTORY, "[]"));
+    file.metadata.putAll(Map.of("dflow.version", VERSION, BLUEPRINT, blueprint(), HISTORY, "[]"));
     arrays.forEach(
         (name, array) -> {
           ByteBuffer bytes = Format.buffer(array.bytes.limit());

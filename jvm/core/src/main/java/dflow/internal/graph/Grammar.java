@@ -34,11 +34,11 @@ public final class Grammar {
     try {
       new Grammar().graph(Json.parse(blueprint), false);
     } catch (JsonParseException error) {
-      throw new FormatException("The blueprint is not valid JSON.", error);
+      throw new FormatException("The blueprint is not valid JSON.");
     }
   }
 
-  /** As Python's {@code isprintable}, and not empty. */
+  /** Not empty, and as Python's {@code isprintable} but for characters that Unicode may yet add. */
   public static boolean isPrintable(String name) {
     return !name.isEmpty() && name.codePoints().allMatch(Grammar::isPrintable);
   }
@@ -76,8 +76,7 @@ public final class Grammar {
     require(read.size() == nodes.size() - 1, "some layers lead to no output");
     for (Node node : nodes.values()) {
       Node owner = nodes.get(node.owner());
-      boolean clashes =
-          owner != null && (!owner.owner().equals(owner.name()) || !canShare(owner));
+      boolean clashes = owner != null && (!owner.owner().equals(owner.name()) || !canShare(owner));
       node.require(
           node.owner().equals(node.name()) || canShare(node) && !clashes,
           "cannot share those parameters");
