@@ -132,6 +132,14 @@ def test_names_that_no_file_has(name):
         d.save(MODEL, name)
 
 
+def test_a_name_that_is_not_unicode(scope, tmp_path):
+    path = tmp_path / os.fsdecode(b"mod\xe8le")
+    d.save(MODEL, path)
+    assert d.load(path) == MODEL
+    with pytest.raises(d.Error, match="valid Unicode"):
+        scope.compile(MODEL).keyed_streams().snapshot(path)
+
+
 def test_missing_files_and_folders(tmp_path):
     for action in (
         lambda: d.load(tmp_path / "none"),

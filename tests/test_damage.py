@@ -1,0 +1,308 @@
+"""Damaged and absurd files are refused quickly, by Python and Java alike, and crash neither.
+
+DFLOW_SEEDS=1000:4000 runs those seeds in place of the usual few.
+"""
+
+import contextlib
+import json
+import math
+import os
+import re
+import struct
+import time
+import warnings
+
+import jpype
+import numpy as np
+import pytest
+import safetensors
+from mutations import (
+    changed_bytes,
+    changed_json,
+    changed_tensors,
+    changed_text,
+    checksummed,
+    model_file,
+    pick,
+    places,
+)
+from random_graphs import RandomGraph
+from serving import FIXTURES
+from support import normal, random_inputs, random_model
+
+import dflow as d
+from dflow._jvm import bridge
+
+SEEDS = range(*map(int, os.environ.get("DFLOW_SEEDS", "0:25").split(":")))
+MOST = 500_000_000
+
+
+@pytest.fixture
+def path(scope, tmp_path):
+    return tmp_path / "stored"
+
+
+def outcomes(in_python, in_java):
+    """Each reader's value, or else its message. Any other kind of error fails the test."""
+    results = []
+    for read, refusal in (
+        (in_python, d.FormatError),
+        (in_java, jpype.JClass("dflow.FormatException")),
+    ):
+        start = time.thread_time()
+        try:
+            results.append(read())
+        except refusal as error:
+            results.append(str(error))
+        # Not a benchmark: a reader that believed a size would take minutes.
+        assert time.thread_time() - start < 5
+    return results
+
+
+def load(path):
+    in_java = jpype.JClass("java.io.File")(str(path)).toPath()
+    return outcomes(lambda: d.load(path), lambda: jpype.JClass("dflow.Model").load(in_java))
+
+
+def load_state(content):
+    in_java = jpype.JClass("dflow.State")
+    return outcomes(lambda: d.State.from_bytes(content), lambda: in_java.fromBytes(content))
+
+
+@contextlib.contextmanager
+def working_or_refusing():
+    try:
+        yield
+    except d.Error as error:
+        assert "fault in dflow" not in str(error)
+
+
+def metadata(blueprint, history="[]"):
+    return {"dflow.version": "1", "dflow.blueprint": blueprint, "dflow.history": history}
+
+
+def fitting_tensors(blueprint, random):
+    """What the engine would want, so that a changed blueprint is not refused for its tensors."""
+    with contextlib.suppress(d.FormatError):
+        parameters = bridge.call("parse", blueprint).parameters()
+        if len(parameters) < 200 and all(each.size() < 10**5 for each in parameters):
+            names = json.loads(str(jpype.JClass("com.google.gson.Gson")().toJson(parameters)))
+            return {each["name"]: normal(random, *each["shape"]) for each in names}
+    return None
+
+
+def changed_model(model, random):
+    blueprint, history, tensors = model.blueprint.to_json(), [{"epoch": 1}], dict(model.params)
+    part = pick(random, ["blueprint"] * 8 + ["text", "history", "tensors", "header", "header"])
+    if part == "header":
+        return model_file(metadata(blueprint), tensors, lambda header: changed_json(header, random))
+    if part == "blueprint":
+        blueprint = json.dumps(changed_json(json.loads(blueprint), random))
+        with contextlib.suppress(UnicodeError):
+            tensors = fitting_tensors(blueprint, random) or tensors
+    blueprint = changed_text(blueprint, random) if part == "text" else blueprint
+    history = changed_json(history, random) if part == "history" else history
+    tensors = changed_tensors(tensors, random) if part == "tensors" else tensors
+    return model_file(metadata(blueprint, json.dumps(history)), tensors)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mutated_models(scope, path, seed):
+    random = np.random.default_rng(seed)
+    original = random_model(RandomGraph(random).blueprint, random)
+    d.save(original, path)
+    assert load(path)[1].digest() == scope.compile(original)._state.digest
+    for _ in range(40):
+        path.write_bytes(changed_model(original, random))
+        model, twin = load(path)
+        assert isinstance(model, str) == isinstance(twin, str), f"{model}\n{twin}"
+        if not isinstance(model, str):
+            assert repr(model)
+            network = scope.compile(model)
+            values = [holder[key] for holder, key in places(json.loads(model.blueprint.to_json()))]
+            if all(value < 2000 for value in values if isinstance(value, int)):
+                with working_or_refusing():
+                    network.vjp(random_inputs(model.blueprint, random, [2, 0]), seed=1)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::5])
+def test_mutated_checkpoints(path, seed):
+    random = np.random.default_rng(seed)
+    with safetensors.safe_open(FIXTURES / "checkpoint-1.safetensors", "numpy") as reader:
+        entries = {key: text for key, text in reader.metadata().items() if key != "dflow.digest"}
+        tensors = {name: reader.get_tensor(name) for name in sorted(reader.keys())}
+    for _ in range(40):
+        key = pick(random, ["dflow.checkpoint", "dflow.checkpoint", "dflow.history", None])
+        change = {key: json.dumps(changed_json(json.loads(entries[key]), random))} if key else {}
+        arrays = tensors if key else changed_tensors(tensors, random)
+        path.write_bytes(model_file({**entries, **change}, arrays))
+        checkpoint, in_java = load(path)
+        assert isinstance(in_java, str)
+        if not isinstance(checkpoint, str):
+            assert repr(checkpoint)
+            d.save(checkpoint, path)
+            options = {"loss": "mse", "epochs": 4, "validation": ([[1]], [0]), "patience": 3}
+            with working_or_refusing(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The checkpoint was made with another")
+                d.fit(checkpoint, [[1], [2]], [3, 5], **options, threads=1)
+
+
+@pytest.fixture(scope="module")
+def streaming(scope):
+    """The network of the stored state and snapshot, and an event for each of their rows."""
+    model = d.load(FIXTURES / "stream-1.safetensors")
+    return scope.compile(model), np.ones((4, model.blueprint._graph.inputs["x"].shape.width))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mutated_states_and_snapshots(streaming, path, seed):
+    random, (network, events) = np.random.default_rng(seed), streaming
+    stored, snapshot = ((FIXTURES / f"{name}-1.bin").read_bytes() for name in ("state", "snapshot"))
+    for _ in range(40):
+        content = changed_bytes(stored, random)
+        state, twin = load_state(content)
+        assert isinstance(state, str) == isinstance(twin, str), f"{state}\n{twin}"
+        if not isinstance(state, str):
+            assert state.to_bytes() == bytes(twin.toBytes())
+            with working_or_refusing():
+                network.step(events, state)
+
+        streams = network.keyed_streams()
+        streams.step(["mine"], events[:1])
+        path.write_bytes(changed_bytes(snapshot, random))
+        try:
+            streams.restore(path)
+        except (d.FormatError, d.ShapeError):
+            assert streams.counters()["keys"] == 1 and streams.state("mine")
+        else:
+            held = filter(None, map(streams.state, range(4)))
+            assert all(np.isfinite(entry).all() for state in held for entry in state.values())
+            with working_or_refusing():
+                streams.step(range(4), events)
+
+
+def node(name, kind, inputs=(), /, **options):
+    return {"name": name, "kind": kind, "inputs": list(inputs), "options": options}
+
+
+def series(count, kind, first=None, times=1, **options):
+    """An input, and so many nodes that each read the one before."""
+    nodes = [node(str(at + 1), kind, [str(at)] * times, **options) for at in range(count)]
+    return [first or node("0", "sequence", width=1), *nodes]
+
+
+def scans(count, step, width=1):
+    options = {"state": {"h": width}, "direction": "backward", "initial": False}
+    return series(count, "scan", step={"nodes": step}, **options)
+
+
+def plain_step(*middle, width=1):
+    """A step that gives its state, or what `middle` makes of it."""
+    last = middle[-1]["name"] if middle else "state.h"
+    result = node("outputs", "outputs", [last, last], names=["y", "next.h"])
+    return [node("state.h", "vector", width=width), *middle, result]
+
+
+def nested(depth):
+    return scans(1, nested(depth - 1) if depth else plain_step())
+
+
+GRU = {"reset": "after", "dropout": 0, "direction": "both"}
+CONVOLUTION = {"width": 1, "stride": 1, "padding": "causal", "activation": None}
+LONG = [node(f"{at + 1}", "add", [f"{at}" if at else "state.h"]) for at in range(1900)]
+
+ABSURD = {
+    "a width": (series(1, "dense", width=10**12, activation=None), "width"),
+    "a parameter": (series(1, "gru", width=10**5, layers=1, **GRU), "limit"),
+    "parameters that are not there": (
+        series(9, "dense", width=20_000, activation=None),
+        "1.weight",
+    ),
+    "a stack": (series(1, "gru", width=1, layers=10**9, **GRU), "layers"),
+    "many stacks": (series(1999, "gru", width=1, layers=1000, **GRU), "10,000"),
+    "many nodes": (series(10**4, "reverse"), "limit is 2000"),
+    "many long steps": (scans(20, plain_step(*LONG)), "10,000"),
+    "steps": (series(1, "repeat", node("0", "vector", width=1), steps=2**32 + 1), "steps"),
+    "nesting": (nested(20), "inside a step"),
+    "a vocabulary": (
+        series(1, "embedding", node("0", "tokens", vocabulary=MOST), width=2, word_dropout=0),
+        "limit",
+    ),
+    "a history": (series(9, "conv1d", kernel=2, dilation=MOST // 2, **CONVOLUTION), "limit"),
+    "doubling": (series(100, "concat", times=2), "limit"),
+    "wide scans": (scans(1999, plain_step(width=10**8), width=10**8), "limit"),
+    "a name": ([node("x" * 10**6, "vector", width=1)], "name"),
+}
+
+
+@pytest.mark.parametrize("name", ABSURD)
+def test_absurd_blueprints(path, name):
+    nodes, message = ABSURD[name]
+    path.write_bytes(model_file(metadata(json.dumps({"nodes": nodes})), {}))
+    for outcome in load(path):
+        assert message in outcome
+
+
+def test_what_would_not_load_is_not_saved(path):
+    with pytest.raises(d.FormatError, match=r"would not load.*1,000 printable"):
+        d.save(d.init(d.vector(1, name="x" * 1001)), path)
+    assert not path.exists()
+
+
+def claiming(shape, *names):
+    """A change of header to tensors of this shape, which all start at the first byte."""
+    tensor = {"dtype": "F32", "shape": shape, "data_offsets": [0, 4 * math.prod(shape)]}
+    return lambda header: {"__metadata__": header["__metadata__"], **dict.fromkeys(names, tensor)}
+
+
+def test_absurd_headers(path):
+    entries = metadata(d.vector(1).to_json())
+    for content, hole, message in [
+        (struct.pack("<Q", 2**63) + b"{}", 0, "damaged"),
+        (struct.pack("<Q", 10**9) + b"{", 10**9, "damaged"),
+        (struct.pack("<Q", 10**6) + b"[" * 10**6, 0, "damaged"),
+        (model_file(entries, {}, claiming([MOST], "a")), 0, "truncated"),
+        (model_file(entries, {}, claiming([2**62, 0], "a")), 0, "damaged"),
+        (model_file(entries, {}, claiming([2**17, 2**17], "a")), 2**36, "500,000,000|2 GB"),
+        (model_file(entries, {}, claiming([10**7], *map(str, range(10**4)))), 4 * 10**7, "damaged"),
+        (
+            model_file({**entries, "dflow.version": "2"}, {}, claiming([MOST // 2], "a")),
+            10**9,
+            "Upgrade",
+        ),
+        (model_file(metadata("[" * 10**6), {}), 0, "not valid"),
+        (model_file({**entries, "dflow.history": "[" * 10**6}, {}), 0, "Cannot load"),
+    ]:
+        path.write_bytes(content)
+        os.truncate(path, len(content) + hole)  # A hole takes no room on the disk.
+        for outcome in load(path):
+            assert re.search(message, outcome)
+    path.unlink()
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        [2**31 - 1],
+        [1, 2**31 - 1],
+        [1, 2, 0x610061, 2**31 - 1, 2**31 - 1, 0],
+        [1, 2, 0x610061, 1, MOST, 1],
+        [1, 2, 0x610061, 1, 1, 2**31 - 1],
+        [1, 2, 0x610061, 0, 1, 2**31 - 1],
+        [0, 0, 0],
+    ],
+    ids=["entries", "name", "no rows", "width", "rows", "no depth", "surplus"],
+)
+def test_absurd_states_and_snapshots(streaming, path, counts):
+    fields = struct.pack(f"<I32x{len(counts)}I", 1, *counts)
+    for outcome in load_state(checksummed(b"DFST" + fields)):
+        assert "damaged" in outcome
+    path.write_bytes(checksummed(b"DFKS" + fields))
+    with pytest.raises(d.FormatError, match="damaged"):
+        streaming[0].keyed_streams().restore(path)
+
+
+def test_a_newer_state_is_refused_by_both(scope):
+    content = (FIXTURES / "state-1.bin").read_bytes()
+    for outcome in load_state(checksummed(b"DFST\2" + content[5:-4])):
+        assert "version 2" in outcome and "Upgrade" in outcome

@@ -1,0 +1,250 @@
+"""A request too large for memory is an error, after which everything still works.
+
+No test here takes more than about 3 GB, even if the check that it tests is gone.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import psutil
+import pytest
+from support import python_command, run_python
+
+import dflow as d
+from dflow import _memory
+from dflow._jvm import bridge
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
+
+MB = 1 << 20
+
+# `refused` prints why a request failed, and checks that the scope serves as before.
+REQUESTS = """
+import pickle
+scope = d.scope(threads=2)
+small = scope.compile(d.init(d.gru(3)(d.sequence(2))))
+expected = small(np.ones((2, 4, 2)))
+
+def compiled(*layers):
+    return scope.compile(d.init(pipe(d.vector(1), *layers)))
+
+def status(key):
+    return int(open("/proc/self/status").read().split(key + ":")[1].split()[0]) << 10
+
+def refused(request):
+    try:
+        request()
+    except MemoryError as error:
+        assert isinstance(pickle.loads(pickle.dumps(error)), d.Error), repr(error)
+        print(error, flush=True)
+    else:
+        raise AssertionError("The request was granted.")
+    assert (small(np.ones((2, 4, 2))) == expected).all()
+"""
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+
+
+def machine(free=64 * 1024 * MB):
+    lines = f"MemTotal: {2**26} kB\nMemAvailable: {free >> 10} kB\nSwapFree: 0 kB"
+    return {"proc/meminfo": lines, "proc/self/cgroup": "0::/"}
+
+
+def version_2(limit, used, cached=0):
+    """The limit is on the parent of the process's own cgroup."""
+    return machine() | {
+        "proc/self/cgroup": "0::/pod/box",
+        "sys/fs/cgroup/pod/box/memory.max": "max",
+        "sys/fs/cgroup/pod/memory.max": limit,
+        "sys/fs/cgroup/pod/memory.current": used,
+        "sys/fs/cgroup/pod/memory.stat": f"anon 1\ninactive_file {cached}\nactive_file 0",
+    }
+
+
+def version_1(limit, used, cached=0):
+    """As in a container that sees its own cgroup at the top, under the host's name for it."""
+    return machine() | {
+        "proc/self/cgroup": "5:cpu,cpuacct:/other\n4:memory:/docker/a:b\n0::/",
+        "sys/fs/cgroup/memory/memory.limit_in_bytes": limit,
+        "sys/fs/cgroup/memory/memory.usage_in_bytes": used,
+        "sys/fs/cgroup/memory/memory.stat": f"total_inactive_file 0\ntotal_active_file {cached}",
+    }
+
+
+@pytest.mark.parametrize(
+    ("files", "fits"),
+    [
+        (machine(free=30 * MB), False),
+        (version_1(2000 * MB, 1980 * MB, cached=10 * MB), False),
+        (version_2(2000 * MB, 1980 * MB, cached=10 * MB), False),
+        (version_1(2000 * MB, 2000 * MB, cached=1000 * MB), True),
+        (version_2(2000 * MB, 2000 * MB, cached=1000 * MB), True),
+        (version_1(2**63 - 4096, 2000 * MB), True),
+        ({}, True),
+    ],
+    ids=["machine", "v1", "v2", "v1 page cache", "v2 page cache", "v1 no limit", "no proc"],
+)
+def test_both_languages_find_what_is_free(tmp_path, monkeypatch, files, fits):
+    write(tmp_path, files)
+    with d.scope() as scope:
+        native = scope.compile(d.init(d.pool("sum")(d.repeat(10**4)(d.vector(1000)))))
+        monkeypatch.setattr(_memory, "ROOT", tmp_path)
+        bridge.call("backend.Headroom.readFrom", str(tmp_path))
+        try:
+            for request in (
+                lambda: native(np.ones((1, 1000))),
+                lambda: d.State({"h": np.broadcast_to(1.0, 10**7)}),
+            ):
+                refusal = pytest.raises(MemoryError, match=" 30 MB are free")
+                with contextlib.nullcontext() if fits else refusal:
+                    request()
+        finally:
+            bridge.call("backend.Headroom.readFrom", "/")
+
+
+def test_the_real_figures_are_found():
+    assert 0 < _memory.limit() <= psutil.virtual_memory().total
+
+
+def serve_use(file, process):
+    """Answers each read of a file with the process's resident bytes at that moment."""
+    with contextlib.suppress(psutil.Error):
+        while process.poll() is None:
+            with open(file, "w") as pipe:
+                os.mkfifo(file.with_name("next"))
+                file.with_name("next").replace(file)
+                pipe.write(str(psutil.Process(process.pid).memory_info().rss))
+
+
+def run_in_a_cgroup(root, limit, code):
+    """The refusals of a process in a simulated cgroup, which must never have passed its limit."""
+    write(root, version_2(limit, 0))
+    use = root / "sys/fs/cgroup/pod/memory.current"
+    use.unlink()
+    os.mkfifo(use)
+    start = """
+import pathlib
+from dflow._jvm import bridge
+d._memory.ROOT = pathlib.Path.cwd()
+bridge.call("backend.Headroom.readFrom", str(d._memory.ROOT))
+"""
+    command = python_command(start + REQUESTS + code + 'print(status("VmHWM"))')
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as process:
+        threading.Thread(target=serve_use, args=(use, process), daemon=True).start()
+        try:
+            lines = process.communicate(timeout=600)[0].splitlines()
+        finally:
+            process.kill()
+    assert process.returncode == 0 and int(lines[-1]) < limit
+    return lines[:-1]
+
+
+def test_a_cgroups_limit_is_never_passed(tmp_path):
+    code = """
+import json, jpype, os
+assert jpype.JClass("java.lang.Runtime").getRuntime().maxMemory() <= 400 << 20
+
+# Each layer's 100 MB would fit by itself.
+deep = compiled(d.repeat(10**5), d.dense(250), *[d.activation("relu")] * 12, d.pool("sum"))
+refused(lambda: deep([[1]]))
+refused(lambda: deep.grad([[1]], np.ones((1, 250)), loss="mse"))
+assert d.memory() < 20 << 20
+
+kept = compiled(d.repeat(10**4), d.dense(250), d.pool("sum"))
+refused(lambda: [kept.vjp([[1]]) for _ in range(120)])
+
+# After a first call, a scope holds fresh room for the next, which nothing has written to yet.
+def in_many_scopes():
+    model = d.init(pipe(d.vector(1), d.repeat(10**5), d.dense(250), d.pool("sum")))
+    for network in [d.scope(threads=1).compile(model) for _ in range(10)] * 2:
+        network([[1]])
+refused(in_many_scopes)
+
+refused(lambda: small(np.broadcast_to(1.0, (1, 15 * 10**7, 2))))
+
+tensor = {"dtype": "F32", "shape": [25 * 10**7], "data_offsets": [0, 10**9]}
+header = json.dumps({"__metadata__": {"dflow.version": "1"}, "a": tensor}).encode()
+pathlib.Path("model").write_bytes(len(header).to_bytes(8, "little") + header)
+os.truncate("model", 8 + len(header) + 10**9)
+refused(lambda: d.load("model"))
+"""
+    assert all("MB are free" in line for line in run_in_a_cgroup(tmp_path, 800 * MB, code))
+
+
+def test_allocations_that_the_system_refuses():
+    code = """
+import resource
+long = compiled(d.repeat(10**6), d.dense(250))
+summed = compiled(d.repeat(10**6), d.dense(250), d.pool("sum"))
+resource.setrlimit(resource.RLIMIT_DATA, (status("VmData") + (500 << 20),) * 2)
+refused(lambda: d.init(d.dense(16_000)(d.vector(16_000))))
+refused(lambda: long([[1]]))
+refused(lambda: summed([[1]]))
+"""
+    lines = run_python(REQUESTS + code).splitlines()
+    assert ["Unable to allocate" in line for line in lines] == [True, True, False]
+    assert "the system refused" in lines[2]
+
+
+SMALL_HEAP = {**os.environ, "_JAVA_OPTIONS": "-Xmx192m"}
+
+
+def test_a_full_java_heap(tmp_path):
+    code = """
+import jpype
+refused(lambda: compiled(d.repeat(10**8), d.pool("sum"))([[1]]))
+
+wide = scope.compile(d.init(d.conv1d(1, 2, dilation=50_000)(d.sequence(1))))
+streams = wide.keyed_streams()
+refused(lambda: [streams.step(range(at, at + 20), np.ones((20, 1))) for at in range(0, 5000, 20)])
+assert streams.counters()["keys"] % 20 == 0 and streams.state(0)
+streams.snapshot("snapshot")
+refused(lambda: streams.restore("snapshot"))
+streams.reset_all()
+streams.step(range(20), np.ones((20, 1)))
+
+d.save(d.init(d.dense(8000)(d.vector(8000))), "model")
+try:
+    jpype.JClass("dflow.Model").load(jpype.JClass("java.io.File")("model").toPath())
+except jpype.JClass("dflow.DflowException") as error:
+    print(error.getMessage())
+"""
+    lines = run_python(REQUESTS + code, env=SMALL_HEAP, cwd=tmp_path).splitlines()
+    assert len(lines) == 4 and all("-Xmx" in line for line in lines)
+    for file in tmp_path.iterdir():
+        file.unlink()
+
+
+# With this heap, JavaCPP's own cap on the process would be 768 MB.
+HOLDING = """
+arrays = [np.ones(2**25) for _ in range({gigabytes} * 4)]
+model = d.init(d.lstm(8)(d.sequence(2)))
+try:
+    print(d.fit(model, np.ones((4, 5, 2)), np.ones((4, 5, 8)), loss="mse") != model)
+except d.SetupError as error:
+    print(error)
+"""
+HOST = "import jpype\njpype.startJVM(classpath=d._jvm.start.jars())\n"
+
+
+@pytest.mark.parametrize(
+    ("host", "gigabytes"),
+    [("", 1), *(pytest.param(host, 3, marks=pytest.mark.heavy) for host in ("", HOST))],
+    ids=["own JVM", "own JVM, more", "joined JVM"],
+)
+def test_numpy_arrays_do_not_count_against_javacpps_cap(host, gigabytes):
+    assert run_python(host + HOLDING.format(gigabytes=gigabytes), env=SMALL_HEAP) == "True\n"
+
+
+@pytest.mark.heavy
+def test_a_cap_that_was_set_before_dflow_came_is_named():
+    host = HOST + "jpype.JClass('org.bytedeco.javacpp.Pointer').maxPhysicalBytes()\n"
+    assert "maxPhysicalBytes=0" in run_python(host + HOLDING.format(gigabytes=1), env=SMALL_HEAP)
