@@ -13,6 +13,7 @@ final class Cells {
   static Layer lower(Node node, Shape input, Declarations declarations) {
     node.require(input.sequence(), "needs a sequence");
     int layers = node.count("layers");
+    node.require(layers <= MAX_LAYERS, "has more than " + MAX_LAYERS + " layers");
     Direction direction = node.choice("direction", Direction.class);
     Cell first = cell(node, input.width());
     Shape shape = direction.shape(first.outputWidth());
