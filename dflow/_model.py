@@ -1,12 +1,14 @@
 """A blueprint with its numbers."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from dflow import _checks as checks
+from dflow import _memory as memory
 from dflow._arrays import Arrays, Floats, finite
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import need_numbers
@@ -159,11 +161,13 @@ def init(blueprint: Blueprint, seed: int = 0) -> Model:
     """
     seed = checks.seed(seed)
     parameters = _complete("init", blueprint)._graph.parameters
+    memory.need(8 * sum(math.prod(each.shape) for each in parameters.values()))  # With the copy.
     return Model(blueprint, {name: draw(seed, name, each) for name, each in parameters.items()})
 
 
 def draw(seed: int, name: str, parameter: Parameter) -> Any:
     """A parameter's first values."""
+    memory.need(4 * math.prod(parameter.shape))
     key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little")
     random = np.random.default_rng([seed, key])
     if parameter.start == "uniform":

@@ -179,6 +179,30 @@ refused(lambda: d.load("model"))
     assert all("MB are free" in line for line in run_in_a_cgroup(tmp_path, 800 * MB, code))
 
 
+@pytest.mark.heavy
+def test_a_cgroups_limit_holds_for_parameters_and_results(tmp_path):
+    code = """
+refused(lambda: d.init(pipe(d.vector(5000), *[d.dense(5000)] * 12)))
+
+# Native memory would hold this result, but not its copy too.
+refused(lambda: compiled(d.repeat(1000), d.dense(10**5))([[1]]))
+
+wide = d.init(d.dense(1000)(d.sequence(1)))
+refused(lambda: d.predict(wide, np.ones((1, 300_000, 1)), [1]))
+refused(lambda: d.predict(wide, np.ones((1000, 100, 1)), batch_size=10))
+"""
+    assert all("MB are free" in line for line in run_in_a_cgroup(tmp_path, 800 * MB, code))
+
+
+def test_lazy_training_gives_dflows_error(monkeypatch):
+    def short_of_memory(_):
+        return np.empty(2**60, np.uint8)
+
+    monkeypatch.setattr("dflow._training.trainer.Trainer.snapshot", short_of_memory)
+    with pytest.raises(d.Error, match="Out of memory: Unable to allocate"):
+        next(d.epochs(d.init(d.dense(1)(d.vector(1))), [[1]], [1], loss="mse"))
+
+
 def test_allocations_that_the_system_refuses():
     code = """
 import resource

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dflow import _memory as memory
 from dflow._arrays import Integers
 from dflow._checks import MAX_SIZE
 from dflow._errors import ShapeError
@@ -58,7 +60,7 @@ class Form:
                 f"This call needs an array of {self.count * width:,} values, and the limit is "
                 f"{MAX_SIZE:,}. Use a smaller batch or shorter sequences."
             )
-        return np.empty((self.count, width), np.float32)
+        return memory.empty(self.count, width)
 
     def restore(self, values: NDArray[Any], padding: object = 0) -> Any:
         """Compact values in the caller's form."""
@@ -70,6 +72,7 @@ class Form:
         shape = (self.rows, self.steps, *values.shape[1:])
         if self.count == self.rows * self.steps:
             return values.reshape(shape)
+        memory.need(math.prod(shape) * values.itemsize)
         padded = np.full(shape, padding, values.dtype)
         padded[self.real_steps()] = values
         return padded

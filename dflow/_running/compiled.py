@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from dflow import _memory as memory
 from dflow._arrays import Floats
 from dflow._data.feed import Feed, FeedReader
 from dflow._file import _digest
@@ -48,4 +47,4 @@ class Compiled:
         return outputs, last, bridge.call_with(method, frame, self.handle, feed.rows, *options)
 
     def blank_parameters(self) -> dict[str, Floats]:
-        return {name: np.empty_like(self.model.params[name]) for name in self.parameters}
+        return {name: memory.empty(*self.model.params[name].shape) for name in self.parameters}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dflow import _checks as checks
+from dflow import _memory as memory
 from dflow._arrays import Floats
 from dflow._blueprint.node import final_activation, labels_of
 from dflow._data.feed import Feed, FeedReader
@@ -100,4 +101,5 @@ def _run(
         parts = list(map(scope.compile(model)._compiled.predict, feeds))
     if len(parts) == 1:
         return whole, parts[0]
+    memory.need(sum(output.nbytes for part in parts for output in part))
     return whole, [np.concatenate(output) for output in zip(*parts, strict=True)]

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from dflow import _checks as checks
+from dflow import _memory as memory
 from dflow._arrays import Arrays, Floats, finite, sealed
 from dflow._data.names import check_keys
 from dflow._errors import OptionError, ShapeError
@@ -99,7 +98,7 @@ class StateLayout:
 
     def blank(self, rows: int) -> State:
         """A state whose values are still to be written."""
-        return self.holding(np.empty(rows * self.row_size, np.float32), rows)
+        return self.holding(memory.empty(rows * self.row_size), rows)
 
     def holding(self, flat: Floats, rows: int) -> State:
         """The state that takes over an array with all its entries."""

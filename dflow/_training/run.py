@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from dflow import _memory as memory
 from dflow._display.progress import Progress
 from dflow._errors import OptionError, TrainingError
 from dflow._model import Model
@@ -91,6 +92,8 @@ class Run:
                 except TrainingError as error:
                     error.checkpoint = last
                     raise
+                except MemoryError as error:
+                    raise memory.translated(error) from None
                 yield last
 
     def _epoch(
