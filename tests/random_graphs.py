@@ -156,7 +156,7 @@ class RandomGraph:
     def recurrent(self, x):
         make = self.pick(self.stack, self.stack, self.scan)()
         initial = None
-        if not self.causal and self.chance(0.25):
+        if not self.causal and self.chance(0.4):
             source = self.take([each for each in self.values if each.lengths])
             initial = d.final_state(make(None)(source.blueprint))
         y = Value(make(initial)(x.blueprint), x.lengths)

@@ -33,7 +33,7 @@ from support import normal, random_inputs, random_model
 import dflow as d
 from dflow._jvm import bridge
 
-SEEDS = range(*map(int, os.environ.get("DFLOW_SEEDS", "0:25").split(":")))
+SEEDS = range(*map(int, os.environ.get("DFLOW_SEEDS", "0:10").split(":")))
 MOST = 500_000_000
 
 

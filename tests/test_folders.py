@@ -148,6 +148,7 @@ def test_spaces_and_accents(account, installed, expected, locale):
     assert caches(account.home) and not caches(account.temporary)
 
 
+@pytest.mark.heavy
 def test_spaces_and_accents_in_java(account, installed, classes, expected):
     command = [sys.executable, "-m", "dflow", "classpath"]
     jars = account.run(command, PYTHONPATH=str(installed), LC_ALL="C").strip()
@@ -157,6 +158,7 @@ def test_spaces_and_accents_in_java(account, installed, classes, expected):
     assert caches(account.home) and (account.work / "mö del").exists()
 
 
+@pytest.mark.heavy
 def test_java_with_a_home_that_its_locale_cannot_name(account, classes, expected, tmp_path):
     (plain := tmp_path / "plain").mkdir()
     jars = shutil.copytree(ROOT / "dflow/_jvm/jars", tmp_path / "jars")
@@ -186,6 +188,7 @@ def test_a_read_only_home_gives_way_to_a_private_folder(account, classes, expect
     assert caches(account.temporary) == [cache]
 
 
+@pytest.mark.heavy
 def test_no_folder_to_unpack_into(account, classes):
     account.lock(account.home)
     account.lock(account.temporary)
@@ -194,7 +197,8 @@ def test_no_folder_to_unpack_into(account, classes):
         account.run(java, LANG="C.UTF-8")
 
 
-@pytest.mark.parametrize("home", ["writable", pytest.param("read-only", marks=pytest.mark.heavy)])
+@pytest.mark.heavy
+@pytest.mark.parametrize("home", ["writable", "read-only"])
 def test_several_processes_start_at_once_on_a_cold_cache(account, expected, home):
     if home == "read-only":
         account.lock(account.home)

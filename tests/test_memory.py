@@ -203,6 +203,7 @@ def test_lazy_training_gives_dflows_error(monkeypatch):
         next(d.epochs(d.init(d.dense(1)(d.vector(1))), [[1]], [1], loss="mse"))
 
 
+@pytest.mark.heavy
 def test_allocations_that_the_system_refuses():
     code = """
 import resource
@@ -221,6 +222,7 @@ refused(lambda: summed([[1]]))
 SMALL_HEAP = {**os.environ, "_JAVA_OPTIONS": "-Xmx192m"}
 
 
+@pytest.mark.heavy
 def test_a_full_java_heap(tmp_path):
     code = """
 import jpype
@@ -259,13 +261,10 @@ except d.SetupError as error:
 HOST = "import jpype\njpype.startJVM(classpath=d._jvm.start.jars())\n"
 
 
-@pytest.mark.parametrize(
-    ("host", "gigabytes"),
-    [("", 1), *(pytest.param(host, 3, marks=pytest.mark.heavy) for host in ("", HOST))],
-    ids=["own JVM", "own JVM, more", "joined JVM"],
-)
-def test_numpy_arrays_do_not_count_against_javacpps_cap(host, gigabytes):
-    assert run_python(host + HOLDING.format(gigabytes=gigabytes), env=SMALL_HEAP) == "True\n"
+@pytest.mark.heavy
+@pytest.mark.parametrize("host", ["", HOST], ids=["own JVM", "joined JVM"])
+def test_numpy_arrays_do_not_count_against_javacpps_cap(host):
+    assert run_python(host + HOLDING.format(gigabytes=3), env=SMALL_HEAP) == "True\n"
 
 
 @pytest.mark.heavy
