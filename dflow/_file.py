@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 
 from dflow import _checks as checks
@@ -52,7 +53,7 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
             header = _header(metadata, tensors)
         except FormatError as error:
             raise FormatError(f"Cannot save {file}, since it would not load. {error}") from None
-        _replace(file.resolve(), header, *tensors.values())
+        _replace(Path(os.path.realpath(file)), header, *tensors.values())
 
 
 def _header(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> bytes:
@@ -106,7 +107,9 @@ def _read(file: Path) -> tuple[dict[str, str], dict[str, Floats]]:
             )
         names = reader.keys()
         # The tensors are read, and then copied into a model.
-        memory.need(2 * sum(_size(name, reader.get_slice(name)) for name in names))
+        size = 2 * sum(_size(name, reader.get_slice(name)) for name in names)
+        memory.need(size)
+        np.empty(size, np.uint8)  # Past a ulimit this raises, where the library would panic.
         tensors = {name: reader.get_tensor(name) for name in names}
     if metadata.get(_DIGEST) != _digest(metadata, tensors):
         raise ValueError("It is damaged: its contents do not match its digest.")

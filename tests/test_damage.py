@@ -229,6 +229,7 @@ ABSURD = {
         "limit",
     ),
     "a history": (series(9, "conv1d", kernel=2, dilation=MOST // 2, **CONVOLUTION), "limit"),
+    "many joins": ([*series(1998, "add", times=50), node("end", "vector", width=1)], "no output"),
     "doubling": (series(100, "concat", times=2), "limit"),
     "wide scans": (scans(1999, plain_step(width=10**8), width=10**8), "limit"),
     "a name": ([node("x" * 10**6, "vector", width=1)], "name"),

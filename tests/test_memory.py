@@ -204,19 +204,23 @@ def test_lazy_training_gives_dflows_error(monkeypatch):
 
 
 @pytest.mark.heavy
-def test_allocations_that_the_system_refuses():
+def test_allocations_that_the_system_refuses(tmp_path):
     code = """
 import resource
 long = compiled(d.repeat(10**6), d.dense(250))
 summed = compiled(d.repeat(10**6), d.dense(250), d.pool("sum"))
-resource.setrlimit(resource.RLIMIT_DATA, (status("VmData") + (500 << 20),) * 2)
+large = d.init(d.dense(10_000)(d.vector(10_000)))
+resource.setrlimit(resource.RLIMIT_DATA, (status("VmData") + (300 << 20),) * 2)
+d.save(large, "model")  # This makes no copy.
+refused(lambda: d.load("model"))
 refused(lambda: d.init(d.dense(16_000)(d.vector(16_000))))
 refused(lambda: long([[1]]))
 refused(lambda: summed([[1]]))
 """
-    lines = run_python(REQUESTS + code).splitlines()
-    assert ["Unable to allocate" in line for line in lines] == [True, True, False]
-    assert "the system refused" in lines[2]
+    lines = run_python(REQUESTS + code, cwd=tmp_path).splitlines()
+    (tmp_path / "model").unlink()
+    assert ["Unable to allocate" in line for line in lines] == [True, True, True, False]
+    assert "the system refused" in lines[3]
 
 
 SMALL_HEAP = {**os.environ, "_JAVA_OPTIONS": "-Xmx192m"}

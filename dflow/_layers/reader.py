@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dflow._blueprint.blueprint import Blueprint
-from dflow._blueprint.node import Tie
+from dflow._blueprint.node import Node, Outline, Shape, Tie
 from dflow._errors import FormatError
 from dflow._layers import convolution, grammar, inputs, joins, recurrent, scan, stepwise, time
 from dflow._preprocessing import text as words
@@ -37,6 +37,7 @@ _LAYERS: dict[str, Callable[..., Any]] = _by_name(
     time.reverse,
     time.unflatten,
 ) | {"word_feature": words.restore}
+_PAST = (Node("vector", {}, (), Outline(Shape(False, 1)), None),)
 
 
 def read_blueprint(text: str) -> Blueprint:
@@ -50,18 +51,24 @@ def read_blueprint(text: str) -> Blueprint:
 
 
 def _read(entries: list[dict[str, Any]], budget: grammar.Budget, sweeps: int = 1) -> Blueprint:
-    built: dict[str, Blueprint] = {}
+    built: dict[str, Node] = {}
+    # Each layer is applied to nodes cut off from their past, or every join would walk all of it.
+    stumps: dict[str, Blueprint] = {}
     ties: dict[str, Tie] = {}
     for entry in entries:
-        node = _build(entry, [built[name] for name in entry["inputs"]], budget)._node
+        node = _build(entry, [stumps[name] for name in entry["inputs"]], budget)._node
         grammar.check_options(entry, node)
         budget.spend(node, sweeps)
         owner, parameters = entry.get("shares", entry["name"]), node.outline.parameters
         tie = ties.setdefault(owner, Tie(owner, parameters))
         if tie.parameters != parameters or entry["name"] in built:
             raise ValueError(f"layer {entry['name']!r} clashes with an earlier one")
-        last = Blueprint(dataclasses.replace(node, name=entry["name"], tie=tie))
-        built[entry["name"]] = last
+        sources = tuple(built[name] for name in entry["inputs"])
+        built[entry["name"]] = dataclasses.replace(
+            node, inputs=sources, name=entry["name"], tie=tie
+        )
+        stumps[entry["name"]] = Blueprint(dataclasses.replace(node, inputs=_PAST[: len(sources)]))
+    last = Blueprint(built[entries[-1]["name"]])
     if len(last._graph.nodes) != len(entries):
         raise ValueError("some layers lead to no output")
     return last
