@@ -111,7 +111,7 @@ def test_mutated_models(scope, path, seed):
     random = np.random.default_rng(seed)
     original = random_model(RandomGraph(random).blueprint, random)
     d.save(original, path)
-    assert load(path)[1].digest() == scope.compile(original)._state.digest
+    assert load(path)[1].digest() == scope.compile(original)._compiled.state.digest
     for _ in range(40):
         path.write_bytes(changed_model(original, random))
         model, twin = load(path)

@@ -26,8 +26,9 @@ PYTHON = """
 import os
 locale = os.environ.get("LC_ALL")
 d.save(d.load(os.environ["MODEL"]), "mö del")
-streams = d.scope().compile(d.load("mö del")).keyed_streams()
-y = streams.step(["a"], np.ones((1, streams._network._graph.inputs["x"].shape.width)))
+model = d.load("mö del")
+streams = d.scope().compile(model).keyed_streams()
+y = streams.step(["a"], np.ones((1, model.blueprint._graph.inputs["x"].shape.width)))
 streams.snapshot("snäp shot")
 assert streams.restore("snäp shot") and os.path.exists("snäp shot")
 assert os.environ.get("LC_ALL") == locale

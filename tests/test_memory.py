@@ -1,6 +1,6 @@
 """A request too large for memory is an error, after which everything still works.
 
-No test here takes more than about 3 GB, even if the check that it tests is gone.
+No test here takes more than about 4 GB, even if the check that it tests is gone.
 """
 
 import contextlib
