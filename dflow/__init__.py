@@ -24,6 +24,7 @@ from dflow._errors import (
     SetupError,
     ShapeError,
     TrainingError,
+    UnsupportedError,
 )
 from dflow._exchange.api import (
     from_keras,
@@ -33,7 +34,6 @@ from dflow._exchange.api import (
     to_onnx,
     to_state_dict,
 )
-from dflow._exchange.refusals import UnsupportedError
 from dflow._file import load, save
 from dflow._layers.combinators import chain, residual, shared
 from dflow._layers.convolution import conv1d
@@ -58,9 +58,9 @@ from dflow._metrics.errors import coverage, mae, mase, mse, rmse
 from dflow._model import Model, init
 from dflow._objective.losses import Loss, quantile
 from dflow._pipelines.batching import batches, shuffle
-from dflow._pipelines.cutting import windows
 from dflow._pipelines.source import Source
 from dflow._pipelines.splits import Fold, backtest, split
+from dflow._pipelines.windowing import windows
 from dflow._pipelines.windows import Windows
 from dflow._preprocessing.scaling import centered, standardize, unstandardize
 from dflow._preprocessing.text import vocabulary, word_feature

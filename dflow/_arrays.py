@@ -2,6 +2,8 @@
 
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,7 +45,7 @@ def as_real(
     memory.need(array.size * np.dtype(dtype).itemsize)
     if array.dtype.kind not in "biuf":
         for position, item in enumerate(array.flat):
-            if array.dtype != object or not _is_real(item):
+            if array.dtype != object or not is_real(item):
                 where = f" at {locate(position * len(array) // array.size)}" if locate else ""
                 got = reprlib.repr(item.item() if isinstance(item, np.generic) else item)
                 raise ShapeError(f"{subject} expects real numbers, got {got}{where}.")
@@ -54,8 +56,8 @@ def as_real(
         raise ShapeError(f"{subject} holds a number that is too large.") from None
 
 
-def _is_real(item: object) -> bool:
-    return isinstance(item, int | float | np.integer | np.floating | np.bool_)
+def is_real(item: object) -> bool:
+    return isinstance(item, Real | Decimal | np.bool_) and not isinstance(item, np.timedelta64)
 
 
 def finite(subject: str, data: object, shape: tuple[int, ...], axes: str = "") -> Floats:

@@ -12,14 +12,14 @@ from dflow._blueprint.node import Node
 from dflow._errors import OptionError, ShapeError
 from dflow._model import Model, draw, need_model
 
-Either = TypeVar("Either", bound=Blueprint | Model)
+BlueprintOrModel = TypeVar("BlueprintOrModel", bound=Blueprint | Model)
 
 # A node as a blueprint's JSON has it.
 Entry = dict[str, Any]
 
 
 @checks.public
-def cut(network: Either, name: str) -> Either:
+def cut(model: BlueprintOrModel, name: str) -> BlueprintOrModel:
     """The part of a blueprint or model that computes the named layer, with its names unchanged.
 
     Its output has that layer's shape, and it takes only the inputs that lead there.
@@ -28,12 +28,12 @@ def cut(network: Either, name: str) -> Either:
     >>> d.predict(d.cut(model, "abbreviate"), np.ones((4, 5, 3))).shape
     (4, 8)
     """
-    blueprint = _blueprint_of("cut", network)
-    return _like(network, blueprint._part(_layer("cut", blueprint._graph, name)))
+    blueprint = _blueprint_of("cut", model)
+    return _like(model, blueprint._part(_layer("cut", blueprint._graph, name)))
 
 
 @checks.public
-def tap(network: Either, *names: str) -> Either:
+def tap(model: BlueprintOrModel, *names: str) -> BlueprintOrModel:
     """The same blueprint or model, with the named layers' outputs beside its own, in a dict.
 
     Each has the shape that the printed table gives. A lone output goes under its layer's name.
@@ -45,7 +45,7 @@ def tap(network: Either, *names: str) -> Either:
     >>> {name: y.shape for name, y in seen.items()}
     {'dense': (4, 2), 'lstm': (4, 5, 8), 'abbreviate': (4, 8)}
     """
-    graph = _blueprint_of("tap", network)._graph
+    graph = _blueprint_of("tap", model)._graph
     if not names or isinstance(names[0], list | tuple):
         raise OptionError("tap takes layers' names as separate arguments: tap(model, *names).")
     # The JSON is edited because only there can a new node share the parameters of any old one.
@@ -58,7 +58,7 @@ def tap(network: Either, *names: str) -> Either:
     }
     for name in dict.fromkeys(checks.name("tap: each name", each) for each in names):
         if name in layers:
-            need_numbers(f"tap: {name!r} is an input, and an output", layers[name].shape)
+            need_numbers(f"tap: as an output, {name!r}", layers[name].shape)
         elif name in inner:
             scan, within = inner[name]
             original = next(entry for entry in entries if entry["name"] == scan)
@@ -73,7 +73,7 @@ def tap(network: Either, *names: str) -> Either:
             )
     last = unused_name("outputs", {entry["name"] for entry in entries})
     entries.append(_entry(last, "outputs", [*ends.values()], names=[*ends]))
-    return _like(network, Blueprint.from_json(json.dumps({"nodes": entries})))
+    return _like(model, Blueprint.from_json(json.dumps({"nodes": entries})))
 
 
 def _exposed(scan: Entry, step: Graph, within: str) -> list[Entry]:
@@ -138,8 +138,16 @@ def extend(
             fix = f"Write after={layer!r}." if isinstance(layer, str) else ""
             raise checks.refuse("extend: each of layers", "a layer", layer, fix)
         blueprint = checks.instance(f"What follows {layer!r}", layer(blueprint), Blueprint)
+    strangers = blueprint._pins.keys() - old.pins.keys()
     blueprint = Blueprint(blueprint._node, {**blueprint._pins, **old.pins})
     new = blueprint._graph
+    for node in new.nodes:
+        if node in strangers and node.outline.parameters:
+            raise OptionError(
+                f"extend: layer {new.names[node]!r} comes from another model, whose weights would "
+                "be lost. Extend the uncut model with after=, or join two with "
+                "Model(blueprint, params)."
+            )
     # Weights follow the layer itself, never its name.
     kept = {
         f"{new.owners[node]}.{suffix}"
@@ -154,18 +162,18 @@ def extend(
     return Model(blueprint, params)
 
 
-def _blueprint_of(subject: str, network: object) -> Blueprint:
-    if isinstance(network, Blueprint):
-        return network
-    return need_model(subject, network).blueprint
+def _blueprint_of(subject: str, model: object) -> Blueprint:
+    if isinstance(model, Blueprint):
+        return model
+    return need_model(subject, model).blueprint
 
 
-def _like(network: Either, blueprint: Blueprint) -> Either:
+def _like(model: BlueprintOrModel, blueprint: Blueprint) -> BlueprintOrModel:
     """The blueprint, or for a model, a model of it with the same weights."""
-    if not isinstance(network, Model):
-        return cast(Either, blueprint)
-    params = {name: network.params[name] for name in blueprint._graph.parameters}
-    return cast(Either, Model(blueprint, params))
+    if not isinstance(model, Model):
+        return cast(BlueprintOrModel, blueprint)
+    params = {name: model.params[name] for name in blueprint._graph.parameters}
+    return cast(BlueprintOrModel, Model(blueprint, params))
 
 
 def _layers(graph: Graph) -> dict[str, Node]:

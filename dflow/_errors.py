@@ -47,6 +47,14 @@ class FormatError(Error, ValueError):
     """
 
 
+class UnsupportedError(FormatError):
+    """A model has a layer or an option that an import or export could not carry over exactly.
+
+    >>> issubclass(d.UnsupportedError, d.FormatError)
+    True
+    """
+
+
 class FileError(Error, OSError):
     """The system could not read or write a file.
 

@@ -8,6 +8,7 @@ from toolz import pipe
 import dflow as d
 
 NET = pipe(d.sequence(3), d.lstm(5), d.dense(4), d.abbreviate(), d.dense(2))
+TRAINED = d.init(NET, seed=1)
 
 
 def layers(model):
@@ -132,7 +133,11 @@ WORDS = d.init(pipe(d.tokens(5), d.embedding(2)))
         (lambda: d.tap(MODEL), "separate arguments"),
         (lambda: d.tap(MODEL, ["lstm"]), "separate arguments"),
         (lambda: d.tap(MODEL, np.ones((1, 2, 3)), "lstm"), "each name must be a printable string"),
-        (lambda: d.tap(WORDS, "x"), "'x' is an input"),
+        (lambda: d.tap(WORDS, "x"), "'x' expects numbers"),
+        (
+            lambda: d.extend(d.cut(TRAINED, "lstm"), lambda y: d.concat(y, TRAINED.blueprint)),
+            "'dense' comes from another model",
+        ),
         (lambda: d.tap(HEADS, "lstm"), "already comes from layer 'dense_2'"),
         (lambda: d.tap(d.lstm(3), "lstm"), "tap: model must be of type Model"),
         (lambda: d.cut(HEADS, "last"), "comes from 'dense_2'"),

@@ -117,6 +117,8 @@ def test_the_latest_window_ends_at_the_last_row_or_is_named():
     with pytest.warns(UserWarning, match=r"no window: \['gap', 'hole'\]"):
         windows = d.windows(pl.DataFrame(rows), 2, 0, **options)
     assert windows.x[..., 0].tolist() == [[3, 4], [3, 4]] and windows.series.tolist() == ["a", "z"]
+    assert windows.times.tolist() == [[4], [4]]
+    assert d.windows([1, 2, 3, np.nan], 2, 1, latest=True).x.ravel().tolist() == [2, 3]
 
 
 def test_arrays_and_lists_of_them():
@@ -179,7 +181,8 @@ def test_a_calendars_unequal_steps_are_no_gaps_but_a_missing_row_is(times):
 
 def test_max_gap_lets_windows_span_weekends():
     days = pd.Series(np.arange(15), pd.bdate_range("2024-01-01", periods=15)).drop("2024-01-15")
-    assert len(d.windows(days, 3, 1)) == 5
+    with pytest.warns(UserWarning, match="Over half.*the step 1 day.*max_gap="):
+        assert len(d.windows(days, 3, 1)) == 5
     assert len(d.windows(days, 3, 1, max_gap=pd.Timedelta(days=3))) == 8
 
 
@@ -289,6 +292,9 @@ def cut(data=TABLE, **options):
         (cut(TABLE.set_index("b")[["a"]], time=None), "got 'x' in row 0.*time=False"),
         (cut(TABLE.set_index(["b", "a"])[[]], time=None), "the index has the levels"),
         (cut(TABLE.assign(a=["0", "1.5", "2", "?", "4", "5"])), r"got '\?' at row 3"),
+        (cut(TABLE.set_index(["b", "when"]), time=False), "by=False means one series"),
+        (cut(TABLE.set_index("b")), "by=False means one series"),
+        (lambda: d.windows([1, 2, 3, np.nan], 2, 2, latest=True), "their targets are known"),
         (cut(time=False, max_gap=HOUR), "max_gap needs times"),
         (cut(inputs={"x": "a"}), "which columns are the targets="),
         (cut(future={"f": ["a"]}), "'a' is both a target and known in the future"),

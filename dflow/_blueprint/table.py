@@ -30,7 +30,8 @@ def describe_call(kind: str, options: Mapping[str, object]) -> str:
         if key == "step":
             return "step"
         if isinstance(value, tuple):
-            return f"{key}=<{len(value)}>" if len(value) > 3 else f"{key}={list(value)}"
+            items = [f"{each:.3g}" if isinstance(each, float) else repr(each) for each in value[:4]]
+            return f"{key}=<{len(value)}>" if len(value) > 3 else f"{key}=[{', '.join(items)}]"
         return repr(value) if key in ("width", "kind") else f"{key}={value!r}"
 
     shown = [

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dflow import _checks as checks
 from dflow._arrays import as_array, as_real
-from dflow._exchange.refusals import optional
+from dflow._extras import optional
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ from dflow import _checks as checks
 from dflow._arrays import as_array
 from dflow._display.axes import as_numbers, axes_or_new, whole_ticks
 from dflow._errors import ShapeError
-from dflow._exchange.refusals import optional
+from dflow._extras import optional
 from dflow._objective.losses import Loss, quantile
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from dflow import _checks as checks
 from dflow._display.axes import as_label, as_numbers, axes_or_new, whole_ticks
 from dflow._errors import ShapeError
-from dflow._exchange.refusals import optional
+from dflow._extras import optional
 from dflow._metrics.confusion import ConfusionMatrix
 from dflow._model import Model
 

@@ -45,7 +45,11 @@ class Progress:
         self._draw(share, [*count, *self._figures])
 
     def finish_epoch(self, figures: Mapping[str, float]) -> None:
-        self._figures = [f"{key}={value:.3g}" for key, value in figures.items() if key != "rate"]
+        self._figures = [
+            f"{key.replace('validation_', 'val_')}={value:.3g}"  # To fit in 80 columns.
+            for key, value in figures.items()
+            if key != "rate"
+        ]
         self._draw(1, self._figures)
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dflow import _checks as checks
 from dflow._errors import OptionError
-from dflow._exchange.refusals import optional
+from dflow._extras import optional
 from dflow._model import Model, need_model
 
 Path = str | os.PathLike[str]

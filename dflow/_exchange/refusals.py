@@ -1,22 +1,12 @@
 """How an exchange fails."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from dflow._errors import FormatError, SetupError
+from dflow._errors import UnsupportedError
 
 # What Python, NumPy and the layers raise for a description that does not hold together.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
-
-
-class UnsupportedError(FormatError):
-    """A model has a layer or an option that an import or export could not carry over exactly.
-
-    >>> issubclass(d.UnsupportedError, d.FormatError)
-    True
-    """
 
 
 @contextmanager
@@ -35,14 +25,3 @@ def only(option: str, value: object, *supported: object) -> None:
     """Refuses an option that has any other value."""
     if value not in supported:
         raise UnsupportedError(f"dflow has no {option}={value!r}, only {supported[0]!r}.")
-
-
-def optional(module: str, extra: str) -> Any:
-    """A module that one of the package's extras installs."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise SetupError(
-            f"This needs {module}, which could not be imported ({error}). "
-            f"Run `pip install {module}`, or install dflow with the extra [{extra}]."
-        ) from None

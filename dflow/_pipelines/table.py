@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Hashable
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dflow import _checks as checks
-from dflow._arrays import as_array
+from dflow._arrays import as_array, is_real
 from dflow._data.missing import with_nan
 from dflow._errors import ShapeError
 
@@ -48,15 +46,19 @@ class Table:
         return next(iter(timed or texts * (len(levels) == 1)), None)
 
     def default_series(self, time: Any) -> list[Any]:
-        """The other levels of a pandas index of several."""
-        if len(self._levels) < 2:
-            return []
-        if time is None:
+        """The levels of a pandas index beside that of the time."""
+        levels = self._levels
+        if time in levels:
+            return [name for name in levels if name != time]
+        if len(levels) > 1 or any(
+            level.inferred_type in ("string", "categorical") and level.has_duplicates
+            for level in levels.values()
+        ):
             raise ShapeError(
-                f"{self._subject}: the index has the levels {list(self._levels)}. Say which is "
-                "the time with time=, and which tell the series apart with by=."
+                f"{self._subject}: the index has the levels {list(levels)}. Say which is the time "
+                "with time=, and which tell series apart with by=; by=False means one series."
             )
-        return [name for name in self._levels if name != time] if time in self._levels else []
+        return []
 
     def need_no_times(self) -> None:
         for name in self.names if hasattr(self._source, "columns") else ():
@@ -95,7 +97,7 @@ class Table:
 
 
 def _as_numbers(subject: str, values: NDArray[Any]) -> NDArray[Any]:
-    odd = [row for row, item in enumerate(values) if not _is_number(item)]
+    odd = [row for row, item in enumerate(values) if not is_real(item)]
     if not odd:
         return values.astype(np.float64)
     # One stray mark makes a CSV reader take the whole column for text.
@@ -104,10 +106,6 @@ def _as_numbers(subject: str, values: NDArray[Any]) -> NDArray[Any]:
         f"{subject} expects real numbers, got {str(values[row])!r} at row {row}. Convert it, or "
         "leave it out of inputs=. A column of strings, for tokens, goes alone and not in a list."
     )
-
-
-def _is_number(item: object) -> bool:
-    return isinstance(item, Real | Decimal | np.bool_) and not isinstance(item, np.timedelta64)
 
 
 def _index_levels(data: Any) -> dict[Any, Any]:

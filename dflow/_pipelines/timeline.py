@@ -29,6 +29,7 @@ class Timeline:
             first.need_no_times()
         by = first.default_series(time) if by is None else by
         time = None if time is False else time
+        self.by = by
         self.columns = [name for name in first.names if name not in (time, *by)]
         self._offsets = np.cumsum([0, *(table.rows for table in self.tables)])
         self.size = int(self._offsets[-1])
@@ -48,7 +49,8 @@ class Timeline:
         self._faults: dict[Any, Positions] = {}
         if by or self._times is not None:
             self._sort(by)
-        # Where each stretch with no gap starts.
+        # The usual step, if it had to be found, and where each stretch with no gap starts.
+        self.step: Any = None
         self.breaks = self._find_breaks(max_gap)
 
     def _sort(self, by: list[Any]) -> None:
@@ -98,11 +100,23 @@ class Timeline:
         if max_gap is None:
             # The lower quartile is misled neither by many gaps nor by some extra rows.
             within = np.delete(steps, self._starts[1:] - 1)
-            ratios = steps / np.partition(within, len(within) // 4)[len(within) // 4]
+            self.step = np.partition(within, len(within) // 4)[len(within) // 4]
+            ratios = steps / self.step
             gaps = (ratios > _UNEVEN) | (ratios < 1 / _UNEVEN)
         else:
             gaps = steps > self.clock.duration("windows: max_gap", max_gap)
         return np.union1d(self._starts, np.flatnonzero(gaps) + 1)
+
+    def describe_series(self) -> str:
+        count, step = len(self._keys), self.step
+        if isinstance(step, np.timedelta64):
+            step = step.astype("timedelta64[us]").item()
+        series = f"{count:,} series" + f" by {self.by}" * bool(self.by)
+        return series if step is None else f"{series} with the step {step}"
+
+    def possible(self, size: int) -> int:
+        """How many windows of a size there would be, were it not for gaps."""
+        return int(np.maximum(np.diff(self._starts, append=self.size) - size + 1, 0).sum())
 
     def last_stretches(self) -> NDArray[np.bool_]:
         """For each stretch, whether it ends its series."""

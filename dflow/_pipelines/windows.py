@@ -72,10 +72,12 @@ class Windows:
     def times(self) -> Any:
         """The targets' times, `[windows, horizon]`: in UTC if they have a zone, or row numbers.
 
+        With no horizon, it is the time of each window's last row, `[windows, 1]`.
+
         >>> d.windows(np.arange(6), 3, 2).times.tolist()
         [[3, 4], [4, 5]]
         """
-        return self._timeline.times(self._positions(range(self._horizon)))
+        return self._timeline.times(self._positions(range(self._horizon) or range(-1, 0)))
 
     @property
     def series(self) -> Any:
@@ -151,6 +153,7 @@ class Windows:
             self._times_at(self._horizon - 1).max(),
         )
         lines = [f"{title}, from {show(first)} to {show(last)}"]
+        lines.append(f"of {self._timeline.describe_series()}")
         for side, parts in ("x", self._inputs), ("y", self._targets):
             for name, part in parts.items():
                 axes = [len(self), *[len(part.steps)] * (not part.static)]

@@ -76,7 +76,7 @@ def epochs(
     class_weights: one for each class, or a dict by id or label name.
     ignore: a label that counts for nothing.
     truncate: makes one update for every so many steps, carrying the state between them.
-    progress: whether to show a bar; by default, only in a terminal.
+    progress: whether to show a bar; by default, only in a terminal or a notebook.
 
     >>> model = d.init(pipe(d.vector(1), d.dense(1)))
     >>> run = d.epochs(model, [[0], [1], [2]], [1, 3, 5], loss="mse", optimizer=d.sgd(0.1))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node, Tie
-from dflow._exchange.refusals import UnsupportedError
+from dflow._errors import UnsupportedError
 from dflow._model import Model
 
 Array = NDArray[Any]

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Builder
 from dflow._exchange.building.cells import Cell, State
 from dflow._exchange.building.functions import blend
-from dflow._exchange.refusals import UnsupportedError
 from dflow._layers.recurrent import FinalState
 
 

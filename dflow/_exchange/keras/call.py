@@ -8,10 +8,11 @@ from typing import Any
 
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.functions import Function
 from dflow._exchange.building.recurrence import Final
-from dflow._exchange.refusals import UnsupportedError, only
+from dflow._exchange.refusals import only
 
 # Options that matter only to training or to speed, or that the weights' shapes repeat.
 _HARMLESS = (

@@ -8,10 +8,11 @@ import numpy as np
 
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.functions import Function, reciprocal
 from dflow._exchange.keras import masks, recurrent
 from dflow._exchange.keras.call import Call, Entry, Signal, beyond_recurrence, class_of
-from dflow._exchange.refusals import UnsupportedError, only
+from dflow._exchange.refusals import only
 from dflow._layers.stepwise import ACTIVATIONS
 
 Converter = Callable[[Call], list[Signal]]

@@ -7,9 +7,9 @@ import numpy as np
 
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.functions import blend, magnitude, positive
 from dflow._exchange.keras.call import Call, Doubt, Entry, Mask, Signal
-from dflow._exchange.refusals import UnsupportedError
 
 
 def of_numbers(call: Call, value: float) -> Blueprint:

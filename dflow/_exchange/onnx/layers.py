@@ -9,10 +9,10 @@ import numpy as np
 from onnx import TensorProto
 
 from dflow._blueprint.node import Node
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import reorder
 from dflow._exchange.onnx.draft import Draft, Steps, Value
-from dflow._exchange.refusals import UnsupportedError
 from dflow._layers.recurrent import DIRECTIONS, GATES
 from dflow._model import Model
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import Function
 from dflow._exchange.onnx.recurrent import ACTIVATIONS, recurrent
-from dflow._exchange.refusals import UnsupportedError, only
+from dflow._exchange.refusals import only
 from dflow._exchange.tracing import joins, layers
 from dflow._exchange.tracing.joins import Value, combine
 from dflow._exchange.tracing.layers import constant

@@ -8,11 +8,11 @@ import onnx
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from dflow._errors import FormatError
+from dflow._errors import FormatError, UnsupportedError
 from dflow._exchange.formats import opening
 from dflow._exchange.onnx.operators import OPERATORS, shortest
 from dflow._exchange.onnx.patterns import simplified
-from dflow._exchange.refusals import UnsupportedError, within
+from dflow._exchange.refusals import within
 from dflow._exchange.tracing.layers import constant
 from dflow._exchange.tracing.probing import PROBES, Input, Role, Run, search
 from dflow._exchange.tracing.tensor import Tensor

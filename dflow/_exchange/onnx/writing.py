@@ -8,10 +8,11 @@ import onnx
 from onnx import TensorProto, helper
 
 from dflow._blueprint.node import Node, labels_of
+from dflow._errors import UnsupportedError
 from dflow._exchange.onnx.draft import Draft, Steps, Value
 from dflow._exchange.onnx.layers import Writer
 from dflow._exchange.onnx.patterns import needed
-from dflow._exchange.refusals import UnsupportedError, within
+from dflow._exchange.refusals import within
 from dflow._file import _file_errors, _replace
 from dflow._model import Model
 

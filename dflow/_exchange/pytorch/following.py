@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.functions import CONVERTING, FUNCTIONS, RESHAPING
 from dflow._exchange.pytorch.layers import Layers
 from dflow._exchange.pytorch.recording import Call, Recording, leaves, replaced
-from dflow._exchange.refusals import UnsupportedError, only, within
+from dflow._exchange.refusals import only, within
 from dflow._exchange.tracing.tensor import Tensor
 from dflow._exchange.tracing.trace import Lost, Trace
 

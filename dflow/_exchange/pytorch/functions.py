@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 import dflow as d
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import Function
-from dflow._exchange.refusals import UnsupportedError, only
+from dflow._exchange.refusals import only
 from dflow._exchange.tracing import joins, layers
 from dflow._exchange.tracing.joins import combine
 from dflow._exchange.tracing.tensor import Tensor

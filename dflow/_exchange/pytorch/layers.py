@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import PARTS, USUAL_FUNCTIONS, Cell, cell_weights
 from dflow._exchange.building.functions import Function
-from dflow._exchange.refusals import UnsupportedError, only
+from dflow._exchange.refusals import only
 from dflow._exchange.tracing import layers
 from dflow._exchange.tracing.tensor import Tensor, Time
 from dflow._exchange.tracing.trace import Lost

@@ -12,12 +12,12 @@ import torch
 
 import dflow as d
 from dflow import _checks as checks
-from dflow._errors import OptionError
+from dflow._errors import OptionError, UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.following import Follower, results_of
 from dflow._exchange.pytorch.limits import Limits
 from dflow._exchange.pytorch.recording import Recording, leaves, replaced
-from dflow._exchange.refusals import UnsupportedError, within
+from dflow._exchange.refusals import within
 from dflow._exchange.tracing.probing import PROBES, Input, Probe, Result, Role, Run, search
 from dflow._exchange.tracing.tensor import Batch, Tensor
 from dflow._exchange.tracing.trace import Trace

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from dflow import _checks as checks
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.following import layer_names
-from dflow._exchange.refusals import UnsupportedError
 from dflow._model import Model
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import Cell
 from dflow._exchange.building.functions import Function
 from dflow._exchange.building.recurrence import Final, Recurrence, Start
-from dflow._exchange.refusals import UnsupportedError
 from dflow._exchange.tracing.joins import Value, combine, narrow
 from dflow._exchange.tracing.tensor import READS_PADDING, Axis, Batch, Tensor, Time, describe
 from dflow._exchange.tracing.trace import Given, Ids, Lost, Norm

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dflow as d
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.recurrence import Final
-from dflow._exchange.refusals import UnsupportedError, within
+from dflow._exchange.refusals import within
 from dflow._exchange.tracing.joins import Value
 from dflow._exchange.tracing.tensor import READS_PADDING, Axis, Batch, Tensor, Time
 from dflow._exchange.tracing.trace import Given, Ids, Source, Trace

@@ -11,8 +11,8 @@ import numpy as np
 
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
-from dflow._exchange.refusals import UnsupportedError
 from dflow._exchange.tracing.trace import Ids, Trace
 
 READS_PADDING = (

@@ -10,9 +10,9 @@ import numpy as np
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node
+from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.recurrence import Final
-from dflow._exchange.refusals import UnsupportedError
 
 # A column is one number: its source's place in the trace times this, plus its place in the source.
 _STRIDE = 2**32

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dflow import _checks as checks
+from dflow._data.missing import are_missing
 from dflow._errors import OptionError, ShapeError
 from dflow._pipelines.timeline import Positions, Timeline
 from dflow._pipelines.windows import Part, Windows, read_columns
@@ -46,10 +47,12 @@ def windows(
     time: the column that orders the rows; by default, a pandas index of times, if there is one.
         False takes the rows as they come.
     by: the column or columns that tell series apart; by default, that index's other levels.
+        False means one series.
     max_gap: the longest time between two rows of a window. By default, each must be within a
         factor of 1.5 of the table's usual step.
     skip_missing: leaves out the windows that lack an input. Otherwise reading one is an error.
     latest: gives only the window that ends at each series' last row, to forecast from.
+        Any horizon must be rows that you have added, with missing targets.
 
     >>> table = np.array([[0, 10], [1, 11], [2, 12], [5, 15], [6, 16], [7, 17]])
     >>> windows = d.windows(table, 2, 1, time=0)
@@ -59,7 +62,8 @@ def windows(
     look_back = checks.count("windows: look_back", look_back)
     horizon = checks.count("windows: horizon", horizon, least=0)
     stride = checks.count("windows: stride", stride)
-    by = None if by is None else Part(read_columns("windows: by", by), range(0)).names
+    if by is not None:
+        by = [] if by is False else Part(read_columns("windows: by", by), range(0)).names
     timeline = Timeline(data, time, by, max_gap)
     inputs = timeline.columns if inputs is None else inputs
     if targets is None and horizon and isinstance(inputs, Mapping):
@@ -79,13 +83,38 @@ def windows(
         for _, spoiled, _ in result._holes():
             origins = np.where(spoiled, -1, origins)
         result = replace(result, _origins=origins[origins >= 0])
+    if latest:
+        _need_unknown_targets(result)
     if absent := timeline.absent(result._origins - 1):
-        warnings.warn(
+        _warn(
             f"{len(absent)} series got no window: {checks.describe(absent)}. They are too short, "
-            "have gaps or missing inputs, or keep another step than the rest.",
-            stacklevel=3,
+            "have gaps or missing inputs, or keep another step than the rest."
+        )
+    elif (
+        timeline.step
+        and not latest
+        and 2 * stride * len(origins) < timeline.possible(look_back + horizon)
+    ):
+        _warn(
+            f"Over half of the windows are lost to gaps, in {timeline.describe_series()}. If the "
+            "times are irregular, or this is meant, set max_gap=."
         )
     return result
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)
+
+
+def _need_unknown_targets(windows: Windows) -> None:
+    for part in windows._targets.values():
+        values = windows._timeline.read(part.columns, windows._positions(part.steps))
+        if not are_missing(values).all():
+            raise OptionError(
+                f"windows: with latest=True, the last {windows._horizon} rows of each series would "
+                "be forecast, but their targets are known. Pass a horizon of 0, or add that many "
+                "rows with missing targets."
+            )
 
 
 def _parts(option: str, given: Any, steps: range, static: bool = False) -> dict[Any, Part]:
