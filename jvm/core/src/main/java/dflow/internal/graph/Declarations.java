@@ -40,7 +40,10 @@ final class Declarations {
     Layer layer = lowering.get();
     Set<Integer> own = new HashSet<>(requests.subList(first, requests.size()));
     node.require(
-        owned.computeIfAbsent(List.of(node.owner(), node.suffix()), owner -> own).equals(own),
+        own.isEmpty()
+            || owned
+                .computeIfAbsent(List.of(node.owner(), node.suffix()), owner -> own)
+                .equals(own),
         "shares the parameters of another kind of layer");
     return layer;
   }
