@@ -177,7 +177,7 @@ def test_importing_dflow_loads_no_reader():
         import sys
         print(*sorted(name for name in sys.modules if name.startswith("dflow._exchange.")))
     """)
-    assert output.split() == ["dflow._exchange.api", "dflow._exchange.refusals"]
+    assert output.split() == ["dflow._exchange.api"]
 
 
 def test_a_real_checkpoint(reference_data):
