@@ -203,7 +203,8 @@ class RandomGraph:
     def entry(self, values, width):
         value = self.pick(*values).blueprint
         if value.width == width and self.chance(0.7):
-            return value
+            # A state that is multiplied by itself at every step soon overflows.
+            return d.activation("tanh")(value) if "multiply" in value.to_json() else value
         both = d.concat(value, self.pick(*values).blueprint)
         return d.dense(width, activation=self.pick("tanh", "sigmoid"))(both)
 

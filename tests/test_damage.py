@@ -244,6 +244,13 @@ def test_absurd_blueprints(path, name):
         assert message in outcome
 
 
+def test_names_beyond_ascii_load_in_both(path):
+    blueprint = d.dense(1, name="é😀\\ud800")(d.embedding(1)(d.category(["😀", "\ud800"])))
+    d.save(d.init(blueprint), path)
+    model, twin = load(path)
+    assert model == d.init(blueprint) and list(twin.outputNames()) == ["é😀\\ud800"]
+
+
 def test_what_would_not_load_is_not_saved(path):
     with pytest.raises(d.FormatError, match=r"would not load.*1,000 printable"):
         d.save(d.init(d.vector(1, name="x" * 1001)), path)
@@ -271,6 +278,7 @@ def test_absurd_headers(path):
             10**9,
             "Upgrade",
         ),
+        (model_file(entries, {}, claiming([0], "\ud800")), 0, "damaged or"),
         (model_file(metadata("[" * 10**6), {}), 0, "not valid"),
         (model_file({**entries, "dflow.history": "[" * 10**6}, {}), 0, "Cannot load"),
     ]:

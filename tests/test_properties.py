@@ -1,6 +1,6 @@
 """Random blueprints, shapes and lengths agree with the float64 reference.
 
-DFLOW_SEEDS=1000:4000 runs those seeds in place of the usual few. About 1 in 500 of all seeds
+DFLOW_SEEDS=1000:4000 runs those seeds in place of the usual few. About 1 in 700 of all seeds
 misses the tolerance: a wide recurrence with these large weights can magnify rounding a hundredfold.
 """
 

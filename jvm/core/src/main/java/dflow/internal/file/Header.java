@@ -16,10 +16,15 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 
 /** The start of a safetensors file, which says what the rest holds. */
 final class Header {
   private static final int MAX_BYTES = 100_000_000;
+
+  /** An escape in JSON. The group is half a surrogate pair, which other readers refuse. */
+  private static final Pattern ESCAPE =
+      Pattern.compile("(?i)\\\\(?:ud[89ab]..\\\\ud[c-f]|(ud[89a-f])|.)");
 
   /** A float32 tensor, and where it lies among the data. */
   record Entry(String name, List<Integer> shape, long start, long end) {}
@@ -31,7 +36,9 @@ final class Header {
     long size = bytes(stream, Long.BYTES).getLong();
     require(size >= 0 && size <= MAX_BYTES);
     try {
-      JsonElement parsed = Json.parse(UTF_8.newDecoder().decode(bytes(stream, size)).toString());
+      String text = UTF_8.newDecoder().decode(bytes(stream, size)).toString();
+      require(ESCAPE.matcher(text).results().allMatch(escape -> escape.start(1) < 0));
+      JsonElement parsed = Json.parse(text);
       require(parsed.isJsonObject());
       json = parsed.getAsJsonObject();
     } catch (JsonParseException | CharacterCodingException error) {
