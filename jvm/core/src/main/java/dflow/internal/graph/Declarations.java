@@ -40,7 +40,7 @@ final class Declarations {
     Layer layer = lowering.get();
     Set<Integer> own = new HashSet<>(requests.subList(first, requests.size()));
     node.require(
-        own.isEmpty()
+        own.isEmpty() && !node.kind().equals("scan")
             || owned
                 .computeIfAbsent(List.of(node.owner(), node.suffix()), owner -> own)
                 .equals(own),
