@@ -4,9 +4,7 @@ import hashlib
 import json
 import math
 import os
-import secrets
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +15,9 @@ from dflow import _checks as checks
 from dflow import _memory as memory
 from dflow._arrays import Floats
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import FileError, FormatError, MissingFileError, OptionError
+from dflow._errors import FormatError, OptionError
 from dflow._model import Model, need_model
+from dflow._paths import file_errors, write_atomically
 from dflow._training.checkpoint import Checkpoint
 
 VERSION = "1"
@@ -46,14 +45,14 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
     metadata["dflow.blueprint"] = need_model("save", model).blueprint.to_json()
     metadata["dflow.history"] = json.dumps(model.history)
     tensors.update(model.params)
-    metadata[_DIGEST] = _digest(metadata, tensors)
-    with _file_errors("write", path) as file:
+    metadata[_DIGEST] = digest_of(metadata, tensors)
+    with file_errors("write", path) as file:
         try:
             Blueprint.from_json(metadata["dflow.blueprint"])
             header = _header(metadata, tensors)
         except FormatError as error:
             raise FormatError(f"Cannot save {file}, since it would not load. {error}") from None
-        _replace(Path(os.path.realpath(file)), header, *tensors.values())
+        write_atomically(Path(os.path.realpath(file)), header, *tensors.values())
 
 
 def _header(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> bytes:
@@ -81,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> d.load("model.safetensors").blueprint.width
     8
     """
-    with _file_errors("read", path) as file:
+    with file_errors("read", path) as file:
         file.open("rb").close()  # For the system's own account of a file that cannot be read.
         try:
             return _value(*_read(file))
@@ -111,7 +110,7 @@ def _read(file: Path) -> tuple[dict[str, str], dict[str, Floats]]:
         memory.need(size)
         np.empty(size, np.uint8)  # Past a ulimit this raises, where the library would panic.
         tensors = {name: reader.get_tensor(name) for name in names}
-    if metadata.get(_DIGEST) != _digest(metadata, tensors):
+    if metadata.get(_DIGEST) != digest_of(metadata, tensors):
         raise ValueError("It is damaged: its contents do not match its digest.")
     return metadata, tensors
 
@@ -149,7 +148,7 @@ def _history(text: str) -> list[dict[str, float]]:
     return records
 
 
-def _digest(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:
+def digest_of(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:
     fields: list[Any] = []
     for key in sorted(metadata):
         if key.startswith("dflow.") and key != _DIGEST:
@@ -161,31 +160,3 @@ def _digest(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:
         digest.update(memoryview(field).nbytes.to_bytes(8, "little"))
         digest.update(field)
     return digest.hexdigest()
-
-
-def _replace(file: Path, *parts: Any) -> None:
-    draft = file.with_name(f".dflow-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            with suppress(FileNotFoundError):
-                draft.chmod(file.stat().st_mode)
-            stream.writelines(parts)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def _file_errors(verb: str, path: object) -> Iterator[Path]:
-    if not isinstance(path, str | os.PathLike):
-        raise checks.refuse("path", "a string or a Path", path)
-    file = Path(os.path.expanduser(path))
-    if not file.name or "\0" in str(file):
-        raise FileError(f"Cannot {verb} {path!r}: it is not the name of a file.")
-    try:
-        yield file
-    except OSError as error:
-        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
-        raise kind(f"Cannot {verb} {path}: {error.strerror or error}.") from None

@@ -88,6 +88,18 @@ def start():
 
 
 @pytest.fixture
+def engine(scope):
+    return d.dnnl.engine(scope)
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    return torch
+
+
+@pytest.fixture
 def random():
     return np.random.default_rng(20)
 

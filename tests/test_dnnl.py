@@ -36,11 +36,6 @@ def prepare(engine, operation, **attributes):
     return described.primitive(), memories
 
 
-@pytest.fixture
-def engine(scope):
-    return dnnl.engine(scope)
-
-
 @pytest.mark.parametrize("kind", [dnnl.MemoryDescriptor, dnnl.RnnDescriptor])
 def test_a_class_called_with_the_wrong_arguments(kind):
     with pytest.raises(d.OptionError, match=f"^{kind.__name__}: missing"):

@@ -158,11 +158,6 @@ def check_float32(engine, random, variant, direction, drawn, **options):
         assert_slope(loss, drawn[0][name], found, random, name)
 
 
-@pytest.fixture
-def engine(scope):
-    return dnnl.engine(scope)
-
-
 @pytest.mark.parametrize(("variant", "direction", "layers"), CASES)
 def test_every_cell_direction_and_pass(engine, random, variant, direction, layers):
     check_float32(engine, random, variant, direction, draw(random, variant, direction, layers))

@@ -29,13 +29,6 @@ def files(tmp_path):
     return {name: (tmp_path if name.startswith("model") else FOLDER) / name for name in READERS}
 
 
-@pytest.fixture
-def torch():
-    import torch
-
-    return torch
-
-
 class Trap:
     """Loading this as a pickle would make a file."""
 

@@ -20,13 +20,6 @@ BLUEPRINT = pipe(
 )
 
 
-@pytest.fixture
-def torch():
-    import torch
-
-    return torch
-
-
 def twin(torch, path):
     """The same network in PyTorch, loaded straight from dflow's file."""
     from safetensors.torch import load_file

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dflow._errors import Error, FormatError
-from dflow._file import _file_errors
+from dflow._paths import file_errors
 
 _READ_PARAMS = "Write the blueprint, and read the parameters with read_params(path)."
 _FROM_TORCH = f"Load it into its module, and use from_torch(module, example). Or: {_READ_PARAMS}"
@@ -31,7 +31,7 @@ _ADVICE = {
 @contextmanager
 def opening(path: object, expected: str, *kinds: str) -> Iterator[tuple[Path, str]]:
     """A file of one of the kinds, and its kind. A library that fails on it gives a FormatError."""
-    with _file_errors("read", path) as file:
+    with file_errors("read", path) as file:
         kind = _kind(file)
     if kind not in kinds:
         raise FormatError(f"Cannot read {file}. {_ADVICE.get(kind, f'It is not {expected}.')}")

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dflow import _checks as checks
+from dflow import _memory as memory
 from dflow._errors import OptionError, ShapeError
 from dflow._pipelines.timeline import Positions, Timeline, show
 
@@ -180,6 +181,8 @@ class Windows:
                     f"These windows hold {size:,} values, and the limit for an array is "
                     f"{checks.MAX_SIZE:,}. Take a slice, or pass the windows themselves."
                 )
+            # The result, and a few arrays of positions.
+            memory.need(4 * size + 32 * len(self) * len(part.steps))
             array = self._timeline.read(part.columns, self._positions(part.steps))
             arrays[name] = array[:, 0] if part.static else array
         return arrays.get(None, arrays or None)

@@ -5,7 +5,7 @@ from typing import Any
 from dflow import _memory as memory
 from dflow._arrays import Floats
 from dflow._data.feed import Feed, FeedReader
-from dflow._file import _digest
+from dflow._file import digest_of
 from dflow._jvm import bridge
 from dflow._model import Model
 from dflow._running.state import State, StateLayout
@@ -25,7 +25,7 @@ class Compiled:
         keys = map(str, bridge.call("stateNames", program))
         self.state = StateLayout(
             {key: graph.state[key] for key in keys},
-            lambda: _digest({"dflow.blueprint": graph.json}, model.params),
+            lambda: digest_of({"dflow.blueprint": graph.json}, model.params),
         )
         values = [model.params[name] for name in self.parameters]
         self.handle = bridge.call_with("compile", values, device, program)

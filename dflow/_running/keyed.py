@@ -12,8 +12,8 @@ import numpy as np
 
 from dflow import _checks as checks
 from dflow._errors import Error, OptionError, ShapeError
-from dflow._file import _file_errors
 from dflow._jvm import bridge
+from dflow._paths import file_errors
 from dflow._running.compiled import Compiled
 from dflow._running.state import State, StateLayout
 
@@ -143,7 +143,7 @@ class KeyedStreams:
         >>> streams.restore("streams.bin")
         True
         """
-        with _file_errors("write", path) as file:
+        with file_errors("write", path) as file:
             name = str(file.absolute())
         bridge.call(_JAVA + "snapshot", self._handle, name)
 
@@ -161,7 +161,7 @@ class KeyedStreams:
         (True, 2)
         """
         policy = check_other_model(other_model)
-        with _file_errors("read", path) as file:
+        with file_errors("read", path) as file:
             file.open("rb").close()  # For the system's own account of a file that cannot be read.
         return bool(bridge.call(_JAVA + "restore", self._handle, str(file.absolute()), policy))
 

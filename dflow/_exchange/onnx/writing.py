@@ -13,8 +13,8 @@ from dflow._exchange.onnx.draft import Draft, Steps, Value
 from dflow._exchange.onnx.layers import Writer
 from dflow._exchange.onnx.patterns import needed
 from dflow._exchange.refusals import within
-from dflow._file import _file_errors, _replace
 from dflow._model import Model
+from dflow._paths import file_errors, write_atomically
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
@@ -23,8 +23,8 @@ _IR_VERSION = 9
 def export_file(model: Model, path: object, state: bool) -> None:
     with within("Cannot export the model"):
         content = _Export(model, state).proto().SerializeToString()
-    with _file_errors("write", path) as file:
-        _replace(file.resolve(), content)
+    with file_errors("write", path) as file:
+        write_atomically(file.resolve(), content)
 
 
 class _Export:

@@ -1,6 +1,7 @@
 package dflow;
 
 import dflow.Port.Items;
+import dflow.internal.Arguments;
 import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Noise;
@@ -78,7 +79,7 @@ final class Feeder {
   /** A batch's numbers, if they are finite and of this width. */
   private static float[] numbers(String subject, Batch batch, int width) {
     checkWidth(subject, batch, width);
-    int index = Runner.firstNotFinite(batch.numbers);
+    int index = Arguments.firstNotFinite(batch.numbers);
     if (index >= 0) {
       throw new ShapeException(
           "%s expects finite numbers, got %s at %s, column %d.",

@@ -1,6 +1,6 @@
 package dflow;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;

@@ -1,6 +1,6 @@
 package dflow;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.Port.Items;
 import dflow.internal.backend.Loss.Kind;

@@ -1,12 +1,12 @@
 package dflow;
 
 import dflow.Port.Items;
+import dflow.internal.Arguments;
 import dflow.internal.backend.Loss.Kind;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
 import dflow.internal.graph.Feed;
-import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -107,7 +107,7 @@ final class Objective {
 
   /** Gives each missing target, which is NaN, no weight. */
   private static Target masked(Loss loss, float[] numbers) {
-    if (Runner.firstNotFinite(numbers) < 0) {
+    if (Arguments.firstNotFinite(numbers) < 0) {
       return new Target(loss.formula(), loss.share, FloatBuffer.wrap(numbers), null);
     }
     float[] values = new float[numbers.length];

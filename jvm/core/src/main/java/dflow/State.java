@@ -1,7 +1,8 @@
 package dflow;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
+import dflow.internal.Arguments;
 import dflow.internal.file.Decoder;
 import dflow.internal.file.Encoder;
 import dflow.internal.file.Format;
@@ -9,7 +10,6 @@ import dflow.internal.file.ModelFile;
 import dflow.internal.file.Storage;
 import dflow.internal.graph.Grammar;
 import dflow.internal.graph.Program.StateEntry;
-import dflow.internal.stream.Runner;
 import dflow.internal.stream.StateLayout;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
@@ -131,7 +131,7 @@ public final class State {
     if (rows != batch) {
       throw new ShapeException("The state has %d rows, but the input has %d.", rows, batch);
     }
-    if (Runner.firstNotFinite(values) >= 0) {
+    if (Arguments.firstNotFinite(values) >= 0) {
       throw new ShapeException(
           "The state holds a value that is not finite. Go on from an earlier state, and scale the"
               + " data down.");

@@ -1,7 +1,8 @@
 package dflow;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
+import dflow.internal.Arguments;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
@@ -9,7 +10,6 @@ import dflow.internal.engine.Trainer;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Noise;
 import dflow.internal.graph.Tracking;
-import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -131,7 +131,7 @@ public final class Training implements AutoCloseable {
     List<List<FloatBuffer>> groups =
         Stream.generate(this::blankParameters).limit(1 + optimizer.rule.slots()).toList();
     trainer.read(groups);
-    if (groups.get(0).stream().anyMatch(values -> Runner.firstNotFinite(values.array()) >= 0)) {
+    if (groups.get(0).stream().anyMatch(values -> Arguments.firstNotFinite(values.array()) >= 0)) {
       throw diverged("weight");
     }
     return start.with(groups.get(0));

@@ -1,10 +1,11 @@
 package dflow.ops;
 
+import static dflow.internal.Arguments.given;
+
 import dflow.Scope;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Scopes;
 import dflow.internal.ops.Canonical;
-import dflow.internal.ops.Checks;
 import dflow.internal.ops.CudnnBackward;
 import dflow.internal.ops.CudnnForward;
 import dflow.internal.ops.CudnnInputs;
@@ -134,7 +135,7 @@ public final class CudnnRnn {
       FloatArray inputC,
       FloatArray params,
       int[] sequenceLengths) {
-    Device device = Scopes.deviceOf(Checks.given("scope", scope));
+    Device device = Scopes.deviceOf(given("scope", scope));
     List<Operand> arrays = FloatArray.operands(input, inputH, inputC, params);
     CudnnForward pass =
         new CudnnForward(device, new CudnnInputs(options, arrays, sequenceLengths), training);
@@ -208,7 +209,7 @@ public final class CudnnRnn {
   }
 
   private static List<Operand> operands(String subject, List<FloatArray> arrays) {
-    return FloatArray.operands(Checks.given(subject, arrays).toArray(FloatArray[]::new));
+    return FloatArray.operands(given(subject, arrays).toArray(FloatArray[]::new));
   }
 
   private CudnnRnn with(Consumer<Draft> change) {

@@ -1,6 +1,7 @@
 package dflow.ops;
 
-import dflow.internal.ops.Checks;
+import static dflow.internal.Arguments.given;
+
 import dflow.internal.ops.Operand;
 import dflow.internal.ops.Operation;
 import java.nio.FloatBuffer;
@@ -18,7 +19,7 @@ public final class FloatArray {
 
   /** A copy of the values, in the given shape. No extents make a scalar. */
   public static FloatArray of(float[] values, int... shape) {
-    return new FloatArray(boxed(shape), Checks.given("values", values).clone());
+    return new FloatArray(boxed(shape), given("values", values).clone());
   }
 
   /** An array of zeros. */
@@ -71,6 +72,6 @@ public final class FloatArray {
   }
 
   private static List<Integer> boxed(int[] shape) {
-    return Arrays.stream(Checks.given("shape", shape)).boxed().toList();
+    return Arrays.stream(given("shape", shape)).boxed().toList();
   }
 }

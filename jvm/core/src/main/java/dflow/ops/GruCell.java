@@ -1,9 +1,10 @@
 package dflow.ops;
 
+import static dflow.internal.Arguments.given;
+
 import dflow.Scope;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Scopes;
-import dflow.internal.ops.Checks;
 import dflow.internal.ops.GruSignature;
 import dflow.internal.ops.GruStep;
 import dflow.internal.ops.Operand;
@@ -41,7 +42,7 @@ public final class GruCell {
    */
   public static Gradients backprop(
       Scope scope, FloatArray x, FloatArray hLast, GruWeights weights, Outputs gradients) {
-    Checks.given("gradients", gradients);
+    given("gradients", gradients);
     List<Operand> given = FloatArray.operands(gradients.r, gradients.u, gradients.c, gradients.h);
     List<FloatArray> results =
         FloatArray.resultsOf(GruStep.backward(device(scope), inputs(x, hLast, weights), given));
@@ -53,12 +54,12 @@ public final class GruCell {
 
   /** The four outputs' shapes, from the six inputs'. A batch size of -1 is unknown. */
   public static List<List<Integer>> outputShapes(List<List<Integer>> inputShapes) {
-    return GruSignature.shapes(Checks.given("inputShapes", inputShapes));
+    return GruSignature.shapes(given("inputShapes", inputShapes));
   }
 
   /** The four outputs' types, from the names of the six inputs', such as {@code "float32"}. */
   public static List<String> outputTypes(List<String> inputTypes) {
-    return GruSignature.types(Checks.given("inputTypes", inputTypes));
+    return GruSignature.types(given("inputTypes", inputTypes));
   }
 
   /** The operator's name under {@code "nd4j"}, {@code "tensorflow"} and {@code "onnx"}. */
@@ -67,11 +68,11 @@ public final class GruCell {
   }
 
   private static Device device(Scope scope) {
-    return Scopes.deviceOf(Checks.given("scope", scope));
+    return Scopes.deviceOf(given("scope", scope));
   }
 
   private static List<Operand> inputs(FloatArray x, FloatArray hLast, GruWeights weights) {
-    Checks.given("weights", weights);
+    given("weights", weights);
     return FloatArray.operands(
         x, hLast, weights.ruWeight(), weights.cWeight(), weights.ruBias(), weights.cBias());
   }

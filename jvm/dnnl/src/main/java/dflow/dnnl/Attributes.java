@@ -1,6 +1,6 @@
 package dflow.dnnl;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 /** How a primitive may compute, and who gives it temporary room. */
 public record Attributes(Scratchpad scratchpad, MathMode mathMode) {

@@ -1,6 +1,6 @@
 package dflow.dnnl;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.Scope;
 import dflow.internal.dnnl.ScopeEngine;

@@ -1,6 +1,6 @@
 package dflow.dnnl;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.DflowException;
 import dflow.internal.dnnl.Required;

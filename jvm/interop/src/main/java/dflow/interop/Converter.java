@@ -1,6 +1,6 @@
 package dflow.interop;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.Batch;
 import dflow.Network;

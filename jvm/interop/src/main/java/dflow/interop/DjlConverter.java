@@ -1,6 +1,6 @@
 package dflow.interop;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;

@@ -1,6 +1,6 @@
 package dflow.interop;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.ops.FloatArray;
 import org.nd4j.linalg.api.buffer.DataType;

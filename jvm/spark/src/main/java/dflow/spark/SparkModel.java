@@ -1,6 +1,6 @@
 package dflow.spark;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.DflowException;
 import dflow.Loss;

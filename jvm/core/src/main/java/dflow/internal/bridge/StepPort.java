@@ -1,10 +1,10 @@
 package dflow.internal.bridge;
 
+import dflow.internal.Arguments;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
-import dflow.internal.ops.Checks;
 import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
@@ -43,7 +43,8 @@ public final class StepPort {
 
   /** Fills the output and replaces the state, unless a value that came is not finite. */
   public static boolean step(StepPort port) {
-    boolean finite = Checks.firstNotFinite(port.input) < 0 && Checks.firstNotFinite(port.state) < 0;
+    boolean finite =
+        Arguments.firstNotFinite(port.input) < 0 && Arguments.firstNotFinite(port.state) < 0;
     if (finite) {
       port.executable.run(port.feed, port::read);
     }

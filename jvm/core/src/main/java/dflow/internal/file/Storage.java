@@ -1,6 +1,6 @@
 package dflow.internal.file;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 import static java.nio.file.StandardOpenOption.CREATE_NEW;
 import static java.nio.file.StandardOpenOption.WRITE;
 

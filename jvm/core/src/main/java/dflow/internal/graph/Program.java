@@ -63,7 +63,7 @@ public final class Program {
   public record StateEntry(String name, int depth, int width) {}
 
   /** A cell, and the positions of its parameters. */
-  public record BoundCell(Cell cell, List<Integer> parameters) {}
+  record BoundCell(Cell cell, List<Integer> parameters) {}
 
   /** A lowered node, and the positions of the nodes that it reads. */
   record Instruction(Node node, Layer layer, List<Integer> arguments) {}
@@ -118,7 +118,7 @@ public final class Program {
   }
 
   /** Every layer and direction of every recurrent stack. */
-  public List<BoundCell> cells() {
+  List<BoundCell> cells() {
     return declarations.cells;
   }
 

@@ -1,23 +1,17 @@
 package dflow.internal.ops;
 
-import dflow.DflowException;
+import static dflow.internal.Arguments.given;
+
 import dflow.ShapeException;
+import dflow.internal.Arguments;
 import java.nio.FloatBuffer;
 import java.util.List;
 
-/** Checks of callers' arguments. A subject is the argument's name, for messages. */
-public final class Checks {
+/** Checks of operators' arrays. A subject is the argument's name, for messages. */
+final class Checks {
   private static final List<String> FLOATING = List.of("float16", "bfloat16", "float32", "float64");
 
   private Checks() {}
-
-  /** The value, unless it is null. */
-  public static <T> T given(String subject, T value) {
-    if (value == null) {
-      throw new DflowException(subject + " is required, got nothing.");
-    }
-    return value;
-  }
 
   /** The name of a floating-point type. */
   static String floating(String subject, String type) {
@@ -51,19 +45,9 @@ public final class Checks {
     return array.values();
   }
 
-  /** The position of the first NaN or infinity, or -1. */
-  public static int firstNotFinite(FloatBuffer values) {
-    for (int index = 0; index < values.limit(); index++) {
-      if (!Float.isFinite(values.get(index))) {
-        return index;
-      }
-    }
-    return -1;
-  }
-
   /** The values, unless one is NaN or infinite. */
   static FloatBuffer finite(String subject, FloatBuffer values) {
-    int index = firstNotFinite(values);
+    int index = Arguments.firstNotFinite(values);
     if (index >= 0) {
       throw new ShapeException(
           "%s expects numbers that are finite in float32, got %s.", subject, values.get(index));

@@ -1,5 +1,7 @@
 package dflow.internal.ops;
 
+import static dflow.internal.Arguments.given;
+
 import dflow.ShapeException;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
@@ -34,7 +36,7 @@ public final class CudnnInputs {
   public CudnnInputs(CudnnOptions options, List<Operand> arrays, int[] lengths) {
     this.options = options;
     List<Integer> input = axes("input", arrays.get(0), "time");
-    padding = new Padding(input, Checks.given("sequence_lengths", lengths), options.timeMajor());
+    padding = new Padding(input, given("sequence_lengths", lengths), options.timeMajor());
     inputWidth = input.get(2);
 
     List<Integer> hidden = axes("input_h", arrays.get(1), "layers * directions");
@@ -78,7 +80,7 @@ public final class CudnnInputs {
   }
 
   private List<Integer> axes(String subject, Operand array, String depth) {
-    List<Integer> shape = Checks.given(subject, array).shape();
+    List<Integer> shape = given(subject, array).shape();
     return options.timeMajor()
         ? Checks.rank(subject, shape, depth, "batch", "width")
         : Checks.rank(subject, shape, "batch", depth, "width");

@@ -1,5 +1,6 @@
 package dflow.internal.ops;
 
+import static dflow.internal.Arguments.given;
 import static dflow.internal.backend.Arithmetic.ADD;
 import static dflow.internal.backend.Arithmetic.MULTIPLY;
 import static dflow.internal.backend.Arithmetic.SUBTRACT;
@@ -38,7 +39,7 @@ public final class GruStep implements Operation {
     this.inputs = inputs;
     for (int index = 0; index < inputs.size(); index++) {
       String name = GruSignature.INPUTS.get(index);
-      Checks.finite(name, Checks.given(name, inputs.get(index)).values());
+      Checks.finite(name, given(name, inputs.get(index)).values());
       inputShapes.add(inputs.get(index).shape());
     }
     outputShapes = GruSignature.shapes(inputShapes);

@@ -1,6 +1,7 @@
 package dflow.internal.stream;
 
 import dflow.ShapeException;
+import dflow.internal.Arguments;
 import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
@@ -68,7 +69,7 @@ final class Rounds {
     for (int row = 0; row < batch.length; row++) {
       Draft draft = drafts[batch[row]];
       draft.current = draft.next;
-      if (Runner.firstNotFinite(draft.next) >= 0) {
+      if (Arguments.firstNotFinite(draft.next) >= 0) {
         throw new ShapeException(
             "The event at row %d makes its key's state overflow. Scale the data down.", batch[row]);
       }

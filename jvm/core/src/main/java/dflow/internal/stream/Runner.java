@@ -45,16 +45,6 @@ public final class Runner {
     return lengths;
   }
 
-  /** The position of the first NaN or infinity, or -1. */
-  public static int firstNotFinite(float[] values) {
-    for (int index = 0; index < values.length; index++) {
-      if (!Float.isFinite(values[index])) {
-        return index;
-      }
-    }
-    return -1;
-  }
-
   /** Room for the state of a batch. */
   public float[] blankState(int rows) {
     return new float[Tensor.checkSize((long) rows * size)];

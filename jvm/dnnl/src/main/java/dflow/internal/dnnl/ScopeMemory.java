@@ -1,6 +1,6 @@
 package dflow.internal.dnnl;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 
 import dflow.ShapeException;
 import dflow.dnnl.Memory;

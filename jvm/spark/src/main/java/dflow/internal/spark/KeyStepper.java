@@ -1,6 +1,6 @@
 package dflow.internal.spark;
 
-import static dflow.internal.ops.Checks.given;
+import static dflow.internal.Arguments.given;
 import static dflow.internal.spark.EventTime.TICKS_PER_MILLI;
 
 import dflow.OtherModel;
