@@ -138,15 +138,20 @@ def flag(subject: str, value: object) -> bool:
 
 
 def choice(subject: str, value: object, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
+    if not isinstance(value, str) or plain(value) not in choices:
         raise refuse(subject, f"one of {', '.join(map(repr, choices))}", value)
-    return str(value)
+    return plain(value)
+
+
+def plain(text: str) -> str:
+    """The characters themselves, where str() would give a member of an enum its name."""
+    return str.__str__(text)
 
 
 def name(subject: str, value: object) -> str:
     if not isinstance(value, str) or not value or not value.isprintable():
         raise refuse(subject, "a printable string that is not empty", value)
-    return str(value)
+    return plain(value)
 
 
 def is_stored_name(text: str) -> bool:
@@ -182,4 +187,4 @@ def distinct_strings(subject: str, values: object) -> tuple[str, ...]:
         if string in seen:
             raise OptionError(f"{subject} has {string!r} twice. List each string once.")
         seen.add(string)
-    return tuple(map(str, strings))
+    return tuple(map(plain, strings))

@@ -71,7 +71,7 @@ def tap(model: BlueprintOrModel, *names: str) -> BlueprintOrModel:
                 f"tap: the output {name!r} already comes from layer {ends[name]!r}. For the layer "
                 f"of that name, use cut(model, {name!r})."
             )
-    last = unused_name("outputs", {entry["name"] for entry in entries})
+    last = unused_name("outputs", {each.get(key) for each in entries for key in ("name", "shares")})
     entries.append(_entry(last, "outputs", [*ends.values()], names=[*ends]))
     return _like(model, Blueprint.from_json(json.dumps({"nodes": entries})))
 
@@ -82,7 +82,8 @@ def _exposed(scan: Entry, step: Graph, within: str) -> list[Entry]:
     *body, results = scan["options"]["step"]["nodes"]
     y, *state = results["inputs"]
     # The twin keeps y, so that it has all the parameters of the scan that it shares them with.
-    body += [_entry("tap.y", "concat", [within, y]), {**results, "inputs": ["tap.y", *state]}]
+    both = unused_name("tap.y", {entry["name"] for entry in body})
+    body += [_entry(both, "concat", [within, y]), {**results, "inputs": [both, *state]}]
     twin = {
         **scan,
         "name": f"{name}.scan",

@@ -12,6 +12,8 @@ from dflow._errors import FileError, MissingFileError
 
 
 def write_atomically(file: Path, *parts: Any) -> None:
+    if file.exists() and not (file.is_file() or file.is_dir()):
+        raise OSError("it is a pipe or a device, which a new file would replace")
     draft = file.with_name(f".dflow-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as stream:

@@ -1,4 +1,5 @@
 import copy
+import enum
 import json
 import pickle
 
@@ -195,3 +196,24 @@ def test_bad_options_are_named(build, message):
 
 def test_all_lists_exactly_the_public_names():
     assert sorted(d.__all__) == [name for name in dir(d) if not name.startswith("_")]
+
+
+def test_members_of_a_string_enum_count_as_their_values():
+    word = enum.Enum("Word", {"A": "relu", "B": "both", "C": "suffix"}, type=str)
+
+    def build(relu, both, suffix):
+        x = d.tokens([relu, both], name=suffix)
+        layers = d.word_feature(suffix, [relu]), d.embedding(2), d.gru(2, direction=both, name=both)
+        y = pipe(x, *layers, d.dense(2, activation=relu), d.labels([relu, both]))
+        return d.init(d.add(y, y, name=relu))
+
+    model, expected = build(*word), build("relu", "both", "suffix")
+    assert pickle.loads(pickle.dumps(model)) == expected and repr(model) == repr(expected)
+
+
+def test_names_that_a_file_could_not_hold_are_refused_before_training():
+    with pytest.raises(d.OptionError, match="1,000 printable characters, got 'aaa"):
+        d.init(d.dense(1, name="a" * 1001)(d.vector(1)))
+    cell = d.scan(lambda x, state: (d.dense(3)(x), state), state={"h": 1})
+    with pytest.raises(d.ShapeError, match=r"both have a parameter named 'scan\.dense\.weight'"):
+        d.init(pipe(d.sequence(3), cell, d.dense(3, name="scan.dense")))

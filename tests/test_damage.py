@@ -252,8 +252,8 @@ def test_names_beyond_ascii_load_in_both(path):
 
 
 def test_what_would_not_load_is_not_saved(path):
-    with pytest.raises(d.FormatError, match=r"would not load.*1,000 printable"):
-        d.save(d.init(d.vector(1, name="x" * 1001)), path)
+    with pytest.raises(d.FormatError, match=r"would not load.*the limit is 10,000"):
+        d.save(d.init(d.chain(*[d.rnn(1, layers=1000)] * 10)(d.sequence(1))), path)
     assert not path.exists()
 
 

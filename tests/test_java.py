@@ -1,5 +1,7 @@
 """The public Java API on blueprints made here, against the reference and against Python."""
 
+import os
+
 import jpype
 import numpy as np
 import pytest
@@ -122,6 +124,24 @@ def test_the_initial_state_leaves_a_decoder_its_encoders(load, opened, batches, 
     result = network.run(batches(x), network.model().initialState())
     for name, entry in reference.run(model.blueprint, model.params, x)[1].items():
         assert_close(np.array(result.state().get(name)), entry)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs pipes and links")
+@pytest.mark.parametrize("language", ["Python", "Java"])
+def test_saving_follows_a_dangling_link_and_spares_a_pipe(java, load, tmp_path, language):
+    model = d.init(CAUSAL)
+
+    def save(name):
+        path = jpype.JClass("java.io.File")(str(tmp_path / name)).toPath()
+        return d.save(model, str(path)) if language == "Python" else load(model).save(path)
+
+    (tmp_path / "link").symlink_to("new")
+    save("link")
+    assert (tmp_path / "link").is_symlink() and d.load(tmp_path / "new") == model
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises((d.FileError, java("FileException")), match="a pipe or a device"):
+        save("pipe")
+    assert (tmp_path / "pipe").is_fifo()
 
 
 def test_classify_gives_the_best_labels(java, load, opened, batches, random):

@@ -204,6 +204,19 @@ signal.alarm(60)  # Ends a process that hangs.
     assert run_python(code) == "True\n"
 
 
+def test_the_process_exits_while_a_daemon_thread_starts_the_jvm():
+    code = """
+import signal, threading, time, jpype
+begun, startup = threading.Event(), jpype.startJVM
+jpype.startJVM = lambda *flags, **options: (begun.set(), startup(*flags, **options))
+threading.Thread(target=d.scope, daemon=True).start()
+print(begun.wait(300))
+time.sleep(0.05)
+signal.alarm(60)
+"""
+    assert run_python(code) == "True\n"
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("position", range(3), ids=["first", "after the import", "after a call"])
 def test_pytorch_imports_before_or_after(position):

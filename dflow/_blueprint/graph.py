@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from dflow._blueprint.node import Node, Parameter, Tie, post_order
+from dflow._checks import describe, is_stored_name
 from dflow._errors import OptionError, ShapeError
 
 MAX_NODES = 2000
+MAX_NAME = 1000
 
 
 # The names that a model has settled: of its nodes, and of the parameters that they share.
@@ -32,6 +34,15 @@ def fixed_names(nodes: Iterable[Node], pins: Pins) -> set[str]:
     return set(holders)
 
 
+def check_name(name: str) -> None:
+    """Refuses a layer's name that a file could not hold."""
+    if len(name) > MAX_NAME or not is_stored_name(name):
+        raise OptionError(
+            f"A layer's name must be 1 to {MAX_NAME:,} printable characters, got {describe(name)}. "
+            "Rename it."
+        )
+
+
 def unused_name(stem: str, taken: Container[str]) -> str:
     """The first of stem, stem_2, stem_3 and so on that is free."""
     numbered = (f"{stem}_{number}" for number in itertools.count(2))
@@ -49,6 +60,7 @@ class Graph:
         self.owners: dict[Node, str] = {}
         self._resolve_names(pins)
         self._check_inner_ties()
+        self.parameters = self._gather_parameters()
         self.inputs = {self.names[node]: node for node in self.nodes if not node.inputs}
         self.named_outputs = root.kind == "outputs"
         self.outputs: dict[str, Node] = (
@@ -68,6 +80,7 @@ class Graph:
             if name is None:
                 name = unused_name((tie and tie.name) or node.kind, taken)
                 taken.add(name)
+            check_name(name)
             used.add(name)
             self.names[node] = name
             owner = tie_owners.setdefault(tie, tie_name or name) if tie else name
@@ -84,13 +97,19 @@ class Graph:
                     "outside it, where its parameters cannot reach. Share the whole scan instead."
                 )
 
-    @cached_property
-    def parameters(self) -> dict[str, Parameter]:
-        return {
-            f"{self.owners[node]}.{suffix}": parameter
-            for node in self.nodes
-            for suffix, parameter in node.outline.parameters.items()
-        }
+    def _gather_parameters(self) -> dict[str, Parameter]:
+        parameters: dict[str, Parameter] = {}
+        holders: dict[str, str] = {}
+        for node, owner in self.owners.items():
+            for suffix, parameter in node.outline.parameters.items():
+                name = f"{owner}.{suffix}"
+                if holders.setdefault(name, owner) != owner:
+                    raise ShapeError(
+                        f"The layers {holders[name]!r} and {owner!r} would both have a parameter "
+                        f"named {name!r}. Rename one."
+                    )
+                parameters[name] = parameter
+        return parameters
 
     @cached_property
     def state(self) -> dict[str, tuple[int, int]]:

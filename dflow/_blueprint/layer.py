@@ -34,7 +34,8 @@ class Layer:
 
     def __post_init__(self) -> None:
         if self._name is not None:
-            checks.name(f"{self._description}: name", self._name)
+            name = checks.name(f"{self._description}: name", self._name)
+            object.__setattr__(self, "_name", name)
 
     @checks.public
     def __call__(self, blueprint: Blueprint) -> Blueprint:

@@ -1,22 +1,20 @@
 """Starts the bundled JVM on first use, or joins one that is already up."""
 
+import atexit
 import contextlib
 import ctypes
 import faulthandler
-import gc
-import locale
 import os
-import signal
 import sys
 import tempfile
 import threading
-import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from dflow import _memory as memory
 from dflow._errors import SetupError
+from dflow._jvm.collectors import stop_watching_python, uncouple_collectors
+from dflow._jvm.surroundings import interrupts_deferred, unicode_paths
 
 _LEAST_HEAP, _MOST_HEAP = 192 << 20, 2 << 30
 
@@ -46,6 +44,7 @@ _OMP_PAUSE_SOFT = 1
 _lock = threading.Lock()
 _joined = False
 _forked = False
+_exiting = False
 
 
 def jars() -> list[str]:
@@ -72,28 +71,15 @@ def connect() -> Any:
     if not _joined:
         import jpype
 
-        with _lock, _interrupts_deferred():
+        atexit.register(_before_exit)  # After JPype's own, so that this one runs first.
+        with _lock, interrupts_deferred():
+            if _exiting and threading.current_thread() is not threading.main_thread():
+                raise SetupError("Python is exiting, so it is too late to start the JVM.")
             if not _joined:
                 _join(jpype) if jpype.isJVMStarted() else _start(jpype)
                 _prepare(jpype)
                 _joined = True
     return sys.modules["jpype"]
-
-
-@contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Holds Ctrl-C back. A JVM starts only once, so JPype cannot recover from half a start."""
-    handler, caught = signal.getsignal(signal.SIGINT), []
-    if handler is None or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    signal.signal(signal.SIGINT, lambda *_: caught.append(True))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)  # A host's JVM may have taken it over, too.
-    if caught:
-        signal.raise_signal(signal.SIGINT)
 
 
 def describe_java() -> str:
@@ -115,11 +101,11 @@ def _start(jpype: Any) -> None:
     try:
         temporary = tempfile.gettempdir()
         flags = (*_FLAGS, f"-Xmx{heap}", f"-XX:ErrorFile={Path(temporary, 'dflow-jvm-%p.log')}")
-        with _unicode_paths():
+        with unicode_paths():
             jpype.startJVM(*flags, jvmpath=str(path), interrupt=False)
     except (OSError, RuntimeError, ValueError) as error:
         raise SetupError(f"The JVM at {path} did not start: {error}") from None
-    _uncouple_collectors(jpype)
+    uncouple_collectors(jpype)
     # Java heeds neither HOME nor TMPDIR, and the native libraries are unpacked in one of those.
     for key, folder in (("user.home", os.path.expanduser("~")), ("java.io.tmpdir", temporary)):
         with contextlib.suppress(UnicodeEncodeError):
@@ -127,49 +113,6 @@ def _start(jpype: Any) -> None:
     if threading.current_thread() is not threading.main_thread():
         # The exit would wait for the thread that started the JVM. It attaches again as a daemon.
         jpype.JClass("java.lang.Thread").detach()
-
-
-@contextlib.contextmanager
-def _unicode_paths() -> Iterator[None]:
-    """Under LC_ALL=C Python names files in UTF-8, but a JVM would start with ASCII alone."""
-    before = os.environ.get("LC_ALL")
-    differs = (
-        sys.platform == "linux"
-        and sys.getfilesystemencoding() == "utf-8"
-        and locale.nl_langinfo(locale.CODESET) != "UTF-8"
-    )
-    if differs:
-        os.environ["LC_ALL"] = "C.UTF-8"
-    try:
-        yield
-    finally:
-        if before is not None:
-            os.environ["LC_ALL"] = before
-        elif differs:
-            del os.environ["LC_ALL"]
-
-
-def _uncouple_collectors(jpype: Any) -> None:
-    """Stops JPype from answering each language's collections with a full one of the other's.
-
-    Python's takes over 100 ms once PyTorch is imported, and dflow needs neither. JPype has no
-    setting for it, so this clears the private reference by which it watches Java.
-    """
-    _stop_watching_python()
-    with contextlib.suppress(jpype.JException, TypeError):  # Another JPype may be built otherwise.
-        queue = jpype.JClass("org.jpype.ref.JPypeReferenceQueue")
-        field = queue.class_.getDeclaredField("sentinel")
-        field.setAccessible(True)
-        for _ in range(100):
-            sentinel = field.get(queue.getInstance())
-            if not sentinel.refersTo(None):  # Otherwise JPype is about to replace it.
-                sentinel.clear()
-                return
-            time.sleep(0.005)
-
-
-def _stop_watching_python() -> None:
-    gc.callbacks[:] = [each for each in gc.callbacks if getattr(each, "__module__", "") != "_jpype"]
 
 
 def _join(jpype: Any) -> None:
@@ -183,6 +126,14 @@ def _prepare(jpype: Any) -> None:
     properties = jpype.JClass("java.lang.System").getProperties()
     for key, value in _PROPERTIES.items():
         properties.putIfAbsent(key, value)
+
+
+def _before_exit() -> None:
+    """Waits for a start on a daemon thread, which would abort the process if it were cut short."""
+    global _exiting
+    if not _forked:
+        with _lock:
+            _exiting = True
 
 
 def _before_fork() -> None:
@@ -203,9 +154,10 @@ def _after_fork() -> None:
 
         _forked = True
         # Collecting in the parent's JVM, or shutting it down, would hang the child.
-        _stop_watching_python()
+        stop_watching_python()
         jpype.config.onexit = False
 
 
+atexit.register(_before_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dflow._blueprint.graph import MAX_NODES
+from dflow._blueprint.graph import MAX_NODES, check_name
 from dflow._blueprint.node import Node
-from dflow._checks import MAX_SIZE, is_stored_name
+from dflow._checks import MAX_SIZE
 from dflow._layers.recurrent import GATES, MAX_LAYERS, RECURRENT
 
 MAX_ALL_LAYERS = 10_000
-MAX_NAME = 1000
 
 _KEYS = {"name": str, "kind": str, "inputs": list, "options": dict}
 _NOT_IN_A_STEP = ("sequence", "tokens", "category", "scan")
@@ -18,14 +17,14 @@ _SHARING = ("dense", "conv1d", "embedding", "layer_norm", *RECURRENT)
 
 def check_graph(graph: Any) -> None:
     """Refuses JSON of another form, or too large to build quickly, with a ValueError."""
-    if (layers := _count_layers(graph, in_step=False)) > MAX_ALL_LAYERS:
+    if (layers := _check_and_count(graph, in_step=False)) > MAX_ALL_LAYERS:
         raise ValueError(
             f"with those in stacks and steps it has {layers:,} layers, and the limit is "
             f"{MAX_ALL_LAYERS:,}"
         )
 
 
-def _count_layers(graph: Any, in_step: bool) -> int:
+def _check_and_count(graph: Any, in_step: bool) -> int:
     if not isinstance(graph, dict) or len(graph) != 1 or not isinstance(graph["nodes"], list):
         raise ValueError("it must hold a list of nodes, and no more")
     if not 0 < len(graph["nodes"]) <= MAX_NODES:
@@ -38,7 +37,7 @@ def _count_layers(graph: Any, in_step: bool) -> int:
             raise ValueError(f"layer {entry['name']!r} cannot be inside a step")
         # The layer's own check refuses any other number of layers.
         count += layers if kind in GATES and layers in range(1, MAX_LAYERS + 1) else 1
-        count += _count_layers(entry["options"]["step"], in_step=True) if kind == "scan" else 0
+        count += _check_and_count(entry["options"]["step"], in_step=True) if kind == "scan" else 0
     _check_sharing(graph["nodes"])
     return count
 
@@ -47,9 +46,8 @@ def _check_entry(entry: Any) -> None:
     types = {key: type(entry[key]) for key in entry} if isinstance(entry, dict) else None
     if types not in (_KEYS, {**_KEYS, "shares": str}):
         raise ValueError("each node must have a name, a kind, inputs and options, and no more")
-    name, owner = entry["name"], entry.get("shares", entry["name"])
-    if not all(len(each) <= MAX_NAME and is_stored_name(each) for each in (name, owner)):
-        raise ValueError(f"a name must be 1 to {MAX_NAME:,} printable characters")
+    check_name(entry["name"])
+    check_name(entry.get("shares", entry["name"]))
 
 
 def _check_sharing(entries: list[dict[str, Any]]) -> None:

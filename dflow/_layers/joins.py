@@ -83,7 +83,7 @@ def _shapes(subject: str, blueprints: Iterable[Blueprint]) -> list[Shape]:
 
 def _join(kind: str, blueprints: Sequence[Blueprint], name: str | None) -> Blueprint:
     if name is not None:
-        checks.name(f"{kind}: name", name)
+        name = checks.name(f"{kind}: name", name)
     subject = title(kind, name)
     if not blueprints or isinstance(blueprints[0], list | tuple):
         raise OptionError(f"{subject} takes blueprints as separate arguments: {kind}(*blueprints).")

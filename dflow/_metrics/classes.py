@@ -171,7 +171,7 @@ def _distinct(subject: str, values: NDArray[Any]) -> tuple[list[Any], NDArray[np
     index: dict[Any, int] = {}
     positions = np.array([index.setdefault(each, len(index)) for each in values.tolist()])
     if all(isinstance(each, str) for each in index):
-        return list(map(str, index)), positions
+        return list(map(checks.plain, index)), positions
     for each in index:
         if not isinstance(each, numbers.Real) or not float(each).is_integer():
             raise ShapeError(

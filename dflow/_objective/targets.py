@@ -81,7 +81,7 @@ def label_names(feed: Feed, losses: list[Loss], y: Any, ignore: Any) -> dict[str
         if _are_names(rows.values) or not present.any():
             # This refuses whatever is no string.
             reading.look_up(subject, _filled(rows, present, ""), {}, 0)
-            found[name] = {str(each) for each in rows.values[present] if each != ignored}
+            found[name] = {checks.plain(each) for each in rows.values[present] if each != ignored}
     return found
 
 

@@ -53,6 +53,7 @@ def word_feature(
     >>> pipe(words, d.word_feature("suffix", texts, min_count=2)).width  # ing, ome and unknown
     3
     """
+    kind = checks.choice("word_feature: kind", kind, FEATURES)
     size = _size(kind, size)
     feature, counts = feature_of(kind, size), Counter[str]()
     for word, count in _count("word_feature", texts).items():
@@ -103,7 +104,7 @@ def _count(subject: str, texts: Any) -> Counter[str]:
                     f"{subject} expects strings, got {checks.describe(word)} in row {row}. "
                     "Fill missing values, and convert others with str()."
                 )
-            counts[str(word)] += 1
+            counts[checks.plain(word)] += 1
     return counts
 
 

@@ -68,7 +68,7 @@ public final class Storage {
     // An interrupted thread cannot use a channel, and shutting down is when people save.
     boolean interrupted = Thread.interrupted();
     try {
-      Path file = Files.exists(given("path", path)) ? path.toRealPath() : path;
+      Path file = target(given("path", path));
       Path draft = file.resolveSibling(".dflow-" + UUID.randomUUID() + ".tmp");
       try {
         try (FileChannel channel = FileChannel.open(draft, CREATE_NEW, WRITE)) {
@@ -87,6 +87,20 @@ public final class Storage {
       if (interrupted) {
         Thread.currentThread().interrupt();
       }
+    }
+  }
+
+  /** The file that a path leads to, which need not exist yet. */
+  private static Path target(Path path) throws IOException {
+    try {
+      Path file = path.toRealPath();
+      if (!Files.isRegularFile(file) && !Files.isDirectory(file)) {
+        throw new IOException("it is a pipe or a device, which a new file would replace");
+      }
+      return file;
+    } catch (NoSuchFileException absent) {
+      boolean dangles = Files.isSymbolicLink(path);
+      return dangles ? target(path.resolveSibling(Files.readSymbolicLink(path))) : path;
     }
   }
 
