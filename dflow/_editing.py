@@ -71,7 +71,9 @@ def tap(model: BlueprintOrModel, *names: str) -> BlueprintOrModel:
                 f"tap: the output {name!r} already comes from layer {ends[name]!r}. For the layer "
                 f"of that name, use cut(model, {name!r})."
             )
-    last = unused_name("outputs", {each.get(key) for each in entries for key in ("name", "shares")})
+    last = unused_name(
+        "outputs", {each.get(key, "") for each in entries for key in ("name", "shares")}
+    )
     entries.append(_entry(last, "outputs", [*ends.values()], names=[*ends]))
     return _like(model, Blueprint.from_json(json.dumps({"nodes": entries})))
 

@@ -204,15 +204,20 @@ signal.alarm(60)  # Ends a process that hangs.
     assert run_python(code) == "True\n"
 
 
-def test_the_process_exits_while_a_daemon_thread_starts_the_jvm():
+def test_the_exit_waits_for_a_jvm_that_a_daemon_thread_is_starting():
     code = """
 import signal, threading, time, jpype
 begun, startup = threading.Event(), jpype.startJVM
-jpype.startJVM = lambda *flags, **options: (begun.set(), startup(*flags, **options))
+def slowly(*flags, **options):
+    begun.set()
+    time.sleep(0.5)
+    startup(*flags, **options)
+    print(True)
+
+jpype.startJVM = slowly
 threading.Thread(target=d.scope, daemon=True).start()
-print(begun.wait(300))
-time.sleep(0.05)
-signal.alarm(60)
+begun.wait(300)
+signal.alarm(120)  # Ends a process that hangs.
 """
     assert run_python(code) == "True\n"
 
