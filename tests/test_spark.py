@@ -277,11 +277,11 @@ def test_an_epoch_of_several_batches_takes_each_row_once(table, random):
     assert still.history[0]["loss"] == pytest.approx(expected, rel=1e-5)
 
 
-def test_missing_targets_count_for_nothing(spark, random):
+def test_missing_targets_count_for_nothing(table, random):
     model = random_model(pipe(d.vector(1), d.dense(1)), random)
     rows = [(1.0, 2.0), (2.0, None), (3.0, float("nan")), (4.0, -1.0), (5.0, 0.5)]
     options = {"loss": "mse", "optimizer": d.sgd(0.02), "epochs": 2}
-    frame = spark.createDataFrame(rows, "x double, y double").repartition(4)
+    frame = table("x double, y double", [{"x": x, "y": y} for x, y in rows]).repartition(4)
     spread = dflow.spark.fit(model, frame, y="y", **options)
     alone = d.fit(model, [[1], [4], [5]], [2, -1, 0.5], **options)
     for name, values in alone.params.items():

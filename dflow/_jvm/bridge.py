@@ -2,6 +2,7 @@
 
 import array
 import functools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -43,7 +44,14 @@ def call(name: str, *arguments: Any) -> Any:
 
     No Java exception gets past here.
     """
-    jpype = start.connect()
+    start.callers.add(caller := threading.get_ident())
+    try:
+        return _call(start.connect(), name, arguments)
+    finally:
+        start.callers.discard(caller)
+
+
+def _call(jpype: Any, name: str, arguments: tuple[Any, ...]) -> Any:
     try:
         return _method(name)(*arguments)
     except jpype.JException as error:

@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,9 @@ _joined = False
 _forked = False
 _exiting = False
 
+# The threads that are in a call.
+callers: set[int] = set()
+
 
 def jars() -> list[str]:
     found = sorted(map(str, (Path(__file__).parent / "jars").glob("*.jar")))
@@ -56,13 +60,16 @@ def jars() -> list[str]:
 
 def running() -> bool:
     """Whether dflow has used the JVM, and this process still can."""
-    usable = _joined and not _forked and not sys.is_finalizing()
+    late = sys.is_finalizing() or (_exiting and threading.current_thread().daemon)
+    usable = _joined and not _forked and not late
     return usable and sys.modules["jpype"].isJVMStarted()
 
 
 def connect() -> Any:
     """The jpype module, with a JVM that can see dflow's classes."""
     global _joined
+    if _exiting and threading.current_thread().daemon:
+        raise SystemExit  # This ends the thread quietly, as the exit is about to.
     if _forked:
         raise SetupError(
             "This process was forked after the JVM started, and a JVM does not survive a fork. "
@@ -73,8 +80,6 @@ def connect() -> Any:
 
         atexit.register(_before_exit)  # After JPype's own, so that this one runs first.
         with _lock, interrupts_deferred():
-            if _exiting and threading.current_thread() is not threading.main_thread():
-                raise SetupError("Python is exiting, so it is too late to start the JVM.")
             if not _joined:
                 _join(jpype) if jpype.isJVMStarted() else _start(jpype)
                 _prepare(jpype)
@@ -129,11 +134,11 @@ def _prepare(jpype: Any) -> None:
 
 
 def _before_exit() -> None:
-    """Waits for a start on a daemon thread, which would abort the process if it were cut short."""
+    """Lets daemon threads leave Java, since JPype aborts the process if one is cut short there."""
     global _exiting
-    if not _forked:
-        with _lock:
-            _exiting = True
+    _exiting = True
+    while callers - {threading.get_ident()}:
+        time.sleep(0.001)
 
 
 def _before_fork() -> None:
@@ -148,6 +153,7 @@ def _before_fork() -> None:
 
 def _after_fork() -> None:
     global _forked
+    callers.clear()
     _forked = _forked or _lock.locked()  # Another thread was starting the JVM.
     if "jpype" in sys.modules and sys.modules["jpype"].isJVMStarted():
         import jpype.config
