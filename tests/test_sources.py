@@ -138,6 +138,7 @@ class Once:
     [
         (iter([BATCH]), {}, "can be read only once"),
         (Once(), {"epochs": 3}, "gave no batches in epoch 2"),
+        (lambda same=(each for each in [BATCH] * 2): same, {}, "has been read already"),
         ([], {}, "gave no batches"),
         (lambda: 3, {}, "must be an iterable"),
         (BATCH[0], {}, "fit needs y"),

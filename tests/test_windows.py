@@ -289,6 +289,7 @@ def cut(data=TABLE, **options):
         (cut(inputs=None), "column 'b' expects real numbers, got 'x' at row 0"),
         (cut(time=None), "column 'when' holds times. Pass time='when'"),
         (cut(TABLE.astype({"when": str}), time=None), "column 'when' holds times"),
+        (cut(pl.DataFrame({"a": [1], "on": ["2024-01-01"]}), time=None), "'on' holds times"),
         (cut(TABLE.set_index("b")[["a"]], time=None), "got 'x' in row 0.*time=False"),
         (cut(TABLE.set_index(["b", "a"])[[]], time=None), "the index has the levels"),
         (cut(TABLE.assign(a=["0", "1.5", "2", "?", "4", "5"])), r"got '\?' at row 3"),

@@ -1,5 +1,6 @@
 """Lazy collections that can be read again for each epoch."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -88,4 +89,9 @@ def _call(subject: str, function: Callable[[], Any]) -> Any:
     items = function()
     if not hasattr(items, "__iter__"):
         raise checks.refuse(f"What the source of {subject} returns", "an iterable", items)
+    if inspect.isgenerator(items) and inspect.getgeneratorstate(items) != inspect.GEN_CREATED:
+        raise OptionError(
+            f"The source of {subject} returns a generator that has been read already. "
+            "It must make a new one each time that it is called."
+        )
     return iter(items)

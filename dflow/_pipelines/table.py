@@ -120,4 +120,4 @@ def _tells_time(column: Any) -> bool:
     first = np.asarray(column[:1])
     if first.dtype.kind in "Mm" or hasattr(column.dtype, "freq"):
         return True
-    return first.dtype == object and any(ISO_DATE.match(str(each)) for each in first)
+    return first.dtype.kind in "OU" and any(ISO_DATE.match(str(each)) for each in first)
