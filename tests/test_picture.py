@@ -58,7 +58,7 @@ def test_a_checkpoint_says_what_its_table_says():
 def test_users_text_stays_text():
     text = "<b a='\"'>&lt;"
     words = pipe(d.tokens([text, "\0\ud800"], name=text), d.embedding(1), d.labels([text]))
-    model = d.init(d.outputs(**{text: d.concat(words, words, name=text * 999)}))
+    model = d.init(d.outputs(**{text: d.concat(words, words, name=text * 70)}))
     model = model._with_history([{text: 1.0}])
     assert texts(model).count(text) == 2 and max(map(len, texts(model))) <= 32
     assert {each.tag.rpartition("}")[2] for each in elements(model)} == {
