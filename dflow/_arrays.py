@@ -31,6 +31,12 @@ def as_array(subject: str, data: object, dtype: Any = None) -> NDArray[Any]:
         raise ShapeError(f"{subject} is not a rectangular array: {reason}.") from None
 
 
+def each_series(data: Any) -> list[Any]:
+    """The items of a list of arrays or frames, or of a 3-D array; or else the data alone."""
+    listed = isinstance(data, list | tuple) and data and getattr(data[0], "shape", ())
+    return list(data) if listed or getattr(data, "ndim", 0) == 3 else [data]
+
+
 def as_floats(subject: str, data: object) -> Floats:
     """Contiguous native float32, copied only if need be. Overflow gives infinity."""
     return as_real(subject, as_array(subject, data), np.float32)

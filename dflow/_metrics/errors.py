@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dflow import _checks as checks
-from dflow._arrays import as_array, as_real
+from dflow._arrays import as_array, as_real, each_series
 from dflow._data.missing import with_nan
 from dflow._errors import OptionError, ShapeError
 from dflow._metrics.pairs import Pairs, read_pairs
@@ -90,9 +90,7 @@ def _units(history: Any, actual: Any, period: int) -> list[NDArray[np.float64]]:
             raise ShapeError(f"mase: history has no window of the series {unknown[0]!r}.")
         units = {key: _unit(histories[key], period) for key in set(keys)}
         return [units[key] for key in keys]
-    listed = isinstance(history, list | tuple) and history and getattr(history[0], "shape", ())
-    each_row = listed or getattr(history, "ndim", 0) == 3
-    return [_unit(each, period) for each in (history if each_row else [history])]
+    return [_unit(each, period) for each in each_series(history)]
 
 
 def _unit(history: Any, period: int) -> NDArray[np.float64]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dflow._arrays import each_series
 from dflow._data.missing import are_missing
 from dflow._errors import OptionError, ShapeError
 from dflow._pipelines.clock import read_times
@@ -21,9 +22,7 @@ class Timeline:
     """Gives each row a position: series after series, each in order of time."""
 
     def __init__(self, data: Any, time: Any, by: list[Any] | None, max_gap: Any) -> None:
-        listed = isinstance(data, list | tuple) and data and getattr(data[0], "shape", ())
-        many = listed or getattr(data, "ndim", 0) == 3
-        self.tables = [Table("windows", each) for each in (data if many else [data])]
+        self.tables = [Table("windows", each) for each in each_series(data)]
         first = self.tables[0]
         if time is None and (time := first.default_time()) is None:
             first.need_no_times()

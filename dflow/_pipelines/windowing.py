@@ -11,7 +11,7 @@ from dflow import _checks as checks
 from dflow._data.missing import are_missing
 from dflow._errors import OptionError, ShapeError
 from dflow._pipelines.timeline import Positions, Timeline
-from dflow._pipelines.windows import Part, Windows, read_columns
+from dflow._pipelines.windows import Part, Windows, as_list, read_columns
 
 
 @checks.public
@@ -63,7 +63,7 @@ def windows(
     horizon = checks.count("windows: horizon", horizon, least=0)
     stride = checks.count("windows: stride", stride)
     if by is not None:
-        by = [] if by is False else Part(read_columns("windows: by", by), range(0)).names
+        by = [] if by is False else as_list(read_columns("windows: by", by))
     timeline = Timeline(data, time, by, max_gap)
     inputs = timeline.columns if inputs is None else inputs
     if targets is None and horizon and isinstance(inputs, Mapping):
@@ -150,11 +150,8 @@ def _inputs(
 def _origins(
     timeline: Timeline, look_back: int, horizon: int, stride: int, latest: bool
 ) -> Positions:
-    starts, stops, size = (
-        timeline.breaks,
-        np.r_[timeline.breaks[1:], timeline.size],
-        look_back + horizon,
-    )
+    size = look_back + horizon
+    starts, stops = timeline.breaks, np.r_[timeline.breaks[1:], timeline.size]
     if latest:
         last = timeline.last_stretches()
         starts, stops = np.maximum(starts, stops - size)[last], stops[last]

@@ -26,7 +26,7 @@ class Part:
 
     @property
     def names(self) -> list[Any]:
-        return self.columns if isinstance(self.columns, list) else [self.columns]
+        return as_list(self.columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -219,3 +219,7 @@ def read_columns(subject: str, given: Any) -> Any:
     if not names or not all(isinstance(name, str | numbers.Integral) for name in names):
         raise checks.refuse(subject, "a column's name or position, or a list of them", given)
     return names
+
+
+def as_list(columns: Any) -> list[Any]:
+    return columns if isinstance(columns, list) else [columns]
