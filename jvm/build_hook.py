@@ -3,6 +3,7 @@
 import platform
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class MavenHook(BuildHookInterface):  # type: ignore[type-arg]
         root = Path(self.root)
         shutil.rmtree(root / JARS, ignore_errors=True)
         options = ["--batch-mode", "--quiet", "-Dmaven.test.skip", f"-Dwheel.jars={root / JARS}"]
+        options.append(f"-Dpython={sys.executable}")  # This one has the C compiler.
         subprocess.run([maven, *options, "package"], cwd=root / "jvm", check=True)
         build_data["artifacts"].append(f"/{JARS}/*.jar")
         build_data["pure_python"] = False

@@ -21,6 +21,8 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
+    <!-- The interpreter that builds the C kernels. -->
+    <python>python3</python>
     <javacpp.version>1.5.13</javacpp.version>
     <spark.version>4.0.1</spark.version>
     <nd4j.version>1.0.0-M2.1</nd4j.version>
@@ -169,7 +171,10 @@
     <profile>
       <id>windows-x86_64</id>
       <activation><os><family>windows</family><arch>amd64</arch></os></activation>
-      <properties><native.platform>windows-x86_64</native.platform></properties>
+      <properties>
+        <native.platform>windows-x86_64</native.platform>
+        <python>python</python>
+      </properties>
     </profile>
   </profiles>
 </project>

@@ -17,13 +17,15 @@ from dflow._jvm import bridge
 ROOT = Path(__file__).parent.parent
 LENGTHS = [3, 6, 0, 1, 6, 4]
 
-# How the CPU can run a call: whether on oneDNN's RNN primitive, and in how many shares of rows.
+# How the CPU can run a call: whether cells are fused, in how many shares of rows, and in how many
+# parts each operation is.
 PLANS = {
-    "chosen": (False, 0),
-    "fused": (True, 1),
-    "stepped": (False, 1),
-    "fused in shares": (True, 3),
-    "stepped in shares": (False, 3),
+    "chosen": (False, 0, 0),
+    "fused": (True, 1, 1),
+    "stepped": (False, 1, 1),
+    "fused in parts": (True, 1, 3),
+    "fused in shares": (True, 3, 2),
+    "stepped in shares": (False, 3, 2),
 }
 
 

@@ -10,7 +10,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>dflow-dnnl</artifactId>
-  <description>The CPU backend, on oneDNN.</description>
+  <description>The CPU backend: dflow's C kernels, and oneDNN.</description>
 
   <dependencies>
     <dependency>
@@ -36,11 +36,31 @@
       <version>3.0-${javacpp.version}</version>
       <classifier>${native.platform}</classifier>
     </dependency>
-    <!-- The preset has no way to set the thread count, so JNA calls OpenMP. -->
-    <dependency>
-      <groupId>net.java.dev.jna</groupId>
-      <artifactId>jna</artifactId>
-      <version>5.19.1</version>
-    </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>exec-maven-plugin</artifactId>
+        <version>3.5.0</version>
+        <executions>
+          <execution>
+            <id>kernels</id>
+            <phase>generate-resources</phase>
+            <goals><goal>exec</goal></goals>
+            <configuration>
+              <executable>${python}</executable>
+              <arguments>
+                <argument>${project.basedir}/build_kernels.py</argument>
+                <argument>${native.platform}</argument>
+                <argument>${java.home}</argument>
+                <argument>${project.build.outputDirectory}</argument>
+              </arguments>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -6,7 +6,6 @@ import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Noise;
 import dflow.internal.graph.Program;
-import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.util.ArrayList;
@@ -50,7 +49,7 @@ final class Feeder {
             "%s has %d rows, but '%s' has %d.", subject, batch.rows(), ports.get(0).name(), rows);
       }
       batch.require(port.sequence() && !oneStep, port.items(), subject);
-      int[] lengths = !port.sequence() ? null : oneStep ? Runner.ones(rows) : batch.lengths();
+      int[] lengths = !port.sequence() ? null : oneStep ? Feed.ones(rows) : batch.lengths();
       if (port.items() == Items.NUMBERS) {
         data.add(
             new Feed.Input(FloatBuffer.wrap(numbers(subject, batch, port.width())), null, lengths));

@@ -104,8 +104,8 @@ public final class Network implements AutoCloseable {
     model.checkStreamable();
     Feed feed = model.feeder.oneStep(inputs);
     float[] last = runner.blankState(feed.rows());
-    Runner.Outputs outputs = runner.run(feed, first(state, feed), last);
-    return new Result(batches(outputs.values(), null), new State(model.layout, feed.rows(), last));
+    float[][] outputs = runner.step(feed, first(state, feed), last);
+    return new Result(batches(outputs, null), new State(model.layout, feed.rows(), last));
   }
 
   /** An empty store of up to {@code capacity} streams, which never expire. */

@@ -19,19 +19,32 @@ public record Formula(int width, int registers, List<Instruction> instructions) 
     ADD(2),
     SUBTRACT(2),
     MULTIPLY(2),
+    DIVIDE(2),
+    /** 1 where the left is greater, else 0. */
+    GREATER(2),
+    SQRT(1),
+    /** To within the instruction's number of zero. */
+    CLIP(1),
     TANH(1),
     SIGMOID(1),
     /** With the instruction's number as its slope below zero. */
     RELU(1),
     HARD_SIGMOID(1),
-    /** From the function's output and that output's gradient. */
+    /** With the instruction's number as its scale. */
+    ELU(1),
+    GELU(1),
+    SILU(1),
+    SOFTPLUS(1),
+    // These two take the function's output, and that output's gradient.
     TANH_SLOPE(2),
-    /** From the function's output and that output's gradient. */
     SIGMOID_SLOPE(2),
-    /** From the function's argument and its output's gradient. */
+    // The others take the function's argument, and its output's gradient.
     RELU_SLOPE(2),
-    /** From the function's argument and its output's gradient. */
-    HARD_SIGMOID_SLOPE(2);
+    HARD_SIGMOID_SLOPE(2),
+    ELU_SLOPE(2),
+    GELU_SLOPE(2),
+    SILU_SLOPE(2),
+    SOFTPLUS_SLOPE(2);
 
     private final int operands;
 

@@ -1,5 +1,6 @@
 package dflow.internal.backend;
 
+import dflow.internal.Arguments;
 import java.nio.FloatBuffer;
 import java.util.List;
 import java.util.function.IntConsumer;
@@ -14,6 +15,11 @@ public interface Kernels extends AutoCloseable {
   interface Listener {
     /** Reports one run, which took some time. */
     void ran(String primitive, String implementation, String layout, long nanos);
+  }
+
+  /** What to call the code behind an operation that no {@link Listener} hears of. */
+  default String implementation() {
+    return "java";
   }
 
   /** Sets the listener, or removes it for null. */
@@ -35,6 +41,31 @@ public interface Kernels extends AutoCloseable {
     }
   }
 
+  /** How many threads an operation may use now: fewer inside {@link #forEach}. */
+  default int threads() {
+    return 1;
+  }
+
+  /** Whether {@link #record} works. */
+  default boolean records() {
+    return false;
+  }
+
+  /** The operations that some work asks for, none of which is run. None may read a result. */
+  default Recording record(Runnable work) {
+    throw new UnsupportedOperationException("This backend records nothing.");
+  }
+
+  /**
+   * Runs numbered turns in order. After the first, they must all ask for the same operations, on
+   * tensors that stay or move on evenly, and do nothing else: so a backend may just ask for a few.
+   */
+  default void repeat(int turns, IntConsumer turn) {
+    for (int number = 0; number < turns; number++) {
+      turn.accept(number);
+    }
+  }
+
   /** Gives back scratch space that a failed call may have made too large for the next to fit. */
   default void shrink() {}
 
@@ -43,6 +74,39 @@ public interface Kernels extends AutoCloseable {
 
   /** Copies a tensor to the host, from index 0. */
   void download(Tensor source, FloatBuffer result);
+
+  /**
+   * Copies a state for each of the batch's rows to the device.
+   *
+   * @param slices pairs of a start and a width in a state. The batch gets every row's first slice,
+   *     then every row's second, and so on.
+   */
+  default void gatherStates(float[][] states, int[] slices, Tensor batch) {
+    FloatBuffer values = FloatBuffer.allocate(batch.size());
+    for (int at = 0; at < slices.length; at += 2) {
+      for (int row = 0; row < batch.rows(); row++) {
+        values.put(states[row], slices[at], slices[at + 1]);
+      }
+    }
+    upload(values, batch);
+  }
+
+  /** The reverse of {@link #gatherStates}. It gives the first row that is not finite, or -1. */
+  default int scatterStates(Tensor batch, int[] slices, float[][] states) {
+    FloatBuffer values = FloatBuffer.allocate(batch.size());
+    download(batch, values);
+    for (int at = 0; at < slices.length; at += 2) {
+      for (int row = 0; row < batch.rows(); row++) {
+        values.get(states[row], slices[at], slices[at + 1]);
+      }
+    }
+    for (int row = 0; row < batch.rows(); row++) {
+      if (Arguments.firstNotFinite(states[row]) >= 0) {
+        return row;
+      }
+    }
+    return -1;
+  }
 
   /** Sets every value to zero. */
   void clear(Tensor result);

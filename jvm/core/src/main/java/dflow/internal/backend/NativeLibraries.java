@@ -13,16 +13,15 @@ import java.nio.file.attribute.PosixFilePermissions;
 import java.nio.file.attribute.UserPrincipal;
 import java.util.concurrent.ThreadLocalRandom;
 
-/** Settings that JavaCPP and JNA read as they load. Any that the program has made stay. */
+/** Settings that JavaCPP reads as it loads. Any that the program has made stay. */
 public final class NativeLibraries {
   private static final String CACHE = "org.bytedeco.javacpp.cachedir";
   private static final String PROCESS_CAP = "org.bytedeco.javacpp.maxPhysicalBytes";
-  private static final String JNA_FOLDER = "jna.tmpdir";
   private static final String FALLBACK_PREFIX = "dflow-cache-";
 
   private NativeLibraries() {}
 
-  /** Comes before the first use of either library. */
+  /** Comes before the first use of JavaCPP. */
   public static synchronized void prepare() {
     // JavaCPP would hold the whole process to four times the Java heap.
     if (System.getProperty(PROCESS_CAP) == null
@@ -33,9 +32,6 @@ public final class NativeLibraries {
         && System.getProperty("org.bytedeco.javacpp.cacheDir") == null) {
       Path home = inHome();
       System.setProperty(CACHE, (home == null ? inTemporaryFolder() : home).toString());
-    }
-    if (System.getProperty(JNA_FOLDER) == null && System.getProperty(CACHE) != null) {
-      System.setProperty(JNA_FOLDER, System.getProperty(CACHE));
     }
   }
 

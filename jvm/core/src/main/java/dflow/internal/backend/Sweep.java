@@ -8,9 +8,16 @@ import java.util.List;
  * @param cells by layer, then direction. There is one, unless {@link Kernels#fusesLayers}.
  * @param directions with 2, each layer's second cell runs backward and the outputs lie side by side
  * @param runs the batch's steps, grouped by how many rows are live
+ * @param tracksInput whether a backward pass has to give the gradient of the input sequence
  */
 public record Sweep(
-    List<CellWeights> cells, int directions, List<Run> runs, Side in, Side out, Purpose purpose) {
+    List<CellWeights> cells,
+    int directions,
+    List<Run> runs,
+    Side in,
+    Side out,
+    Purpose purpose,
+    boolean tracksInput) {
   /** The first cell's weights. */
   public CellWeights weights() {
     return cells.get(0);

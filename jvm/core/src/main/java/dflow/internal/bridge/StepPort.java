@@ -2,13 +2,11 @@ package dflow.internal.bridge;
 
 import dflow.internal.Arguments;
 import dflow.internal.engine.Executable;
-import dflow.internal.engine.Results;
+import dflow.internal.engine.StepPlan;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Program;
-import dflow.internal.stream.Runner;
 import java.nio.FloatBuffer;
-import java.util.ArrayList;
 import java.util.List;
+import java.util.function.ObjIntConsumer;
 
 /**
  * Arrays that Python keeps for stream steps of a program with one input and one output, so that a
@@ -19,21 +17,17 @@ public final class StepPort {
   private final FloatBuffer input;
   private final FloatBuffer state;
   private final FloatBuffer output;
-  private final List<FloatBuffer> entries = new ArrayList<>();
-  private final Feed feed;
+  private final int rows;
+  private final List<Feed.Input> inputs;
+  private final ObjIntConsumer<StepPlan> task = (plan, number) -> run(plan);
 
   private StepPort(Frame frame, Executable executable, int rows) {
     this.executable = executable;
+    this.rows = rows;
     input = frame.floats();
     state = frame.floats();
     output = frame.floats();
-    int start = 0;
-    for (Program.StateEntry entry : executable.program().states()) {
-      int size = entry.depth() * rows * entry.width();
-      entries.add(state.slice(start, size));
-      start += size;
-    }
-    feed = new Feed(rows, List.of(new Feed.Input(input, null, Runner.ones(rows))), entries, null);
+    inputs = List.of(new Feed.Input(input, null, null));
   }
 
   /** Frame: the input, the state's entries one after another, and room for the output. */
@@ -46,15 +40,14 @@ public final class StepPort {
     boolean finite =
         Arguments.firstNotFinite(port.input) < 0 && Arguments.firstNotFinite(port.state) < 0;
     if (finite) {
-      port.executable.run(port.feed, port::read);
+      port.executable.step(1, port.task);
     }
     return finite;
   }
 
-  private void read(Results results) {
-    results.readOutput(0, output);
-    for (int entry = 0; entry < entries.size(); entry++) {
-      results.readState(entry, entries.get(entry));
-    }
+  private void run(StepPlan plan) {
+    plan.kernels().upload(state, plan.start(rows));
+    plan.kernels().download(plan.run(inputs), state);
+    plan.readOutput(0, output);
   }
 }

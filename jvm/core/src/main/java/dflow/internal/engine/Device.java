@@ -19,7 +19,6 @@ import java.util.function.Function;
 
 /** The root of a scope: an open backend, and one lane for each call that has run at once. */
 public final class Device extends Resource {
-  /** OpenMP ends the process if it cannot start a thread. */
   private static final int MAX_THREADS = 1024;
 
   private final Backend backend;

@@ -16,10 +16,13 @@ import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.Deque;
 import java.util.List;
+import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.IntPredicate;
+import java.util.function.ObjIntConsumer;
 import java.util.stream.Stream;
 
 /** A program with its weights on a device. Calls share the weights and nothing else. */
@@ -28,6 +31,7 @@ public final class Executable extends Resource {
   final Weights weights;
   private final Program program;
   private final Arena arena;
+  private final Deque<StepPlan> idlePlans = new ConcurrentLinkedDeque<>();
 
   Executable(Device device, Program program) {
     super("This network is closed, or its scope is. Compile the model again in an open scope.");
@@ -68,6 +72,43 @@ public final class Executable extends Resource {
   /** Runs forward. The reader takes what it wants before the results are freed. */
   public void run(Feed feed, Consumer<Results> reader) {
     run(feed, Tracking.NOTHING, reader);
+  }
+
+  /** Into how many shares it pays to cut one step of so many streams. */
+  public int stepShares(int rows) {
+    return rows < 2 ? 1 : device.backend().shares(program.load(rows, rows, Tracking.NOTHING));
+  }
+
+  /** Runs numbered tasks side by side, each with a plan for its steps. */
+  public void step(int tasks, ObjIntConsumer<StepPlan> task) {
+    whileOpen(
+        () ->
+            device.withCrew(
+                tasks,
+                crew -> {
+                  step(crew, task);
+                  return null;
+                }));
+  }
+
+  private void step(Crew crew, ObjIntConsumer<StepPlan> task) {
+    StepPlan[] plans = new StepPlan[crew.lanes().size()];
+    for (int number = 0; number < plans.length; number++) {
+      StepPlan idle = idlePlans.pollFirst();
+      plans[number] = (idle == null ? new StepPlan(this) : idle).in(crew.lanes().get(number));
+    }
+    try {
+      crew.each(number -> task.accept(plans[number], number));
+    } catch (RuntimeException | Error failure) {
+      for (StepPlan plan : plans) {
+        plan.clear();
+      }
+      throw failure;
+    } finally {
+      for (int number = plans.length - 1; number >= 0; number--) {
+        idlePlans.addFirst(plans[number]);
+      }
+    }
   }
 
   /** What each layer runs on, in the fastest of a few passes: the first makes the primitives. */
@@ -170,6 +211,7 @@ public final class Executable extends Resource {
 
   @Override
   protected void release() {
+    idlePlans.forEach(StepPlan::clear);
     weights.close();
     arena.close();
   }

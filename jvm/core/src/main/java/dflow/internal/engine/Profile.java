@@ -2,6 +2,7 @@ package dflow.internal.engine;
 
 import dflow.Execution;
 import dflow.internal.backend.Kernels;
+import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
@@ -35,7 +36,11 @@ final class Profile implements Kernels.Listener {
         Proxy.newProxyInstance(
             Kernels.class.getClassLoader(),
             new Class<?>[] {Kernels.class},
-            (proxy, method, arguments) -> time(kernels, method, arguments));
+            (proxy, method, arguments) ->
+                // A loop goes turn by turn, so that each operation has its own time.
+                method.getName().equals("repeat")
+                    ? InvocationHandler.invokeDefault(proxy, method, arguments)
+                    : time(kernels, method, arguments));
   }
 
   @Override
@@ -70,7 +75,7 @@ final class Profile implements Kernels.Listener {
     long nanos = System.nanoTime() - start;
     if (reportedNanos == reportedBefore && !method.getName().startsWith("fuses")) {
       String name = method.getName().replaceAll("[A-Z]", "_$0").toLowerCase(Locale.ROOT);
-      ran(name, "java", "ab", nanos);
+      ran(name, kernels.implementation(), "ab", nanos);
     }
     return result;
   }

@@ -4,6 +4,7 @@ import dflow.ShapeException;
 import java.nio.Buffer;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
+import java.util.Arrays;
 import java.util.List;
 
 /**
@@ -20,6 +21,13 @@ public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, Noise 
    * @param lengths null unless the rows are sequences
    */
   public record Input(FloatBuffer numbers, IntBuffer ids, int[] lengths) {}
+
+  /** The lengths of a batch in which each row is one step. */
+  public static int[] ones(int rows) {
+    int[] lengths = new int[rows];
+    Arrays.fill(lengths, 1);
+    return lengths;
+  }
 
   /** Refuses data whose sizes disagree, before any share is cut from it. */
   public void check(Program program) {

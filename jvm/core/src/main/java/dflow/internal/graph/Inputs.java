@@ -1,10 +1,8 @@
 package dflow.internal.graph;
 
-import dflow.ShapeException;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Value;
-import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
@@ -37,12 +35,10 @@ final class Inputs {
           Feed.Input data = pass.feed().inputs().get(index);
           Packing packing = shape.sequence() ? new Packing(pass.share().lengths(data)) : null;
           if (shape.ids()) {
-            return ids(pass, input, data, 0, packing);
+            return ids(pass, input, index, 0, packing);
           }
-          int start = pass.share().start(data);
           int count = packing == null ? pass.rows() : packing.tokens();
-          FloatBuffer numbers = data.numbers().slice(start * shape.width(), count * shape.width());
-          Value rows = pass.uploadInput(index, numbers, count, shape.width());
+          Value rows = pass.loadInput(index, count, shape.width());
           return Signal.numbers(
               packing == null ? rows : Movement.permute(pass.tape(), rows, packing.fromRows()),
               packing);
@@ -59,24 +55,21 @@ final class Inputs {
     input.vocabularies().add(vocabulary);
     return new Layer(
         new Shape(input.shape().sequence(), true, vocabulary.width(), new BitSet()),
-        (pass, arguments) ->
-            ids(pass, input, pass.feed().inputs().get(index), column, arguments.get(0).packing()));
+        (pass, arguments) -> ids(pass, input, index, column, arguments.get(0).packing()));
   }
 
   private static Signal ids(
-      Pass pass, Program.Input input, Feed.Input data, int column, Packing packing) {
+      Pass pass, Program.Input input, int index, int column, Packing packing) {
+    Feed.Input data = pass.feed().inputs().get(index);
     int start = pass.share().start(data);
     int width = column == 0 ? input.shape().width() : input.vocabularies().get(column).width();
     int[] order = packing == null ? null : packing.fromRows().index();
     int[] ids = new int[packing == null ? pass.rows() : packing.tokens()];
     for (int token = 0; token < ids.length; token++) {
       int step = start + (order == null ? token : order[token]);
-      ids[token] = data.ids().get(step * input.columns() + column);
-      if (ids[token] < 0 || ids[token] >= width) {
-        throw new ShapeException(
-            "Input '%s' expects ids from 0 to %d, got %d.", input.name(), width - 1, ids[token]);
-      }
+      ids[token] = input.checkId(data.ids().get(step * input.columns() + column), width);
     }
+    pass.ids().add(new Pass.Ids(index, column, width, ids));
     return new Signal(null, ids, packing);
   }
 }

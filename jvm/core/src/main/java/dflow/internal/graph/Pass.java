@@ -20,6 +20,9 @@ import java.util.function.Consumer;
 public final class Pass {
   private record Moment(Packing packing, int time, int rows) {}
 
+  /** The ids that a pass took from one column of an input, and how many different ones may come. */
+  public record Ids(int input, int column, int limit, int[] values) {}
+
   private final Program program;
   private final Weights weights;
   private final Share share;
@@ -32,6 +35,7 @@ public final class Pass {
   private final Value[] lastStates;
   private final List<Signal> signals = new ArrayList<>();
 
+  private final List<Ids> ids = new ArrayList<>();
   private Moment moment;
 
   /** Runs the program, and tells the observer each layer's name before it runs. */
@@ -94,6 +98,11 @@ public final class Pass {
     return inputs[position];
   }
 
+  /** The ids that it read. Its operations were given these very arrays. */
+  public List<Ids> ids() {
+    return ids;
+  }
+
   /** An output, still packed. */
   public Signal output(int position) {
     return signals.get(program.outputs().get(position).node());
@@ -109,7 +118,9 @@ public final class Pass {
     Program.StateEntry entry = program.states().get(position);
     long rows = (long) entry.depth() * rows();
     FloatBuffer given = feed().state().get(position);
-    if (given != null) {
+    if (share.resident() != null) {
+      firstStates[position] = tape.leaf(share.resident().state().get(position), trackData);
+    } else if (given != null) {
       Tensor tensor = tape.lane().arena().allocate(rows, entry.width());
       for (int depth = 0; depth < entry.depth(); depth++) {
         tape.lane()
@@ -143,8 +154,15 @@ public final class Pass {
     return share.rows();
   }
 
-  Value uploadInput(int position, FloatBuffer numbers, int rows, int width) {
-    inputs[position] = Movement.upload(tape, numbers, rows, width, trackData);
+  /** The share's numbers of an input, which has so many steps or vectors. */
+  Value loadInput(int position, int rows, int width) {
+    if (share.resident() != null) {
+      inputs[position] = tape.leaf(share.resident().inputs().get(position), trackData);
+    } else {
+      Feed.Input data = feed().inputs().get(position);
+      FloatBuffer numbers = data.numbers().slice(share.start(data) * width, rows * width);
+      inputs[position] = Movement.upload(tape, numbers, rows, width, trackData);
+    }
     return inputs[position];
   }
 

@@ -3,6 +3,7 @@ package dflow.internal.graph;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonParser;
 import dflow.FormatException;
+import dflow.ShapeException;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Load;
 import dflow.internal.backend.Tensor;
@@ -22,6 +23,15 @@ public final class Program {
     /** Whether callers give strings, which become ids before they reach a feed. */
     public boolean takesStrings() {
       return !vocabularies.isEmpty();
+    }
+
+    /** The id, if it is from 0 up to the limit. */
+    public int checkId(int id, int limit) {
+      if (id < 0 || id >= limit) {
+        throw new ShapeException(
+            "Input '%s' expects ids from 0 to %d, got %d.", name, limit - 1, id);
+      }
+      return id;
     }
 
     /** How many numbers or ids a feed holds for each step. */
@@ -132,6 +142,11 @@ public final class Program {
     for (int row = 0; row < feed.rows(); row++) {
       tokens += feed.steps(row);
     }
+    return load(feed.rows(), tokens, tracking);
+  }
+
+  /** The size of a call on so many rows, with so many steps in all. */
+  public Load load(int rows, long tokens, Tracking tracking) {
     long weights = 0;
     long widest = 0;
     for (Product product : products()) {
@@ -143,7 +158,7 @@ public final class Program {
     for (int position = 0; position < parameters().size(); position++) {
       gradients += tracking.parameter().test(position) ? parameters().get(position).size() : 0;
     }
-    return new Load(feed.rows(), tokens, weights, widest, gradients);
+    return new Load(rows, tokens, weights, widest, gradients);
   }
 
   private void add(Node node, Map<String, Integer> positions) {

@@ -1,15 +1,23 @@
 package dflow.internal.graph;
 
+import dflow.internal.backend.Tensor;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
-/** The rows of a feed, from {@code first} on, that one pass works on. */
-public record Share(Feed feed, int first, int rows) {
+/**
+ * The rows of a feed, from {@code first} on, that one pass works on.
+ *
+ * @param resident what stands in for the feed's numbers and state, or null
+ */
+public record Share(Feed feed, int first, int rows, Resident resident) {
+  /** Each input's numbers and each state entry, already on the device. */
+  public record Resident(List<Tensor> inputs, List<Tensor> state) {}
+
   /** All of a feed. */
   public static Share whole(Feed feed) {
-    return new Share(feed, 0, feed.rows());
+    return new Share(feed, 0, feed.rows(), null);
   }
 
   /** Cuts a feed into shares with about equally many steps, and at least one row each. */
@@ -25,7 +33,7 @@ public record Share(Feed feed, int first, int rows) {
       while (end <= feed.rows() - left && before[end] + before[end + 1] <= 2 * goal) {
         end++;
       }
-      shares.add(new Share(feed, first, end - first));
+      shares.add(new Share(feed, first, end - first, null));
       first = end;
     }
     return shares;

@@ -35,20 +35,12 @@ final class StepLayers {
   }
 
   static Layer activation(Shape input, Activation activation) {
-    Layer layer = each(input, (pass, x) -> Calculation.activate(pass.tape(), activation, x));
-    Operation function =
-        switch (activation.kind()) {
-          case TANH -> Operation.TANH;
-          case SIGMOID -> Operation.SIGMOID;
-          case RELU, LEAKY_RELU -> Operation.RELU;
-          case HARD_SIGMOID -> Operation.HARD_SIGMOID;
-          default -> null;
-        };
-    float slope = activation.kind() == Activation.Kind.LEAKY_RELU ? activation.alpha() : 0f;
-    return function == null
+    BiFunction<Tape, Value, Value> function = Calculation.activation(activation, input.width());
+    Layer layer = each(input, (pass, x) -> function.apply(pass.tape(), x));
+    return activation.spansRow()
         ? layer
         : layer.fusingAs(
-            (algebra, operand) -> algebra.apply(function, slope, operand.applyAsInt(0, 0)));
+            (algebra, operand) -> algebra.activate(activation, operand.applyAsInt(0, 0)));
   }
 
   static Layer embedding(Node node, Shape input, Declarations declarations) {

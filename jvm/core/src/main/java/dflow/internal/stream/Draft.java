@@ -15,4 +15,10 @@ final class Draft {
     current = stored;
     next = room;
   }
+
+  /** Gives the room for a step's result, which the following step starts from. */
+  float[] advance() {
+    current = next;
+    return next;
+  }
 }

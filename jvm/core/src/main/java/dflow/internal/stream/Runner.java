@@ -2,13 +2,14 @@ package dflow.internal.stream;
 
 import dflow.internal.backend.Tensor;
 import dflow.internal.engine.Executable;
+import dflow.internal.engine.StepPlan;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Program.StateEntry;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
+import java.util.function.BiConsumer;
 
 /** Runs an executable forward, with its state in one array of a {@link StateLayout}. */
 public final class Runner {
@@ -21,7 +22,12 @@ public final class Runner {
   /** The number of values in one row's state. */
   final int size;
 
-  private final Executable executable;
+  /**
+   * For each slice of each entry, in the program's order: its start in one row's state, and width.
+   */
+  final int[] slices;
+
+  final Executable executable;
 
   /** The layout's offset of each entry, in the program's order. */
   private final int[] offsets;
@@ -36,13 +42,14 @@ public final class Runner {
         program.states().stream()
             .mapToInt(each -> layout.offset(layout.entries().indexOf(each)))
             .toArray();
-  }
-
-  /** The lengths of a batch in which each row is one step. */
-  public static int[] ones(int rows) {
-    int[] lengths = new int[rows];
-    Arrays.fill(lengths, 1);
-    return lengths;
+    slices = new int[2 * program.states().stream().mapToInt(StateEntry::depth).sum()];
+    for (int position = 0, at = 0; position < offsets.length; position++) {
+      StateEntry entry = program.states().get(position);
+      for (int depth = 0; depth < entry.depth(); depth++) {
+        slices[at++] = offsets[position] + depth * entry.width();
+        slices[at++] = entry.width();
+      }
+    }
   }
 
   /** Room for the state of a batch. */
@@ -73,6 +80,54 @@ public final class Runner {
           }
         });
     return outputs;
+  }
+
+  /**
+   * Runs one step of each row of a streamable program, and gives each output.
+   *
+   * @param first the state to start from, or null for zeros
+   * @param last room for the next state
+   */
+  public float[][] step(Feed feed, float[] first, float[] last) {
+    int rows = feed.rows();
+    if (rows == 0 || rows > StepPlan.MAX_ROWS) {
+      return run(feed, first, last).values;
+    }
+    float[][] outputs = blankOutputs(rows);
+    executable.step(
+        1,
+        (plan, number) -> {
+          Tensor state = plan.start(rows);
+          if (first == null) {
+            plan.kernels().clear(state);
+          } else {
+            forEachEntry(state, first, (part, values) -> plan.kernels().upload(values, part));
+          }
+          forEachEntry(plan.run(feed.inputs()), last, plan.kernels()::download);
+          for (int output = 0; output < outputs.length; output++) {
+            plan.readOutput(output, FloatBuffer.wrap(outputs[output]));
+          }
+        });
+    return outputs;
+  }
+
+  /** Room for one step's outputs. */
+  float[][] blankOutputs(int rows) {
+    float[][] outputs = new float[program.outputs().size()][];
+    for (int output = 0; output < outputs.length; output++) {
+      long width = program.outputs().get(output).shape().width();
+      outputs[output] = new float[Tensor.checkSize(rows * width)];
+    }
+    return outputs;
+  }
+
+  /** Pairs each entry of a plan's state with the same entry of an array. */
+  private void forEachEntry(Tensor state, float[] array, BiConsumer<Tensor, FloatBuffer> action) {
+    for (int entry = 0, offset = state.offset(); entry < offsets.length; entry++) {
+      FloatBuffer values = entry(array, state.rows(), entry);
+      action.accept(new Tensor(state.block(), offset, 1, values.limit()), values);
+      offset += values.limit();
+    }
   }
 
   private List<FloatBuffer> entries(float[] state, int rows) {

@@ -2,14 +2,13 @@ package dflow.internal.tape;
 
 import static dflow.internal.backend.Formula.Operation.ADD;
 import static dflow.internal.backend.Formula.Operation.CONSTANT;
-import static dflow.internal.backend.Formula.Operation.HARD_SIGMOID_SLOPE;
 import static dflow.internal.backend.Formula.Operation.MULTIPLY;
 import static dflow.internal.backend.Formula.Operation.READ;
-import static dflow.internal.backend.Formula.Operation.RELU_SLOPE;
 import static dflow.internal.backend.Formula.Operation.SIGMOID_SLOPE;
 import static dflow.internal.backend.Formula.Operation.TANH_SLOPE;
 import static dflow.internal.backend.Formula.Operation.WRITE;
 
+import dflow.internal.backend.Activation;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Formula.Instruction;
 import dflow.internal.backend.Formula.Operation;
@@ -40,6 +39,16 @@ public final class Algebra {
     this.width = width;
   }
 
+  /** An activation of one term. It must not span rows. */
+  public int activate(Activation activation, int argument) {
+    return switch (activation.kind()) {
+      case RELU -> apply(Operation.RELU, 0, argument);
+      case LEAKY_RELU -> apply(Operation.RELU, activation.alpha(), argument);
+      case ELU -> apply(Operation.ELU, activation.alpha(), argument);
+      default -> apply(Operation.valueOf(activation.kind().name()), 0, argument);
+    };
+  }
+
   int width() {
     return width;
   }
@@ -62,6 +71,20 @@ public final class Algebra {
   /** A function of two terms. */
   public int combine(Operation operation, int left, int right) {
     return add(new Term(operation, left, right, 0));
+  }
+
+  /** A term times a number. */
+  public int times(int term, float factor) {
+    return combine(MULTIPLY, term, constant(factor));
+  }
+
+  /** The program that writes each of these terms to the result of the same position. */
+  public Formula writing(int... results) {
+    List<Write> writes = new ArrayList<>();
+    for (int term : results) {
+      writes.add(new Write(term, writes.size(), 0));
+    }
+    return compile(writes);
   }
 
   private int add(Term term) {
@@ -102,15 +125,17 @@ public final class Algebra {
     return switch (term.operation) {
       case CONSTANT -> new int[0];
       case ADD -> new int[] {gradient, gradient};
-      case SUBTRACT -> new int[] {gradient, combine(MULTIPLY, gradient, constant(-1))};
+      case SUBTRACT -> new int[] {gradient, times(gradient, -1)};
       case MULTIPLY ->
           new int[] {
             combine(MULTIPLY, gradient, term.right), combine(MULTIPLY, gradient, term.left)
           };
       case TANH -> new int[] {combine(TANH_SLOPE, number, gradient)};
       case SIGMOID -> new int[] {combine(SIGMOID_SLOPE, number, gradient)};
-      case RELU -> new int[] {add(new Term(RELU_SLOPE, term.left, gradient, term.number))};
-      case HARD_SIGMOID -> new int[] {combine(HARD_SIGMOID_SLOPE, term.left, gradient)};
+      case RELU, HARD_SIGMOID, ELU, GELU, SILU, SOFTPLUS -> {
+        Operation slope = Operation.valueOf(term.operation + "_SLOPE");
+        yield new int[] {add(new Term(slope, term.left, gradient, term.number))};
+      }
       default -> throw new IllegalArgumentException(term.operation + " has no gradient rule.");
     };
   }

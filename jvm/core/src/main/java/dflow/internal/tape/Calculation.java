@@ -4,6 +4,8 @@ import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Tensor;
+import java.util.List;
+import java.util.function.BiFunction;
 
 /** The operations that compute new numbers, each with its gradient rule. */
 public final class Calculation {
@@ -44,12 +46,26 @@ public final class Calculation {
         && share.width() == operand.width()) {
       operand.gradient = share == gradient ? tape.lane().copy(share) : share;
     } else {
-      tape.kernels().accumulate(share, tape.gradientOf(operand));
+      tape.kernels().accumulate(share, tape.addingTo(operand));
     }
   }
 
   /** An activation of each value or row. */
   public static Value activate(Tape tape, Activation activation, Value source) {
+    return activation(activation, source.width()).apply(tape, source);
+  }
+
+  /** The same for any number of sources of one width. */
+  public static BiFunction<Tape, Value, Value> activation(Activation activation, int width) {
+    if (activation.spansRow()) {
+      return (tape, source) -> softmax(tape, activation, source);
+    }
+    Algebra algebra = new Algebra(width);
+    Fused fused = new Fused(algebra, 1, List.of(algebra.activate(activation, algebra.read(0, 0))));
+    return (tape, source) -> fused.apply(tape, new Value[] {source})[0];
+  }
+
+  private static Value softmax(Tape tape, Activation activation, Value source) {
     Tensor result = tape.arena().like(source.tensor);
     tape.kernels().activate(activation, source.tensor, result);
     return tape.derived(

@@ -2,7 +2,6 @@ package dflow.internal.tape;
 
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Tensor;
-import java.util.ArrayList;
 import java.util.List;
 
 /**
@@ -19,11 +18,7 @@ public final class Fused {
 
   /** The operation that gives these terms of an algebra with that many sources. */
   public Fused(Algebra algebra, int sources, List<Integer> results) {
-    List<Algebra.Write> writes = new ArrayList<>();
-    for (int term : results) {
-      writes.add(new Algebra.Write(term, writes.size(), 0));
-    }
-    forward = algebra.compile(writes);
+    forward = algebra.writing(results.stream().mapToInt(Integer::intValue).toArray());
     List<Algebra.Write> gradients = algebra.gradients(results, sources);
     backward = algebra.compile(gradients);
     resultCount = results.size();

@@ -7,6 +7,7 @@ import dflow.internal.tape.Recurrence.Flow;
 import java.util.ArrayList;
 import java.util.LinkedList;
 import java.util.List;
+import java.util.function.IntConsumer;
 
 /** A sweep made of other operations, one step at a time. It needs no gradient rule of its own. */
 public final class Loop {
@@ -86,24 +87,33 @@ public final class Loop {
       for (int entry = 0; entry < state.length; entry++) {
         live[entry] = Movement.rows(tape, state[entry], 0, run.rows());
       }
-      for (int done = 0; done < run.steps(); done++) {
-        Arena.Mark mark = tape.arena().mark();
-        int start = run.start() + done * run.rows();
-        Value[] next = step.apply(time++, start, run.rows(), live);
-        tape.kernels().copy(next[0].tensor, outputs.slice(start, run.rows()));
-        for (int entry = 1; entry < next.length; entry++) {
-          for (Value old : live) {
-            // An entry may be passed on as another, and must be read before that one is written.
-            if (old.tensor == next[entry].tensor) {
-              next[entry] = tape.leaf(tape.lane().copy(old.tensor), false);
-            }
-          }
+      int first = time;
+      IntConsumer turn =
+          done -> {
+            Arena.Mark mark = tape.arena().mark();
+            int start = run.start() + done * run.rows();
+            Value[] next = step.apply(first + done, start, run.rows(), live);
+            keep(tape, next, live, outputs.slice(start, run.rows()));
+            tape.arena().rewind(mark);
+          };
+      tape.kernels().repeat(run.steps(), turn);
+      time += run.steps();
+    }
+  }
+
+  /** Copies a step's output and next state out of the memory that the next step will use. */
+  private static void keep(Tape tape, Value[] next, Value[] state, Tensor output) {
+    tape.kernels().copy(next[0].tensor, output);
+    for (int entry = 1; entry < next.length; entry++) {
+      for (Value old : state) {
+        // An entry may be passed on as another, and must be read before that one is written.
+        if (old.tensor == next[entry].tensor) {
+          next[entry] = tape.leaf(tape.lane().copy(old.tensor), false);
         }
-        for (int entry = 0; entry < live.length; entry++) {
-          tape.kernels().copy(next[1 + entry].tensor, live[entry].tensor);
-        }
-        tape.arena().rewind(mark);
       }
+    }
+    for (int entry = 0; entry < state.length; entry++) {
+      tape.kernels().copy(next[1 + entry].tensor, state[entry].tensor);
     }
   }
 }

@@ -62,7 +62,7 @@ public final class Movement {
     return tape.record(
         result,
         source.tracked,
-        gradient -> tape.kernels().scatter(gradient, index, tape.gradientOf(source)));
+        gradient -> tape.kernels().scatter(gradient, index, tape.addingTo(source)));
   }
 
   /** A range of rows. */
@@ -73,8 +73,7 @@ public final class Movement {
     return tape.record(
         source.tensor.slice(start, count),
         source.tracked,
-        gradient ->
-            tape.kernels().accumulate(gradient, tape.gradientOf(source).slice(start, count)));
+        gradient -> tape.kernels().accumulate(gradient, tape.addingTo(source).slice(start, count)));
   }
 
   /** A range of columns. */

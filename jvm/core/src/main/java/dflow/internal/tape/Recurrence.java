@@ -54,7 +54,8 @@ public final class Recurrence {
             packing.runs(),
             in.side(Value::tensor),
             out.side(Value::tensor),
-            track ? gradients : Purpose.INFERENCE);
+            track ? gradients : Purpose.INFERENCE,
+            in.sequence.tracked);
     Sweep.Trace trace = tape.kernels().recur(sweep, tape.arena());
     if (track) {
       tape.record(() -> backward(tape, trace, parameters, in, out));

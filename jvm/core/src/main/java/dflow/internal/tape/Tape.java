@@ -50,6 +50,7 @@ public final class Tape {
     for (Value value : tracked) {
       value.gradient = null;
       value.homeTaken = false;
+      value.sum = null;
     }
   }
 
@@ -61,7 +62,7 @@ public final class Tape {
     if (value.gradient == null) {
       value.gradient = gradient;
     } else {
-      kernels().accumulate(gradient, value.gradient);
+      kernels().accumulate(gradient, addingTo(value));
     }
   }
 
@@ -77,7 +78,20 @@ public final class Tape {
     if (value.gradient == null) {
       value.gradient = room(value);
       kernels().clear(value.gradient);
+    } else if (value.sum != null) {
+      value.sum.finish(kernels(), value.gradient);
+      value.sum = null;
     }
+    return value.gradient;
+  }
+
+  /** Where to add one more term of a value's gradient. A loop adds one at every step. */
+  Tensor addingTo(Value value) {
+    if (value.sum == null) {
+      gradientOf(value);
+      value.sum = new LongSum();
+    }
+    value.sum.makeRoom(lane, value.gradient);
     return value.gradient;
   }
 
@@ -88,7 +102,7 @@ public final class Tape {
       rules.add(
           () -> {
             if (result.gradient != null) {
-              rule.accept(result.gradient);
+              rule.accept(gradientOf(result));
             }
           });
     }

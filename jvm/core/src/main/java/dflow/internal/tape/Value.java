@@ -9,6 +9,9 @@ public final class Value {
   final boolean tracked;
   Tensor gradient;
 
+  /** The rest of the gradient while terms are being added to it, or null. */
+  LongSum sum;
+
   /** Where the gradient is best written, if anywhere; and whether that place is taken. */
   Supplier<Tensor> home;
 

@@ -8,24 +8,20 @@ final class Cpu {
 
   private Cpu() {}
 
-  static boolean hasOnlyAvx2() {
-    return has(dnnl.dnnl_cpu_isa_avx2) && !has(dnnl.dnnl_cpu_isa_avx512_core);
+  /** 2 with AVX-512, 1 with AVX2 alone, and otherwise 0. */
+  static int level() {
+    return has(dnnl.dnnl_cpu_isa_avx512_core) ? 2 : has(dnnl.dnnl_cpu_isa_avx2) ? 1 : 0;
   }
 
   static boolean hasBfloat16() {
     return has(dnnl.dnnl_cpu_isa_avx512_core_bf16);
   }
 
-  /** Without the instruction, Java's fused multiply-add is a thousand times slower. */
-  static boolean hasFusedMultiplyAdd() {
-    return has(dnnl.dnnl_cpu_isa_avx2) || System.getProperty("os.arch").equals("aarch64");
-  }
-
   static String describe() {
-    if (has(dnnl.dnnl_cpu_isa_avx512_core)) {
+    if (level() == 2) {
       return hasBfloat16() ? "AVX-512 with BF16" : "AVX-512";
     }
-    return hasOnlyAvx2() ? "AVX2" : "neither AVX2 nor AVX-512";
+    return level() == 1 ? "AVX2" : "neither AVX2 nor AVX-512";
   }
 
   private static boolean has(int instructions) {

@@ -26,6 +26,13 @@ final class Descriptors implements AutoCloseable {
     return make(made -> dnnl_memory_desc_create_with_tag(made, dims.length, dims, type, tag));
   }
 
+  /** A matrix with these steps from one row, and from one column, to the next. */
+  dnnl_memory_desc strided(long rows, long columns, long rowStep, long columnStep) {
+    long[] dims = {rows, columns};
+    long[] strides = {rowStep, columnStep};
+    return make(made -> dnnl_memory_desc_create_with_strides(made, 2, dims, dnnl_f32, strides));
+  }
+
   dnnl_memory_desc of(Layout layout) {
     return make(made -> dnnl_memory_desc_create_with_blob(made, layout.blob()));
   }

@@ -20,14 +20,10 @@ import java.util.List;
 import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_version_t;
 
-/** The CPU, through oneDNN. */
+/** The CPU, through dflow's own kernels and oneDNN. */
 public final class DnnlBackend implements Backend {
   /** Serves {@code device="cpu"}. */
   public static final class Provider implements Backend.Provider {
-    static {
-      Functions.loadInBackground();
-    }
-
     /** For the service loader. */
     public Provider() {}
 
@@ -42,8 +38,9 @@ public final class DnnlBackend implements Backend {
         return new DnnlBackend(threads, precision);
       } catch (LinkageError error) {
         throw new SetupException(
-            "oneDNN did not load. On Linux it needs glibc 2.34, and 100 MB in a folder that"
-                + " may hold programs. The property org.bytedeco.javacpp.cachedir names it, now "
+            "The CPU's native libraries did not load. On Linux they need glibc 2.34, and 100 MB in"
+                + " a folder that may hold programs. The property org.bytedeco.javacpp.cachedir"
+                + " names it, now "
                 + System.getProperty("org.bytedeco.javacpp.cachedir")
                 + ": "
                 + error,
@@ -51,6 +48,8 @@ public final class DnnlBackend implements Backend {
       }
     }
   }
+
+  private static final int HUGE_PAGES_FROM = 1 << 20;
 
   private final Handles handles = new Handles();
   private final dnnl_engine engine = new dnnl_engine();
@@ -70,10 +69,15 @@ public final class DnnlBackend implements Backend {
               + ". Use float32.",
           null);
     }
+    Native.load();
     this.threads = threads;
     this.precision = precision;
     handles.own(
         dnnl_engine_create(engine, dnnl_cpu, 0), "an engine", () -> dnnl_engine_destroy(engine));
+  }
+
+  int threads() {
+    return threads;
   }
 
   dnnl_engine engine() {
@@ -89,17 +93,24 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Block allocate(int size) {
-    return NativeMemory.allocate(size, Pages::preferHuge);
+    return NativeMemory.allocate(size, DnnlBackend::advise);
+  }
+
+  /** Asks for huge pages for a large block, since every step strides through all the weights. */
+  private static void advise(Block block) {
+    if (block.size() >= HUGE_PAGES_FROM) {
+      Native.preferHugePages(block.address(), (long) block.size() * Float.BYTES);
+    }
   }
 
   @Override
   public Kernels openKernels() {
-    return new DnnlKernels(this, threads, precision);
+    return new DnnlKernels(this, precision);
   }
 
   @Override
   public int shares(Load load) {
-    return OpenMp.available() ? Plans.shares(load, threads) : 1;
+    return Plans.shares(load, threads);
   }
 
   @Override
@@ -109,7 +120,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public CellWeights prepare(Cell cell, List<Tensor> parameters) {
-    return new DnnlWeights(this, cell, parameters);
+    return new PackedCell(this, cell, parameters);
   }
 
   @Override

@@ -1,52 +1,91 @@
 package dflow.internal.dnnl;
 
+import static dflow.internal.dnnl.Commands.require;
+
 import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Block;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Loss;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Matrix;
+import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Precision;
+import dflow.internal.backend.Recording;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Tensor;
+import dflow.internal.dnnl.Commands.Kind;
+import java.nio.DoubleBuffer;
 import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import java.util.function.IntConsumer;
 
-/** Sends each operation to a oneDNN primitive or, where there is none, to a loop. */
+/** Sends each operation to one of dflow's native kernels, or to a oneDNN primitive. */
 final class DnnlKernels implements Kernels {
-  /** The values in one thread's share of a long loop. */
-  private static final int CHUNK = 1 << 16;
+  /** A shorter loop costs less to run than to record. */
+  private static final int SHORTEST_REPEAT = 6;
 
-  /** Below this size, handing work to another core costs more than it saves. */
-  private static final int SHARED_VALUES = 1 << 14;
+  /** The most tokens whose products oneDNN sums in float32, one block after another. */
+  private static final int LONGEST_SUM = 64 * DnnlProducts.DEPTH;
 
-  final Products products;
-  private final Primitives primitives;
-  private final OpenMp threads;
+  final Commands commands;
+  final DnnlProducts library;
+  private final Threads threads;
+  private final Rows rows;
+  private final Formulas formulas;
+  private final Products products;
   private final Sweeper sweeper;
-  private final Precision precision;
+  private final Losses losses;
+  private final Arena spare;
+  private final boolean rounds;
 
-  DnnlKernels(DnnlBackend backend, int threadCount, Precision precision) {
-    primitives = new Primitives(backend, backend.engine());
-    threads = new OpenMp(threadCount);
-    this.precision = precision;
-    products = new Products(primitives, threads, precision, new Arena(backend));
-    sweeper = new Sweeper(primitives, threads);
+  /** Room for one double. */
+  private final Block sum;
+
+  private final DoubleBuffer sumView;
+
+  DnnlKernels(DnnlBackend backend, Precision precision) {
+    threads = new Threads(backend.threads());
+    commands = new Commands(backend, threads);
+    spare = new Arena(backend);
+    rows = new Rows(commands);
+    formulas = new Formulas(commands);
+    products = new Products(commands);
+    library = new DnnlProducts(backend, threads, precision);
+    sweeper = new Sweeper(commands);
+    losses = new Losses(commands, spare);
+    rounds = precision == Precision.BFLOAT16;
+    sum = NativeMemory.allocate(2);
+    sumView = NativeMemory.view(sum.address(), Double.BYTES).asDoubleBuffer();
+  }
+
+  @Override
+  public String implementation() {
+    return Native.NAME;
   }
 
   @Override
   public void listen(Listener listener) {
-    primitives.listen(listener);
+    commands.listen(listener);
+    library.listen(listener);
   }
 
   @Override
   public void begin() {}
+
+  @Override
+  public void end() {}
+
+  @Override
+  public int threads() {
+    return threads.available();
+  }
 
   @Override
   public void forEach(int tasks, IntConsumer task) {
@@ -54,13 +93,38 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public void end() {
-    threads.leave();
+  public void shrink() {
+    commands.close();
+    spare.close();
+  }
+
+  @Override
+  public boolean records() {
+    return !rounds;
+  }
+
+  @Override
+  public Recording record(Runnable work) {
+    return commands.record(work);
+  }
+
+  @Override
+  public void repeat(int turns, IntConsumer turn) {
+    if (turns < SHORTEST_REPEAT || !records() || commands.recording()) {
+      Kernels.super.repeat(turns, turn);
+    } else {
+      turn.accept(0);
+      commands.repeat(1, turns, turn);
+    }
   }
 
   @Override
   public void upload(FloatBuffer source, Tensor result) {
-    result.block().host().put(result.offset(), source, 0, result.size());
+    if (commands.recording()) {
+      rows.fill(source, result);
+    } else {
+      result.block().host().put(result.offset(), source, 0, result.size());
+    }
   }
 
   @Override
@@ -69,35 +133,58 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
+  public void gatherStates(float[][] states, int[] slices, Tensor batch) {
+    exchange(states, slices, batch, true);
+  }
+
+  @Override
+  public int scatterStates(Tensor batch, int[] slices, float[][] states) {
+    return exchange(states, slices, batch, false);
+  }
+
+  private static int exchange(float[][] states, int[] slices, Tensor batch, boolean gathers) {
+    long size = 0;
+    for (int at = 0; at < slices.length; at += 2) {
+      Objects.checkFromIndexSize(slices[at], slices[at + 1], batch.width());
+      size += slices[at + 1];
+    }
+    require(size == batch.width(), "a state");
+    for (int row = 0; row < batch.rows(); row++) {
+      require(states[row].length == size, "a state");
+    }
+    return Native.exchange(states, batch.rows(), slices, batch.address(), gathers);
+  }
+
+  @Override
   public void clear(Tensor result) {
-    Rows.clear(result);
+    rows.clear(result);
   }
 
   @Override
   public void copyColumns(
       Tensor source, int sourceStart, int count, int resultStart, Tensor result) {
-    Rows.copyColumns(source, sourceStart, count, resultStart, result);
+    rows.copyColumns(source, sourceStart, count, resultStart, result);
   }
 
   @Override
   public void gather(Tensor source, int[] index, Tensor result) {
-    Rows.gather(source, index, result);
+    rows.gather(source, index, result);
   }
 
   @Override
   public void scatter(Tensor source, int[] index, Tensor result) {
-    Rows.scatter(source, index, result);
+    rows.group(Kind.SCATTER, source, index, result);
   }
 
   @Override
   public void maximum(Tensor source, int[] index, Tensor result) {
-    Rows.maximum(source, index, result);
+    rows.group(Kind.MAXIMUM, source, index, result);
   }
 
   @Override
   public void maximumBackward(
       Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
-    Rows.maximumBackward(source, index, output, gradient, result);
+    rows.maximumBackward(source, index, output, gradient, result);
   }
 
   @Override
@@ -105,150 +192,167 @@ final class DnnlKernels implements Kernels {
       Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
     if (left.size() == 0) {
       clear(result);
+    } else if ((rounds || Boolean.getBoolean("dnnl"))
+        && transposeLeft
+        && !transposeRight
+        && left.rows() >= DnnlProducts.DEPTH) {
+      spare.reset();
+      sumOuterProducts(left, right, result);
     } else {
       products.multiply(left, transposeLeft, right, transposeRight, result);
     }
   }
 
+  /** A weight's gradient on oneDNN. A long one is summed by halves, to bound its error. */
+  private void sumOuterProducts(Tensor left, Tensor right, Tensor result) {
+    int tokens = left.rows();
+    if (tokens > LONGEST_SUM) {
+      int half = tokens / 2 / DnnlProducts.DEPTH * DnnlProducts.DEPTH;
+      sumOuterProducts(left.slice(0, half), right.slice(0, half), result);
+      Tensor rest = spare.like(result);
+      Arena.Mark mark = spare.mark();
+      sumOuterProducts(left.slice(half, tokens - half), right.slice(half, tokens - half), rest);
+      accumulate(rest, result);
+      return;
+    }
+    int odd = tokens % DnnlProducts.DEPTH;
+    matmul(left.slice(0, odd), true, right.slice(0, odd), false, result);
+    library.addOuterProducts(left.slice(odd, tokens - odd), right.slice(odd, tokens - odd), result);
+  }
+
   @Override
   public void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result) {
-    products.project(source, (DnnlMatrix) matrix, false, bias, adds, result);
+    project(source, (DnnlMatrix) matrix, false, bias, adds, result);
   }
 
   @Override
   public void projectBackward(Tensor gradient, Matrix matrix, Tensor result) {
-    products.project(gradient, (DnnlMatrix) matrix, true, null, false, result);
+    project(gradient, (DnnlMatrix) matrix, true, null, false, result);
+  }
+
+  private void project(
+      Tensor source,
+      DnnlMatrix matrix,
+      boolean backward,
+      Tensor bias,
+      boolean adds,
+      Tensor result) {
+    Tensor in = backward ? result : source;
+    Tensor out = backward ? source : result;
+    require(Rows.fits(matrix.tensor(), out.width(), in.width()), "a product");
+    require(source.rows() == result.rows(), "a product");
+    require(bias == null || bias.size() == result.width(), "a product");
+    if (rounds || Boolean.getBoolean("dnnl")) {
+      library.project(source, matrix.slabs(backward), bias, adds, result);
+    } else {
+      products.project(source, matrix, backward, bias, adds, result);
+    }
   }
 
   @Override
   public void evaluate(Formula formula, Tensor[] sources, Tensor[] results) {
-    int rows = sources[0].rows();
-    int tasks = (int) Math.min(rows, (long) rows * formula.width() * 2 / SHARED_VALUES);
-    if (!threads.helps(tasks > 1)) {
-      Formulas.run(formula, sources, results, 0, rows);
-      return;
-    }
-    int each = (rows + tasks - 1) / tasks;
-    threads.forEach(
-        tasks,
-        number ->
-            Formulas.run(
-                formula, sources, results, number * each, Math.min(rows, (number + 1) * each)));
+    formulas.run(formula, sources, results);
   }
 
   @Override
   public void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result) {
-    Elementwise.combine(operation, left, right, result);
+    formulas.combine(operation, left, right, result);
   }
 
   @Override
   public void accumulate(Tensor source, Tensor result) {
-    if (source.size() == result.size() && threads.helps(source.size() > CHUNK)) {
-      threads.forEach(
-          chunks(source),
-          number -> Elementwise.accumulate(chunk(source, number), chunk(result, number)));
+    if (source.size() == result.size()) {
+      formulas.combine(Arithmetic.ADD, result, source.reshape(result.width()), result);
     } else {
-      Elementwise.accumulate(source, result);
+      rows.sum(source, result);
     }
   }
 
   @Override
   public void activate(Activation activation, Tensor source, Tensor result) {
-    if (activation.kind() == Activation.Kind.SOFTPLUS) {
-      Elementwise.softplus(source, result);
-      return;
-    }
-    threads.share(source.size() >= SHARED_VALUES);
-    Activate.run(primitives, activation, source, result);
+    rows.rowwise(Kind.SOFTMAX, logarithm(activation), source, null, result);
   }
 
   @Override
   public void activateBackward(
       Activation activation, Tensor source, Tensor output, Tensor gradient, Tensor result) {
-    threads.share(source.size() >= SHARED_VALUES);
-    Activate.run(primitives, activation, source, output, gradient, result);
+    rows.rowwise(Kind.SOFTMAX_BACKWARD, logarithm(activation), output, gradient, result);
+  }
+
+  private static int logarithm(Activation softmax) {
+    return softmax.kind() == Activation.Kind.LOG_SOFTMAX ? 1 : 0;
   }
 
   @Override
   public void normalize(Tensor source, float epsilon, Tensor result) {
-    Normalization.forward(source, epsilon, result);
+    rows.rowwise(Kind.NORMALIZE, epsilon, source, null, result);
   }
 
   @Override
   public void normalizeBackward(Tensor source, float epsilon, Tensor gradient, Tensor result) {
-    Normalization.backward(source, epsilon, gradient, result);
+    rows.rowwise(Kind.NORMALIZE_BACKWARD, epsilon, source, gradient, result);
   }
 
   @Override
   public void dropout(Tensor source, Mask mask, Tensor result) {
-    Elementwise.dropout(source, mask, result);
+    rows.dropout(source, mask, result);
   }
 
   @Override
   public boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
-    return precision == Precision.FLOAT32 && Plans.fuses(cell, runs, training);
+    return fusesLayers(cell);
+  }
+
+  @Override
+  public boolean fusesLayers(Cell cell) {
+    return !rounds && Sweeper.has(cell) && Plans.fuses();
   }
 
   @Override
   public Sweep.Trace recur(Sweep sweep, Arena arena) {
-    threads.share(true);
     return sweeper.forward(sweep, arena);
   }
 
   @Override
   public void recurBackward(
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters) {
-    threads.share(true);
     sweeper.backward(trace, gradient, arena, in, parameters);
   }
 
   @Override
   public double loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
-    return Losses.run(loss, scores, targets, weights, scale, gradient);
+    sumView.put(0, 0);
+    losses.run(loss, scores, targets, weights, scale, gradient, sum.address());
+    return sumView.get(0);
   }
 
   @Override
   public double sumOfSquares(List<Tensor> sources) {
-    double sum = 0;
+    sumView.put(0, 0);
     for (Tensor source : sources) {
-      sum += sumOfSquares(source);
+      rows.total(source, true, sum.address());
     }
-    return sum;
-  }
-
-  private double sumOfSquares(Tensor source) {
-    double[] sums = new double[chunks(source)];
-    threads.forEach(
-        sums.length, number -> sums[number] = Elementwise.sumOfSquares(chunk(source, number)));
-    return Arrays.stream(sums).sum();
+    return sumView.get(0);
   }
 
   @Override
   public void update(
       Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
-    threads.forEach(
-        chunks(parameter),
-        number ->
-            Updates.run(
-                update,
-                chunk(gradient, number),
-                slots.stream().map(slot -> chunk(slot, number)).toList(),
-                chunk(parameter, number)));
-  }
-
-  /** The cuts do not depend on the number of threads, so neither does the result. */
-  private static int chunks(Tensor whole) {
-    return (whole.size() + CHUNK - 1) / CHUNK;
-  }
-
-  private static Tensor chunk(Tensor whole, int number) {
-    return whole.reshape(1).slice(number * CHUNK, Math.min(CHUNK, whole.size() - number * CHUNK));
+    Tensor[] sources = new Tensor[slots.size() + 2];
+    sources[0] = parameter.reshape(1);
+    for (int slot = 0; slot < slots.size(); slot++) {
+      sources[1 + slot] = slots.get(slot).reshape(1);
+    }
+    sources[sources.length - 1] = gradient.reshape(1);
+    formulas.run(Updates.formula(update), sources, Arrays.copyOf(sources, sources.length - 1));
   }
 
   @Override
   public void close() {
-    products.close();
-    primitives.close();
+    threads.close();
+    library.close();
+    shrink();
+    sum.release().run();
   }
 }

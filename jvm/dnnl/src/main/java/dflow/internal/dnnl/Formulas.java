@@ -1,98 +1,101 @@
 package dflow.internal.dnnl;
 
+import static dflow.internal.dnnl.Commands.require;
+
+import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Formula.Instruction;
 import dflow.internal.backend.Formula.Operation;
 import dflow.internal.backend.Tensor;
-import java.nio.FloatBuffer;
-import java.util.Arrays;
+import dflow.internal.dnnl.Commands.Kind;
 import java.util.List;
+import java.util.Objects;
 
-/** Runs a formula on host memory. Each register is a tile, and each instruction a short loop. */
-final class Formulas {
-  /** By operation. Called through a table, the loops are compiled one by one, and so vectorised. */
-  private static final Loop[] LOOPS =
-      Arrays.stream(Operation.values()).map(Formulas::loop).toArray(Loop[]::new);
+/** Sends formulas to the native evaluator. */
+record Formulas(Commands commands) {
+  /** By operation, its number in formula.h. The two are matched by name. */
+  private static final int[] FUNCTIONS = numbers();
 
-  private interface Loop {
-    void run(float[] left, float[] right, float number, float[] result, int count);
-  }
-
-  private Formulas() {}
-
-  /** Works on the rows from {@code first} up to {@code end}. */
-  static void run(Formula formula, Tensor[] sources, Tensor[] results, int first, int end) {
-    float[][] registers = Tiles.mine().registers(formula.registers());
-    List<Instruction> instructions = formula.instructions();
-    int width = formula.width();
-    int tileRows = Math.max(1, Tiles.SIZE / width);
-    for (int row = first; row < end; row += tileRows) {
-      int rows = Math.min(tileRows, end - row);
-      for (int column = 0; column < width; column += Tiles.SIZE) {
-        int columns = Math.min(Tiles.SIZE, width - column);
-        for (int index = 0; index < instructions.size(); index++) {
-          Instruction step = instructions.get(index);
-          float[] tile = registers[step.register()];
-          switch (step.operation()) {
-            case READ ->
-                read(sources[step.left()], row, rows, step.right() + column, columns, tile);
-            case WRITE ->
-                write(tile, row, rows, step.right() + column, columns, results[step.left()]);
-            default ->
-                LOOPS[step.operation().ordinal()].run(
-                    registers[step.left()],
-                    registers[step.right()],
-                    step.number(),
-                    tile,
-                    rows * columns);
-          }
-        }
+  private static int[] numbers() {
+    List<String> names = List.of(Native.functions().split(" "));
+    int[] numbers = new int[Operation.values().length];
+    for (Operation operation : Operation.values()) {
+      numbers[operation.ordinal()] = names.indexOf(operation.name());
+      if (numbers[operation.ordinal()] < 0) {
+        throw new IllegalStateException("formula.h has no line for " + operation + ".");
       }
     }
+    return numbers;
   }
 
-  private static Loop loop(Operation operation) {
-    return switch (operation) {
-      case READ, WRITE -> null;
-      case CONSTANT -> (x, y, number, to, count) -> Arrays.fill(to, 0, count, number);
-      case ADD -> (x, y, number, to, count) -> Vectors.add(x, y, to, count);
-      case SUBTRACT -> (x, y, number, to, count) -> Vectors.subtract(x, y, to, count);
-      case MULTIPLY -> (x, y, number, to, count) -> Vectors.multiplyAndFlush(x, y, to, count);
-      case TANH -> (x, y, number, to, count) -> Vectors.tanh(x, to, count);
-      case SIGMOID -> (x, y, number, to, count) -> Vectors.sigmoid(x, to, count);
-      case RELU -> (x, y, number, to, count) -> Vectors.relu(x, number, to, count);
-      case HARD_SIGMOID -> (x, y, number, to, count) -> Vectors.hardSigmoid(x, to, count);
-      case TANH_SLOPE -> (x, y, number, to, count) -> Vectors.tanhSlope(x, y, to, count);
-      case SIGMOID_SLOPE -> (x, y, number, to, count) -> Vectors.sigmoidSlope(x, y, to, count);
-      case RELU_SLOPE -> (x, y, number, to, count) -> Vectors.reluSlope(x, number, y, to, count);
-      case HARD_SIGMOID_SLOPE ->
-          (x, y, number, to, count) -> Vectors.hardSigmoidSlope(x, y, to, count);
-    };
+  /** An operand of one row or one column is repeated. */
+  void combine(Arithmetic arithmetic, Tensor left, Tensor right, Tensor result) {
+    Operation operation =
+        switch (arithmetic) {
+          case ADD -> Operation.ADD;
+          case SUBTRACT -> Operation.SUBTRACT;
+          case MULTIPLY -> Operation.MULTIPLY;
+        };
+    List<Instruction> instructions =
+        List.of(
+            new Instruction(Operation.READ, 0, 0, 0, 0),
+            new Instruction(Operation.READ, 1, 1, 0, 0),
+            new Instruction(operation, 0, 0, 1, 0),
+            new Instruction(Operation.WRITE, 0, 0, 0, 0));
+    run(new Formula(result.width(), 2, instructions), new Tensor[] {left, right}, result);
   }
 
-  private static void read(
-      Tensor source, int first, int rows, int column, int columns, float[] tile) {
-    FloatBuffer host = source.block().host();
-    int start = source.offset() + first * source.width() + column;
-    if (columns == source.width()) {
-      host.get(start, tile, 0, rows * columns);
+  /** A source of one row or one column is repeated. */
+  void run(Formula formula, Tensor[] sources, Tensor... results) {
+    int rows = results[0].rows();
+    int width = formula.width();
+    if (rows == 0) {
       return;
     }
-    for (int row = 0; row < rows; row++) {
-      host.get(start + row * source.width(), tile, row * columns, columns);
+    // Whole tensors are taken as one long row, so that a narrow width wastes no lanes.
+    boolean flat = whole(sources, rows, width) && whole(results, rows, width);
+    List<Instruction> instructions = formula.instructions();
+    long work = (long) rows * width * instructions.size() / 4;
+    commands.begin(Kind.EVALUATE, Plans.passParts(work, commands.threads.available()));
+    commands.word(flat ? 1 : rows).word(flat ? (long) rows * width : width);
+    commands.word(formula.registers()).word(instructions.size());
+    for (Instruction step : instructions) {
+      Operation operation = step.operation();
+      int operands = operation.operands();
+      commands.pair(FUNCTIONS[operation.ordinal()], register(formula, step.register()));
+      commands.pair(
+          operands > 0 ? register(formula, step.left()) : 0,
+          operands > 1 ? register(formula, step.right()) : 0);
+      if (operation == Operation.READ) {
+        block(sources[step.left()], step.right(), rows, width, true);
+      } else if (operation == Operation.WRITE) {
+        block(results[step.left()], step.right(), rows, width, false);
+      } else {
+        commands.pair(Float.floatToRawIntBits(step.number()), 0).word(0).word(0);
+      }
     }
+    commands.end();
   }
 
-  private static void write(
-      float[] tile, int first, int rows, int column, int columns, Tensor result) {
-    FloatBuffer host = result.block().host();
-    int start = result.offset() + first * result.width() + column;
-    if (columns == result.width()) {
-      host.put(start, tile, 0, rows * columns);
-      return;
+  private void block(Tensor tensor, int column, int rows, int width, boolean mayRepeat) {
+    boolean oneRow = mayRepeat && tensor.rows() == 1;
+    boolean oneColumn = mayRepeat && tensor.width() == 1 && width > 1;
+    require(oneRow || tensor.rows() == rows, "a formula");
+    Objects.checkFromIndexSize(column, oneColumn ? 1 : width, tensor.width());
+    commands.pair(0, oneColumn ? 1 : 0).word(tensor.address() + (long) column * Float.BYTES);
+    commands.word(oneRow ? 0 : tensor.width());
+  }
+
+  private static int register(Formula formula, int number) {
+    return Objects.checkIndex(number, formula.registers());
+  }
+
+  private static boolean whole(Tensor[] tensors, int rows, int width) {
+    for (Tensor tensor : tensors) {
+      if (!Rows.fits(tensor, rows, width)) {
+        return false;
+      }
     }
-    for (int row = 0; row < rows; row++) {
-      host.put(start + row * result.width(), tile, row * columns, columns);
-    }
+    return true;
   }
 }

@@ -43,6 +43,13 @@ final class Layout {
     hash = Arrays.hashCode(signature);
   }
 
+  /** That of {@link Descriptors#strided}. */
+  static Layout strided(int rows, int columns, int rowStep, int columnStep) {
+    try (Descriptors make = new Descriptors()) {
+      return new Layout(make.strided(rows, columns, rowStep, columnStep));
+    }
+  }
+
   /** How many floats hold the memory that a descriptor describes, padding included. */
   static int sizeOf(dnnl_memory_desc descriptor) {
     long bytes = dnnl.dnnl_memory_desc_get_size(descriptor);

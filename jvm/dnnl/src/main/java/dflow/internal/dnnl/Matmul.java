@@ -9,20 +9,20 @@ import org.bytedeco.dnnl.global.dnnl;
 /**
  * {@code [rows, inputs] · [inputs, outputs]}, with float32 sums.
  *
+ * @param stride that of the result's rows
  * @param type oneDNN's data type of both factors
  * @param weights the second factor's layout, or null to let oneDNN choose
  * @param adds whether the product is added to the result
- * @param shared whether it runs on a team; a primitive remembers the thread count it was made with
  */
 record Matmul(
     int rows,
     int inputs,
     int outputs,
+    int stride,
     int type,
     Layout weights,
     boolean biased,
-    boolean adds,
-    boolean shared)
+    boolean adds)
     implements Recipe {
   static final int WEIGHTS = 1;
 
@@ -49,7 +49,7 @@ record Matmul(
         make.typed(type, dnnl.dnnl_ab, rows, inputs),
         factor,
         biased ? make.tagged(dnnl.dnnl_ab, 1, outputs) : null,
-        make.tagged(dnnl.dnnl_ab, rows, outputs),
+        make.strided(rows, outputs, stride, 1),
         adds ? make.adding(attributes) : attributes);
   }
 }

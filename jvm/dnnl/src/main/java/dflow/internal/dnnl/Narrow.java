@@ -3,15 +3,15 @@ package dflow.internal.dnnl;
 import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.global.dnnl;
 
-/** Rounds so many float32 values to bfloat16. */
-record Narrow(int size) implements Reordering {
+/** Copies some columns of a float32 matrix, whose rows have a stride, to a dense one of a type. */
+record Narrow(int rows, int columns, int stride, int type) implements Reordering {
   @Override
   public dnnl_memory_desc source(Descriptors make) {
-    return make.tagged(dnnl.dnnl_a, size);
+    return make.strided(rows, columns, stride, 1);
   }
 
   @Override
   public dnnl_memory_desc destination(Descriptors make) {
-    return make.typed(dnnl.dnnl_bf16, dnnl.dnnl_a, size);
+    return make.typed(type, dnnl.dnnl_ab, rows, columns);
   }
 }

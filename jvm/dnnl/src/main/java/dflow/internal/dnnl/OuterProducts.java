@@ -9,9 +9,8 @@ import org.bytedeco.dnnl.global.dnnl;
  * Adds {@code [depth, rows]ᵀ · [depth, columns]} to its result.
  *
  * @param type oneDNN's data type of both factors
- * @param shared whether it runs on a team; a primitive remembers the thread count it was made with
  */
-record OuterProducts(int depth, int rows, int columns, int type, boolean shared) implements Recipe {
+record OuterProducts(int depth, int rows, int columns, int type) implements Recipe {
   @Override
   public int[] arguments() {
     return new int[] {dnnl.DNNL_ARG_SRC, dnnl.DNNL_ARG_WEIGHTS, dnnl.DNNL_ARG_DST};

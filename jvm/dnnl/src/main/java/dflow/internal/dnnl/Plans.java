@@ -3,80 +3,113 @@ package dflow.internal.dnnl;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Load;
 import dflow.internal.backend.Sweep;
-import dflow.internal.backend.Tensor;
 import java.util.List;
 
 /** Chooses how a call runs, from its sizes alone, so that a seeded run repeats exactly. */
 public final class Plans {
-  /** Fewer multiplications than this take less time than waking another thread. */
+  /** Fewer multiplications than this take less time than handing Java code to another thread. */
   private static final long SMALLEST_SHARE = 1 << 19;
+
+  /** The same for a part of a product or of a step, which stays in native code. */
+  private static final long SMALLEST_PART = 1 << 16;
+
+  /** The same, in values, for a pass over memory. */
+  private static final long SMALLEST_PASS = 1 << 15;
 
   /**
    * Summing one value of a share's gradient takes as long as a token takes over this many weights.
    */
   private static final long GRADIENT_COST = 10;
 
-  /** A matrix of more values than this is read from beyond a core's own cache at every step. */
-  private static final long LARGE_MATRIX = 1 << 20;
+  /** A matrix of more values than this is read from beyond a core's own caches at every step. */
+  private static final long LARGE_MATRIX = 1 << 19;
 
-  /** The rows that make reading a large matrix worthwhile. */
+  /** Up to this many values, a step is so short that threads should not meet after it. */
+  private static final long SMALL_MATRIX = 1 << 16;
+
+  /**
+   * With fewer rows than these, a product waits for its weights: from a core's cache, or beyond.
+   */
+  private static final int ROWS_FOR_CACHED = 4;
+
   private static final int ROWS_FOR_LARGE = 16;
-
-  /** Up to this width, a step's products are too short to hide the calls between them. */
-  private static final int NARROW = 32;
 
   /** For tests: what to choose whatever the sizes, or null. */
   private static volatile Forced forced;
 
-  private record Forced(boolean fuses, int shares) {}
+  private record Forced(boolean fuses, int shares, int parts) {}
 
   private Plans() {}
 
   /** Lets tests put every plan through the same cases. With 0 shares, choices are free again. */
-  public static void force(boolean fuses, int shares) {
-    forced = shares == 0 ? null : new Forced(fuses, shares);
+  public static void force(boolean fuses, int shares, int parts) {
+    forced = shares == 0 ? null : new Forced(fuses, shares, parts);
+  }
+
+  /** Whether cells that have a kernel use it. */
+  static boolean fuses() {
+    Forced choice = forced;
+    return choice == null || choice.fuses;
   }
 
   /**
-   * Threads that each take their own rows through the whole network never wait for one another. The
-   * other way is for all threads to split each large operation.
+   * Threads that each take their own rows through the whole network never wait for one another, but
+   * each reads all the weights. So a share needs enough rows to pay for that. The threads that are
+   * left over are divided among the shares, and split each large operation into parts.
    */
   static int shares(Load load, int threads) {
     Forced choice = forced;
     if (choice != null) {
       return Math.min(choice.shares, load.rows());
     }
-    boolean large = load.widestMatrix() > LARGE_MATRIX;
+    long widest = load.widestMatrix();
+    int rows = widest > LARGE_MATRIX ? ROWS_FOR_LARGE : widest > SMALL_MATRIX ? ROWS_FOR_CACHED : 1;
     double work = (double) load.tokens() * load.weights();
     double worthwhile = work / (SMALLEST_SHARE + GRADIENT_COST * load.gradients());
-    int count =
-        (int) Math.min(threads, Math.min(load.rows() / (large ? ROWS_FOR_LARGE : 1), worthwhile));
-    return count < 2 || (large && count < threads) ? 1 : count;
+    int most = (int) Math.max(1, Math.min(threads, Math.min(load.rows() / rows, worthwhile)));
+    // A small matrix gains nothing from parts, and so there is no need to leave equal teams.
+    return rows == 1 ? most : threads / ((threads + most - 1) / most);
+  }
+
+  /** Among how many threads a sweep's units are split. They meet after every step. */
+  static int sweepParts(Cell cell, List<Sweep.Run> runs, int threads) {
+    long tokens = 0;
+    long steps = 0;
+    for (Sweep.Run run : runs) {
+      tokens += (long) run.steps() * run.rows();
+      steps += run.steps();
+    }
+    long weights = (long) cell.gates() * cell.width() * (cell.width() + cell.inputWidth());
+    int vectors = Packed.padded(cell.width()) / Native.LANES;
+    return Math.min(vectors, productParts(tokens / Math.max(1, steps), weights, threads));
+  }
+
+  /** Among how many threads a product of so many rows with so many weights is split. */
+  static int productParts(long rows, long weights, int threads) {
+    return parts(Math.max(rows, ROWS_FOR_CACHED) * weights / SMALLEST_PART, threads);
+  }
+
+  /** Among how many threads a pass over so many values is split. */
+  static int passParts(long values, int threads) {
+    return parts(values / SMALLEST_PASS, threads);
+  }
+
+  private static int parts(long worthwhile, int threads) {
+    Forced choice = forced;
+    return choice != null ? choice.parts : (int) Math.max(1, Math.min(threads, worthwhile));
   }
 
   /**
-   * oneDNN's RNN primitive wins where the calls count most: on narrow cells, and on a row or two.
-   * It needs a call and a primitive for each run of equal rows, so only dense batches suit it. A
-   * single step is too short to pay for starting it.
+   * For how many tokens at once a sweep multiplies the input. Few keep the results in the nearest
+   * cache, and many pay for fetching large weights.
    */
-  static boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
-    if (cell.kind() == Cell.Kind.GRU_BEFORE) {
-      return false; // oneDNN's has no fast kernel, and its backward pass can overrun its memory.
-    }
-    Forced choice = forced;
-    if (choice != null) {
-      return choice.fuses;
-    }
-    long gates = 0;
-    for (Sweep.Run run : runs) {
-      gates += (long) run.steps() * run.rows() * cell.gates() * cell.width();
-    }
-    if (training && gates > Tensor.MAX_SIZE) {
-      return true; // It works in blocks, where steps would keep all the gates in one tensor.
-    }
-    if (runs.size() != 1 || runs.get(0).steps() == 1) {
-      return false;
-    }
-    return cell.width() <= NARROW || (!training && runs.get(0).rows() <= 2);
+  static int window(Cell cell) {
+    long weights = (long) cell.gates() * cell.width() * (cell.width() + cell.inputWidth());
+    return Integer.getInteger("w", weights > 2 * SMALL_MATRIX ? 192 : 24);
+  }
+
+  /** The same for the weights' gradients, which are read and written once for each window. */
+  static int gradientWindow(Cell cell) {
+    return Integer.getInteger("gw", 256);
   }
 }

@@ -7,7 +7,6 @@ import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
@@ -15,18 +14,17 @@ import org.bytedeco.dnnl.dnnl_primitive_desc;
 import org.bytedeco.dnnl.dnnl_stream;
 import org.bytedeco.dnnl.global.dnnl;
 
-/** One lane's stream, scratchpad and most recently used primitives. */
+/** One thread's stream, scratchpad and most recently used primitives. */
 final class Primitives implements AutoCloseable {
   /** Enough for every block of rows of a dozen matrices, forward and backward. */
   private static final int CAPACITY = 1024;
 
-  /** An RNN primitive is larger, and one comes for each pair of batch size and length. */
-  private static final int RNN_CAPACITY = 64;
-
   private static final int EVICTIONS_BETWEEN_TRIMS = 256;
 
-  private final Map<Recipe, Primitive> rnns = new LinkedHashMap<>(16, 0.75f, true);
-  private final Map<Recipe, Primitive> others = new LinkedHashMap<>(16, 0.75f, true);
+  /** For whatever a caller makes between two primitives. */
+  final Arena spare;
+
+  private final Map<Recipe, Primitive> cache = new LinkedHashMap<>(16, 0.75f, true);
   private final Handles handles = new Handles();
   private final dnnl_stream stream;
   private final dnnl_primitive_attr attributes;
@@ -39,22 +37,22 @@ final class Primitives implements AutoCloseable {
   Primitives(Backend backend, dnnl_engine engine) {
     this.engine = engine;
     arena = new Arena(backend);
+    spare = new Arena(backend);
     stream = handles.stream(engine);
     attributes = handles.attributes(Attributes.MathMode.STRICT);
   }
 
   /** The primitive for a recipe. It stays valid over the next few requests, not for ever. */
-  Primitive get(Recipe recipe) {
-    Map<Recipe, Primitive> cache = recipe instanceof Rnn ? rnns : others;
+  private Primitive get(Recipe recipe) {
     Primitive primitive = cache.get(recipe);
     if (primitive == null) {
-      if (cache.size() == (cache == rnns ? RNN_CAPACITY : CAPACITY)) {
+      if (cache.size() == CAPACITY) {
         Iterator<Primitive> oldest = cache.values().iterator();
         oldest.next().close();
         oldest.remove();
         // Replacing primitives fragments the heap, and the process would keep growing.
         if (++evictions % EVICTIONS_BETWEEN_TRIMS == 0) {
-          Pages.returnFree();
+          Native.returnFreePages();
         }
       }
       primitive = new Primitive(recipe, engine, attributes);
@@ -79,31 +77,16 @@ final class Primitives implements AutoCloseable {
   }
 
   void run(Recipe recipe, Tensor... tensors) {
-    run(get(recipe), tensors);
-  }
-
-  void run(Primitive primitive, Tensor... tensors) {
+    Primitive primitive = get(recipe);
     if (scratchpad == null || scratchpad.size() < primitive.scratchpadSize()) {
       scratchpad = null;
       arena.close();
       scratchpad = arena.allocate(primitive.scratchpadSize(), 1);
     }
-    long start = clock();
+    long start = listener == null ? 0 : System.nanoTime();
     primitive.execute(stream, scratchpad, tensors);
     if (listener != null) {
       Reports.send(listener, primitive, Math.max(1, System.nanoTime() - start));
-    }
-  }
-
-  /** The time, if anyone listens. */
-  long clock() {
-    return listener == null ? 0 : System.nanoTime();
-  }
-
-  /** Tells the listener of work that was no primitive's, and began at that {@link #clock}. */
-  void report(String name, String implementation, String layout, long start) {
-    if (listener != null) {
-      listener.ran(name, implementation, layout, Math.max(1, System.nanoTime() - start));
     }
   }
 
@@ -113,10 +96,9 @@ final class Primitives implements AutoCloseable {
 
   @Override
   public void close() {
-    for (Map<Recipe, Primitive> cache : List.of(rnns, others)) {
-      cache.values().forEach(Primitive::close);
-      cache.clear();
-    }
+    cache.values().forEach(Primitive::close);
+    cache.clear();
+    spare.close();
     arena.close();
     handles.close();
   }

@@ -10,8 +10,8 @@ import org.bytedeco.dnnl.dnnl_primitive_desc;
 import org.bytedeco.dnnl.global.dnnl;
 
 /**
- * oneDNN's function for each cell and pass. Tensors come at {@link Rnn}'s positions, null if
- * absent, and an AUGRU's attention takes the peephole's place. Each method returns the status.
+ * oneDNN's function for each cell and pass. Tensors come at {@link RnnArguments}'s positions, null
+ * if absent, and an AUGRU's attention takes the peephole's place. Each method returns the status.
  */
 record RnnCall(Cell cell, Direction direction, Activation activation, float alpha) {
   // spotless:off

@@ -96,22 +96,24 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
 
   boolean writes(Argument argument) {
     int position = position(argument);
-    return position == Rnn.WORKSPACE
+    return position == RnnArguments.WORKSPACE
         || (backward()
-            ? position >= Rnn.GRADIENT && position < Rnn.GRADIENT + Rnn.OUTPUT
-            : position >= Rnn.OUTPUT);
+            ? position >= RnnArguments.GRADIENT
+                && position < RnnArguments.GRADIENT + RnnArguments.OUTPUT
+            : position >= RnnArguments.OUTPUT);
   }
 
   /** A tensor in the plain format that oneDNN takes for it. */
   MemoryDescriptor usual(Argument argument) {
-    boolean transposed = backward() && position(argument) < Rnn.GRADIENT;
+    boolean transposed = backward() && position(argument) < RnnArguments.GRADIENT;
     String format =
-        switch (position(argument) % Rnn.GRADIENT) {
-          case Rnn.INPUT, Rnn.OUTPUT -> "tnc";
-          case Rnn.INPUT_WEIGHTS, Rnn.HIDDEN_WEIGHTS -> transposed ? "ldgoi" : "ldigo";
-          case Rnn.PROJECTION -> transposed ? "ldoi" : "ldio";
-          case Rnn.PEEPHOLE -> forward().cell() == RnnForward.Cell.LSTM ? "ldgo" : "tnc";
-          case Rnn.BIAS -> "ldgo";
+        switch (position(argument) % RnnArguments.GRADIENT) {
+          case RnnArguments.INPUT, RnnArguments.OUTPUT -> "tnc";
+          case RnnArguments.INPUT_WEIGHTS, RnnArguments.HIDDEN_WEIGHTS ->
+              transposed ? "ldgoi" : "ldigo";
+          case RnnArguments.PROJECTION -> transposed ? "ldoi" : "ldio";
+          case RnnArguments.PEEPHOLE -> forward().cell() == RnnForward.Cell.LSTM ? "ldgo" : "tnc";
+          case RnnArguments.BIAS -> "ldgo";
           default -> "ldnc";
         };
     return operation.tensors().get(argument).withFormat(format);
@@ -119,9 +121,9 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
 
   static boolean isMatrix(Argument argument) {
     int position = position(argument);
-    return position == Rnn.INPUT_WEIGHTS
-        || position == Rnn.HIDDEN_WEIGHTS
-        || position == Rnn.PROJECTION;
+    return position == RnnArguments.INPUT_WEIGHTS
+        || position == RnnArguments.HIDDEN_WEIGHTS
+        || position == RnnArguments.PROJECTION;
   }
 
   static int id(Argument argument) {
@@ -129,7 +131,7 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
       case ATTENTION -> dnnl.DNNL_ARG_AUGRU_ATTENTION;
       case DIFF_ATTENTION -> dnnl.DNNL_ARG_DIFF_AUGRU_ATTENTION;
       case SCRATCHPAD -> dnnl.DNNL_ARG_SCRATCHPAD;
-      default -> Rnn.IDS[position(argument)];
+      default -> RnnArguments.IDS[position(argument)];
     };
   }
 
@@ -163,7 +165,7 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
         return status;
       }
       handles.own(status, pass, () -> dnnl.dnnl_primitive_desc_destroy(hint));
-      dnnl_memory_desc[] by = Arrays.copyOfRange(at, Rnn.GRADIENT, at.length);
+      dnnl_memory_desc[] by = Arrays.copyOfRange(at, RnnArguments.GRADIENT, at.length);
       return advance(call.backward(result, engine, attributes, 0, hint, at, by), result);
     }
   }
@@ -180,7 +182,7 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
   }
 
   private dnnl_memory_desc[] descriptors(Descriptors make) {
-    dnnl_memory_desc[] at = new dnnl_memory_desc[Rnn.IDS.length];
+    dnnl_memory_desc[] at = new dnnl_memory_desc[RnnArguments.IDS.length];
     for (Map.Entry<Argument, MemoryDescriptor> tensor : tensors().entrySet()) {
       boolean fixed = usualFormats && tensor.getValue().isAny();
       at[position(tensor.getKey())] = make.of(fixed ? usual(tensor.getKey()) : tensor.getValue());
@@ -191,21 +193,22 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
   private static int position(Argument argument) {
     int position =
         switch (argument) {
-          case SRC_LAYER, DIFF_SRC_LAYER -> Rnn.INPUT;
-          case SRC_ITER, DIFF_SRC_ITER -> Rnn.FIRST_HIDDEN;
-          case SRC_ITER_C, DIFF_SRC_ITER_C -> Rnn.FIRST_MEMORY;
-          case WEIGHTS_LAYER, DIFF_WEIGHTS_LAYER -> Rnn.INPUT_WEIGHTS;
-          case WEIGHTS_ITER, DIFF_WEIGHTS_ITER -> Rnn.HIDDEN_WEIGHTS;
-          case WEIGHTS_PEEPHOLE, DIFF_WEIGHTS_PEEPHOLE, ATTENTION, DIFF_ATTENTION -> Rnn.PEEPHOLE;
-          case WEIGHTS_PROJECTION, DIFF_WEIGHTS_PROJECTION -> Rnn.PROJECTION;
-          case BIAS, DIFF_BIAS -> Rnn.BIAS;
-          case DST_LAYER, DIFF_DST_LAYER -> Rnn.OUTPUT;
-          case DST_ITER, DIFF_DST_ITER -> Rnn.LAST_HIDDEN;
-          case DST_ITER_C, DIFF_DST_ITER_C -> Rnn.LAST_MEMORY;
-          case WORKSPACE -> Rnn.WORKSPACE;
+          case SRC_LAYER, DIFF_SRC_LAYER -> RnnArguments.INPUT;
+          case SRC_ITER, DIFF_SRC_ITER -> RnnArguments.FIRST_HIDDEN;
+          case SRC_ITER_C, DIFF_SRC_ITER_C -> RnnArguments.FIRST_MEMORY;
+          case WEIGHTS_LAYER, DIFF_WEIGHTS_LAYER -> RnnArguments.INPUT_WEIGHTS;
+          case WEIGHTS_ITER, DIFF_WEIGHTS_ITER -> RnnArguments.HIDDEN_WEIGHTS;
+          case WEIGHTS_PEEPHOLE, DIFF_WEIGHTS_PEEPHOLE, ATTENTION, DIFF_ATTENTION ->
+              RnnArguments.PEEPHOLE;
+          case WEIGHTS_PROJECTION, DIFF_WEIGHTS_PROJECTION -> RnnArguments.PROJECTION;
+          case BIAS, DIFF_BIAS -> RnnArguments.BIAS;
+          case DST_LAYER, DIFF_DST_LAYER -> RnnArguments.OUTPUT;
+          case DST_ITER, DIFF_DST_ITER -> RnnArguments.LAST_HIDDEN;
+          case DST_ITER_C, DIFF_DST_ITER_C -> RnnArguments.LAST_MEMORY;
+          case WORKSPACE -> RnnArguments.WORKSPACE;
           case SCRATCHPAD, SRC, DST -> throw new IllegalArgumentException(argument.name());
         };
-    return argument.name().startsWith("DIFF_") ? Rnn.GRADIENT + position : position;
+    return argument.name().startsWith("DIFF_") ? RnnArguments.GRADIENT + position : position;
   }
 
   @Override

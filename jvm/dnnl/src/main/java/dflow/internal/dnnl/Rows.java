@@ -1,104 +1,114 @@
 package dflow.internal.dnnl;
 
+import static dflow.internal.dnnl.Commands.require;
+
+import dflow.internal.backend.Backend;
+import dflow.internal.backend.Mask;
 import dflow.internal.backend.Tensor;
+import dflow.internal.dnnl.Commands.Kind;
 import java.nio.FloatBuffer;
+import java.util.Objects;
 
-/** Copying, gathering and grouping of rows in host memory, which oneDNN has no primitives for. */
-final class Rows {
-  private static final float[] ZEROS = new float[Tiles.SIZE];
-
-  private Rows() {}
-
-  static void clear(Tensor result) {
-    for (int start = 0; start < result.size(); start += ZEROS.length) {
-      Tiles.store(ZEROS, start, Math.min(ZEROS.length, result.size() - start), result);
+/** The kernels that copy, group and sum rows, and those that work on a whole row at a time. */
+record Rows(Commands commands) {
+  /** Zeroes a tensor from any thread, with no lane. */
+  static void clearAlone(Backend backend, Tensor result) {
+    try (Commands commands = new Commands(backend, new Threads(1))) {
+      new Rows(commands).clear(result);
     }
   }
 
-  /** Overwrites the result's leading values. */
-  static void copy(Tensor source, Tensor result) {
-    move(source, 0, source.size(), 0, result);
+  /** Host values become part of the command. */
+  void fill(FloatBuffer source, Tensor result) {
+    int size = result.size();
+    commands.begin(Kind.FILL, 1).at(result).word(size);
+    for (int at = 0; at < size; at += 2) {
+      float next = at + 1 < size ? source.get(at + 1) : 0;
+      commands.pair(Float.floatToRawIntBits(source.get(at)), Float.floatToRawIntBits(next));
+    }
+    commands.end();
   }
 
-  static void copyColumns(
-      Tensor source, int sourceStart, int count, int resultStart, Tensor result) {
-    if (count == source.width() && count == result.width()) {
-      copy(source, result);
-      return;
-    }
-    for (int row = 0; row < source.rows(); row++) {
-      move(
-          source,
-          row * source.width() + sourceStart,
-          count,
-          row * result.width() + resultStart,
-          result);
-    }
+  void clear(Tensor result) {
+    commands.begin(Kind.CLEAR, 1).at(result).word(result.size()).end();
   }
 
-  static void gather(Tensor source, int[] index, Tensor result) {
-    int width = source.width();
-    for (int row = 0; row < index.length; row++) {
-      if (index[row] < 0) {
-        clear(result.slice(row, 1));
-      } else {
-        move(source, index[row] * width, width, row * width, result);
-      }
-    }
+  void copyColumns(Tensor source, int sourceStart, int count, int resultStart, Tensor result) {
+    Objects.checkFromIndexSize(sourceStart, count, source.width());
+    Objects.checkFromIndexSize(resultStart, count, result.width());
+    require(source.rows() <= result.rows(), "copy");
+    begin(Kind.COPY, source.rows(), count)
+        .word(source.address() + (long) sourceStart * Float.BYTES)
+        .word(source.width())
+        .word(result.address() + (long) resultStart * Float.BYTES)
+        .word(result.width())
+        .end();
   }
 
-  static void scatter(Tensor source, int[] index, Tensor result) {
-    Tiles tiles = Tiles.mine();
-    for (int row = 0; row < index.length; row++) {
-      if (index[row] >= 0) {
-        float[] sum = tiles.row(0, result, index[row]);
-        Vectors.add(sum, tiles.row(1, source, row), sum, source.width());
-        Tiles.storeRow(sum, index[row], result);
-      }
-    }
+  void gather(Tensor source, int[] index, Tensor result) {
+    require(fits(result, index.length, source.width()), "gather");
+    begin(Kind.GATHER, index.length, source.width()).word(source.rows()).at(source).at(null);
+    commands.at(null).at(result).index(index, source.rows()).end();
   }
 
-  static void maximum(Tensor source, int[] index, Tensor result) {
-    Tiles tiles = Tiles.mine();
-    clear(result);
-    boolean[] seen = new boolean[result.rows()];
-    for (int row = 0; row < index.length; row++) {
-      float[] values = tiles.row(0, source, row);
-      if (seen[index[row]]) {
-        float[] best = tiles.row(1, result, index[row]);
-        for (int column = 0; column < source.width(); column++) {
-          values[column] = Math.max(values[column], best[column]);
-        }
-      }
-      seen[index[row]] = true;
-      Tiles.storeRow(values, index[row], result);
-    }
+  /** Scatter, or the maximum. */
+  void group(Kind kind, Tensor source, int[] index, Tensor result) {
+    require(fits(source, index.length, result.width()), "scatter");
+    commands.begin(kind, 1).word(index.length).word(source.width()).word(result.rows());
+    commands.at(source).at(null).at(null).at(result).index(index, result.rows()).end();
   }
 
-  static void maximumBackward(
-      Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
-    Tiles tiles = Tiles.mine();
-    int width = source.width();
-    boolean[] claimed = new boolean[output.size()];
-    for (int row = 0; row < index.length; row++) {
-      float[] values = tiles.row(0, source, row);
-      float[] best = tiles.row(1, output, index[row]);
-      float[] share = tiles.row(2, gradient, index[row]);
-      for (int column = 0, at = index[row] * width; column < width; column++, at++) {
-        boolean wins = !claimed[at] && values[column] == best[column];
-        claimed[at] |= wins;
-        share[column] = wins ? share[column] : 0f;
-      }
-      Tiles.storeRow(share, row, result);
-    }
+  void maximumBackward(Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
+    require(fits(source, index.length, output.width()), "maximum");
+    require(alike(output, gradient) && alike(source, result), "maximum");
+    commands.begin(Kind.MAXIMUM_BACKWARD, 1).word(index.length).word(source.width());
+    commands.word(output.rows()).at(source).at(output).at(gradient).at(result);
+    commands.index(index, output.rows()).end();
   }
 
-  private static void move(Tensor source, int from, int count, int to, Tensor result) {
-    FloatBuffer host = source.block().host();
-    if (count == 1) {
-      result.block().host().put(result.offset() + to, host.get(source.offset() + from));
-    } else {
-      result.block().host().put(result.offset() + to, host, source.offset() + from, count);
+  void dropout(Tensor source, Mask mask, Tensor result) {
+    require(alike(source, result) && mask.keys().length == source.rows(), "dropout");
+    begin(Kind.DROPOUT, source.rows(), source.width()).word(mask.threshold());
+    commands.number(1f / (1f - mask.rate())).at(source).at(result);
+    for (long key : mask.keys()) {
+      commands.word(key);
     }
+    commands.end();
+  }
+
+  /** Adds to a result of one row, one column or one value. */
+  void sum(Tensor source, Tensor result) {
+    boolean down = result.width() > 1;
+    int rows = down || result.rows() > 1 ? source.rows() : 1;
+    int width = down || result.rows() > 1 ? source.width() : source.size();
+    require(down ? fits(result, 1, width) : fits(result, rows, 1), "accumulate");
+    commands.begin(down ? Kind.SUM_ROWS : Kind.SUM_COLUMNS, 1).word(rows).word(width).word(0);
+    commands.at(source).at(null).at(result).end();
+  }
+
+  /** Adds the values, or their squares, to the double at an address. */
+  void total(Tensor source, boolean squares, long address) {
+    commands.begin(Kind.TOTAL, Plans.passParts(source.size(), commands.threads.available()));
+    commands.word(source.size()).flag(squares).at(source).word(address).end();
+  }
+
+  /** A softmax or a normalisation. The gradient is null unless the kind is a backward one. */
+  void rowwise(Kind kind, double option, Tensor source, Tensor gradient, Tensor result) {
+    require(alike(source, result) && (gradient == null || alike(source, gradient)), "a row");
+    begin(kind, source.rows(), source.width()).number(option).at(source).at(gradient).at(result);
+    commands.end();
+  }
+
+  private Commands begin(Kind kind, int rows, int width) {
+    int parts = Plans.passParts((long) rows * width, commands.threads.available());
+    return commands.begin(kind, parts).word(rows).word(width);
+  }
+
+  static boolean fits(Tensor tensor, long rows, int width) {
+    return tensor.rows() == rows && tensor.width() == width;
+  }
+
+  static boolean alike(Tensor one, Tensor other) {
+    return fits(one, other.rows(), other.width());
   }
 }

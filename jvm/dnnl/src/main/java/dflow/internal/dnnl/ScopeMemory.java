@@ -60,7 +60,7 @@ final class ScopeMemory extends Resource implements Memory {
       tensor = new Tensor(block, 0, 1, block.size());
       byteCount = (int) dnnl.dnnl_memory_desc_get_size(described);
     }
-    Rows.clear(tensor);
+    Rows.clearAlone(engine.backend(), tensor);
   }
 
   Tensor tensor() {

@@ -52,7 +52,7 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
         boolean copied = argument == Argument.SRC_LAYER && request.copiesInput();
         if (copied || !layouts.containsKey(argument)) {
           own.put(argument, arena.allocate(1, primitive.size(names.indexOf(argument))));
-          Rows.clear(own.get(argument));
+          Rows.clearAlone(engine.backend(), own.get(argument));
         }
       }
     }

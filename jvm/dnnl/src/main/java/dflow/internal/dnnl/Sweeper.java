@@ -1,168 +1,158 @@
 package dflow.internal.dnnl;
 
-import static dflow.internal.dnnl.Rnn.BIAS;
-import static dflow.internal.dnnl.Rnn.FIRST_HIDDEN;
-import static dflow.internal.dnnl.Rnn.FIRST_MEMORY;
-import static dflow.internal.dnnl.Rnn.GRADIENT;
-import static dflow.internal.dnnl.Rnn.INPUT;
-import static dflow.internal.dnnl.Rnn.INPUT_WEIGHTS;
-import static dflow.internal.dnnl.Rnn.LAST_HIDDEN;
-import static dflow.internal.dnnl.Rnn.LAST_MEMORY;
-import static dflow.internal.dnnl.Rnn.OUTPUT;
-import static dflow.internal.dnnl.Rnn.WORKSPACE;
+import static dflow.internal.dnnl.Commands.require;
 
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Sweep;
-import dflow.internal.backend.Sweep.Purpose;
-import dflow.internal.backend.Sweep.Run;
 import dflow.internal.backend.Sweep.Side;
 import dflow.internal.backend.Tensor;
+import dflow.internal.dnnl.Commands.Kind;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
 
-/**
- * Runs a sweep as a chain of dense blocks, since oneDNN knows no lengths. Rows are sorted longest
- * first, so each block starts from the leading rows of the state that the one before it left.
- */
-final class Sweeper {
-  /** Runs shorter than this are taken whole, and longer ones in powers of two. */
-  private static final int SHORT_RUN = 8;
+/** Runs layers of cells, with one command for each cell. See sweep.h and sweep_backward.h. */
+record Sweeper(Commands commands) {
+  /** Each layer's input, and what each cell saved. */
+  private record Trace(Sweep sweep, List<Tensor> inputs, List<Tensor> saved)
+      implements Sweep.Trace {}
 
-  /** The most gate values in one block, which bounds its scratchpad and workspace. */
-  private static final int BLOCK_VALUES = 1 << 24;
+  /** Whether there is a kernel for the cell. */
+  static boolean has(Cell cell) {
+    return cell.projection() == 0 && !cell.peephole();
+  }
 
-  /** A block, and the arguments that it ran with. */
-  private record Piece(Run block, Tensor[] arguments) {}
-
-  private record Trace(Sweep sweep, List<Piece> pieces) implements Sweep.Trace {}
-
-  private final Primitives primitives;
-  private final OpenMp threads;
-
-  Sweeper(Primitives primitives, OpenMp threads) {
-    this.threads = threads;
-    this.primitives = primitives;
+  /** The values that training keeps of each token, as cells.h lays them out. */
+  static int savedWidth(Cell cell) {
+    return (cell.gates() == 1 ? 2 : cell.gates() + 2) * Packed.padded(cell.width());
   }
 
   Sweep.Trace forward(Sweep sweep, Arena arena) {
-    DnnlWeights weights = (DnnlWeights) sweep.weights();
-    Rnn.Phase phase =
-        sweep.purpose() == Purpose.INFERENCE ? Rnn.Phase.INFERENCE : Rnn.Phase.TRAINING;
-    List<Piece> pieces = new ArrayList<>();
-    Side before = sweep.in();
-    copyState(before, sweep.out());
-    for (Run block : blocks(sweep)) {
-      Primitive primitive =
-          primitives.get(
-              new Rnn(weights.cell(), phase, block.steps(), block.rows(), threads.helps(true)));
-      Side in = part(sweep.in().sequence(), before, block);
-      Side out = part(sweep.out().sequence(), freshState(in, arena), block);
-      Tensor[] arguments = new Tensor[GRADIENT];
-      place(arguments, 0, in, out);
-      weights.supply(primitives, primitive, arena, arguments);
-      arguments[WORKSPACE] = arena.allocate(primitive.size(WORKSPACE), 1);
-      primitives.run(primitive, arguments);
-      copyState(out, sweep.out());
-      pieces.add(new Piece(block, arguments));
-      before = out;
+    boolean training = sweep.purpose() != Sweep.Purpose.INFERENCE;
+    int layers = sweep.cells().size() / sweep.directions();
+    Tensor last = sweep.out().sequence();
+    Trace trace = new Trace(sweep, new ArrayList<>(), new ArrayList<>());
+    // Without a gradient to come, layers write to the result and to one other tensor in turn.
+    Tensor spare = training || layers == 1 ? null : arena.like(last);
+    Tensor x = sweep.in().sequence();
+    for (int layer = 0; layer < layers; layer++) {
+      int left = layers - 1 - layer;
+      Tensor y = training && left > 0 ? arena.like(last) : left % 2 == 0 ? last : spare;
+      trace.inputs.add(x);
+      for (int side = 0; side < sweep.directions(); side++) {
+        int number = layer * sweep.directions() + side;
+        PackedCell weights = (PackedCell) sweep.cells().get(number);
+        Cell cell = weights.cell();
+        Tensor saved = training ? arena.allocate(x.rows(), savedWidth(cell)) : null;
+        trace.saved.add(saved);
+        Tensor[] packed = weights.forward(commands);
+        begin(Kind.SWEEP, sweep, number, x, y, sweep.in(), sweep.out(), saved, packed);
+        commands.at(null).at(null).at(null).at(null).at(null).flag(false);
+        end(sweep, cell, x.rows());
+      }
+      x = y;
     }
-    return new Trace(sweep, pieces);
+    return trace;
   }
 
   void backward(
       Sweep.Trace kept, Side gradient, Arena arena, Side result, List<Tensor> parameters) {
     Trace trace = (Trace) kept;
-    DnnlWeights weights = (DnnlWeights) trace.sweep.weights();
-    copyState(gradient, result);
-    Side spareState = freshState(gradient, arena);
-    Tensor[] arguments = new Tensor[GRADIENT + WORKSPACE];
-    Layout[] layouts = new Layout[arguments.length];
-    Primitive primitive = null;
-    for (int index = trace.pieces.size() - 1; index >= 0; index--) {
-      Piece piece = trace.pieces.get(index);
-      Run block = piece.block;
-      Rnn.Phase phase = primitive == null ? Rnn.Phase.FIRST_BACKWARD : Rnn.Phase.BACKWARD;
-      primitive =
-          primitives.get(
-              new Rnn(weights.cell(), phase, block.steps(), block.rows(), threads.helps(true)));
-      // Every block adds to the same weight gradients, so all must agree on their layout.
-      for (int position = GRADIENT + INPUT_WEIGHTS; position <= GRADIENT + BIAS; position++) {
-        Layout layout = primitive.size(position) == 0 ? null : primitive.layout(position);
-        if (phase == Rnn.Phase.FIRST_BACKWARD) {
-          arguments[position] = arena.allocate(primitive.size(position), 1);
-          layouts[position] = layout;
-        } else if (!Objects.equals(layout, layouts[position])) {
-          throw new IllegalStateException("oneDNN chose two layouts for one gradient.");
+    Sweep sweep = trace.sweep;
+    Tensor fromAbove = gradient.sequence();
+    Tensor[] spares = new Tensor[2];
+    for (int layer = trace.inputs.size() - 1; layer >= 0; layer--) {
+      Tensor x = trace.inputs.get(layer);
+      if (layer > 0 && spares[layer % 2] == null) {
+        spares[layer % 2] = arena.like(x);
+      }
+      Tensor toBelow =
+          layer > 0 ? spares[layer % 2] : sweep.tracksInput() ? result.sequence() : null;
+      require(toBelow == null || Rows.alike(toBelow, x), "a sweep");
+      for (int side = 0; side < sweep.directions(); side++) {
+        int number = layer * sweep.directions() + side;
+        PackedCell weights = (PackedCell) sweep.cells().get(number);
+        Cell cell = weights.cell();
+        Tensor[] packed = weights.backward(commands, toBelow != null);
+        Tensor saved = trace.saved.get(number);
+        begin(Kind.SWEEP_BACKWARD, sweep, number, x, fromAbove, gradient, result, saved, packed);
+        commands.at(toBelow);
+        int[] widths = {cell.inputWidth(), cell.width(), 1, 1};
+        for (int position = 0; position < widths.length; position++) {
+          Tensor into = parameters.get(widths.length * number + position);
+          require(into.size() == (long) cell.gates() * cell.width() * widths[position], "a sweep");
+          commands.at(into);
         }
+        commands.flag(side > 0);
+        end(sweep, cell, x.rows());
       }
-      System.arraycopy(piece.arguments, 0, arguments, 0, GRADIENT);
-      weights.supply(primitives, primitive, arena, arguments);
-      if (trace.sweep.purpose() == Purpose.MANY_GRADIENTS) {
-        // Backward overwrites its workspace.
-        arguments[WORKSPACE] = arena.like(piece.arguments[WORKSPACE]);
-        Rows.copy(piece.arguments[WORKSPACE], arguments[WORKSPACE]);
-      }
-      Side in = part(result.sequence(), spareState, block);
-      place(arguments, GRADIENT, in, part(gradient.sequence(), result, block));
-      primitives.run(primitive, arguments);
-      copyState(in, result);
-    }
-    if (primitive == null) {
-      parameters.forEach(Rows::clear);
-    } else {
-      weights.collect(primitives, primitive, arena, arguments, parameters);
+      fromAbove = toBelow;
     }
   }
 
-  /**
-   * Cuts the runs into blocks of few different shapes, because each new shape costs a primitive.
-   * Training keeps its first run whole: backward is faster on one long block than on several.
-   */
-  private static List<Run> blocks(Sweep sweep) {
-    Cell cell = sweep.weights().cell();
-    int stepValues = Math.max(cell.gates() * cell.width(), cell.inputWidth());
-    List<Run> blocks = new ArrayList<>();
-    for (Run run : sweep.runs()) {
-      boolean whole = run.start() == 0 && sweep.purpose() != Purpose.INFERENCE;
-      int most = Math.max(1, BLOCK_VALUES / stepValues / run.rows());
-      for (int done = 0, steps; done < run.steps(); done += steps) {
-        steps = Math.min(run.steps() - done, most);
-        steps = whole || steps < SHORT_RUN ? steps : Integer.highestOneBit(steps);
-        blocks.add(new Run(run.start() + done * run.rows(), steps, run.rows()));
-      }
+  /** Writes a cell's command as far as its biases. */
+  private void begin(
+      Kind kind,
+      Sweep sweep,
+      int number,
+      Tensor x,
+      Tensor y,
+      Side in,
+      Side out,
+      Tensor saved,
+      Tensor[] packed) {
+    Cell cell = sweep.cells().get(number).cell();
+    int side = number % sweep.directions();
+    int batch = batch(sweep);
+    require(has(cell) && x.width() == cell.inputWidth(), "a sweep");
+    require(Rows.fits(y, x.rows(), sweep.directions() * cell.width()), "a sweep");
+    int parts = Plans.sweepParts(cell, sweep.runs(), commands.threads.available());
+    commands.begin(kind, parts).word(cell.kind().ordinal()).word(cell.inputWidth());
+    commands.word(cell.width()).word(batch).word(side);
+    commands.word(kind == Kind.SWEEP ? Plans.window(cell) : Plans.gradientWindow(cell));
+    commands.number(cell.alpha()).at(x);
+    commands.word(y.address() + (long) side * cell.width() * Float.BYTES).word(y.width());
+    for (Side state : List.of(in, out)) {
+      commands.at(slice(state.hidden(), cell, number, batch));
+      commands.at(cell.hasMemory() ? slice(state.memory(), cell, number, batch) : null);
     }
-    return blocks;
-  }
-
-  /** A block's tokens of a sequence, with its rows of a state. */
-  private static Side part(Tensor sequence, Side state, Run block) {
-    return new Side(
-        sequence.slice(block.start(), block.steps() * block.rows()),
-        state.hidden().slice(0, block.rows()),
-        state.memory() == null ? null : state.memory().slice(0, block.rows()));
-  }
-
-  private static Side freshState(Side like, Arena arena) {
-    return new Side(
-        null, arena.like(like.hidden()), like.memory() == null ? null : arena.like(like.memory()));
-  }
-
-  /** Overwrites the leading rows of a state. */
-  private static void copyState(Side source, Side result) {
-    Rows.copy(source.hidden(), result.hidden());
-    if (source.memory() != null) {
-      Rows.copy(source.memory(), result.memory());
+    commands.at(saved);
+    for (Tensor copy : packed) {
+      commands.at(copy);
     }
   }
 
-  private static void place(Tensor[] arguments, int base, Side in, Side out) {
-    arguments[base + INPUT] = in.sequence();
-    arguments[base + FIRST_HIDDEN] = in.hidden();
-    arguments[base + FIRST_MEMORY] = in.memory();
-    arguments[base + OUTPUT] = out.sequence();
-    arguments[base + LAST_HIDDEN] = out.hidden();
-    arguments[base + LAST_MEMORY] = out.memory();
+  private void end(Sweep sweep, Cell cell, int tokens) {
+    commands.word(sweep.runs().size());
+    long token = 0;
+    long step = 0;
+    int mostRows = batch(sweep);
+    for (Sweep.Run run : sweep.runs()) {
+      require(run.start() == token && run.steps() > 0, "a sweep");
+      require(0 < run.rows() && run.rows() <= mostRows, "a sweep");
+      commands.word(token).word(step).word(run.steps()).word(run.rows());
+      token += (long) run.steps() * run.rows();
+      step += run.steps();
+      mostRows = run.rows();
+    }
+    require(token == tokens, "a sweep");
+    // These are oneDNN's names for the cells.
+    String name =
+        switch (cell.kind()) {
+          case LSTM -> "lstm";
+          case GRU_AFTER -> "lbr_gru";
+          case GRU_BEFORE -> "vanilla_gru";
+          case TANH, RELU, SIGMOID -> "vanilla_rnn";
+        };
+    commands.end(name, "packed");
+  }
+
+  private static int batch(Sweep sweep) {
+    return sweep.in().hidden().rows() / sweep.cells().size();
+  }
+
+  private static Tensor slice(Tensor state, Cell cell, int number, int batch) {
+    require(state.width() == cell.width(), "a sweep");
+    return state.slice(number * batch, batch);
   }
 }

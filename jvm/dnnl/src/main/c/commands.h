@@ -1,0 +1,204 @@
+// The work that Java asks for. A command is one of these structs, which Commands.java writes as
+// 64-bit words. Java has checked every size, and Kernels.java says what each operation means.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef int64_t Size;
+
+// In the order of Commands.Kind.
+typedef enum {
+  REPEAT,
+  FILL,
+  CLEAR,
+  COPY,
+  GATHER,
+  SCATTER,
+  MAXIMUM,
+  MAXIMUM_BACKWARD,
+  DROPOUT,
+  SUM_ROWS,
+  SUM_COLUMNS,
+  TOTAL,
+  SOFTMAX,
+  SOFTMAX_BACKWARD,
+  NORMALIZE,
+  NORMALIZE_BACKWARD,
+  PICK_CLASSES,
+  EVALUATE,
+  PACK,
+  PROJECT,
+  MATMUL,
+  SWEEP,
+  SWEEP_BACKWARD,
+  COMMAND_KINDS
+} Kind;
+
+typedef struct {
+  Size kind;
+  Size words;  // With this header, and any array at the end.
+  Size parts;  // Into how many pieces the work is cut, for the threads of a team.
+} Command;
+
+// Is followed by two lists of commands, of `length` words each: the first two turns of a loop.
+// Each word goes on changing as it does between them.
+typedef struct {
+  Command command;
+  Size turns, length;
+} Repeat;
+
+typedef struct {
+  Command command;
+  float *result;
+  Size size;
+  float values[];  // CLEAR has none.
+} Fill;
+
+typedef struct {
+  Command command;
+  Size rows, width;
+  const float *source;
+  Size source_stride;
+  float *result;
+  Size result_stride;
+} Copy;
+
+// GATHER, SCATTER and the maxima. The index names one of `groups` rows, or none for -1.
+typedef struct {
+  Command command;
+  Size rows, width, groups;
+  const float *source, *output, *gradient;
+  float *result;
+  int32_t index[];
+} Indexed;
+
+typedef struct {
+  Command command;
+  Size rows, width, threshold;
+  double scale;
+  const float *source;
+  float *result;
+  uint64_t keys[];
+} Dropout;
+
+// The sums, and the functions of whole rows. `option` is an epsilon, or 1 for a logarithm.
+typedef struct {
+  Command command;
+  Size rows, width;
+  double option;
+  const float *source, *gradient;
+  float *result;
+} Rowwise;
+
+typedef struct {
+  Command command;
+  Size size, squares;
+  const float *source;
+  double *result;
+} Total;
+
+// Cross entropy, from log-probabilities. A row of weight 0 may have any class.
+typedef struct {
+  Command command;
+  Size rows, width;
+  double scale;
+  const float *scores, *classes, *weights;
+  float *gradient;
+  double *result;
+} PickClasses;
+
+// Reads and writes have a `block`. A stride of 0 repeats its row, and `repeats` its column.
+typedef struct {
+  int32_t function, result, left, right;
+  float number;
+  int32_t repeats;
+  float *block;
+  Size stride;
+} Instruction;
+
+typedef struct {
+  Command command;
+  Size rows, width, registers, count;
+  Instruction instructions[];
+} Evaluate;
+
+// A matrix whose value at (i, j) is at[i * row + j * column]. One of the two steps is 1.
+typedef struct {
+  const float *at;
+  Size row, column;
+} Strided;
+
+// Lays a [depth, gates * width] matrix out as product.h describes.
+typedef struct {
+  Command command;
+  Size depth, gates, width;
+  Strided source;
+  float *result;
+} Pack;
+
+typedef struct {
+  Command command;
+  Size rows, depth, width, adds;
+  const float *source, *packed, *bias;
+  float *result;
+} Project;
+
+typedef struct {
+  Command command;
+  Size rows, depth, width;
+  Strided left, right;
+  float *result;
+} Matmul;
+
+// In the order of Cell.Kind.
+typedef enum { LSTM, GRU_AFTER, GRU_BEFORE, RNN_TANH, RNN_RELU, RNN_SIGMOID } CellKind;
+
+// Consecutive steps that share their live rows, from step number `step` and from token `start`.
+typedef struct {
+  Size start, step, steps, rows;
+} Run;
+
+// One cell's passage over a packed batch, or its gradient's passage back. States are
+// [batch, width]. The outputs have a stride, so that two directions can lie side by side.
+typedef struct {
+  Command command;
+  Size cell, inputs, width, batch, reversed;
+  Size window;  // The most tokens whose input products, or whose gradients, are made together.
+  double alpha;
+  const float *x;
+  float *y;  // Backward reads the outputs' gradient here.
+  Size y_stride;
+  const float *hidden_in, *memory_in;
+  float *hidden_out, *memory_out;
+  float *saved;  // What backward needs of each token, or null for inference.
+  // Packed. Only a reset-before GRU has the third, for its candidate. Backward has the transposes.
+  const float *input_weights, *hidden_weights, *candidate_weights;
+  const float *input_bias, *hidden_bias, *candidate_bias;
+  // Backward's results. The first may be null, and is added to if `adds`.
+  float *d_x, *d_input_weights, *d_hidden_weights, *d_input_bias, *d_hidden_bias;
+  Size adds, run_count;
+  Run runs[];
+} Sweep;
+
+typedef struct Team Team;
+
+// `scratch` has as many floats as `needs` asked for, aligned to 64 bytes. `team` may be null.
+typedef struct {
+  void (*run)(const void *command, Team *team, float *scratch);
+  Size (*needs)(const void *command);
+} Kernel;
+
+// Everything that is compiled once for each kind of CPU.
+typedef struct {
+  const char *name;
+  int lanes;
+  const char *functions;  // Those of formulas, in the order of their numbers.
+  Kernel kernels[COMMAND_KINDS];
+} Kernels;
+
+// The floats of scratch that a list of commands needs.
+Size commands_need(const Kernels *kernels, const Size *words, Size length);
+
+// Runs a list of commands. A REPEAT among them is used up.
+void commands_run(const Kernels *kernels, Size *words, Size length, Team *team, float *scratch);

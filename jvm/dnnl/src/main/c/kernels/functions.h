@@ -1,0 +1,65 @@
+// Elementary functions of a vector. NaN gives NaN. The polynomials are minimax fits.
+#pragma once
+
+#include "vector.h"
+
+// exp(x) = scale * (1 + rest), where scale is a power of two.
+typedef struct {
+  Vector scale, rest;
+} Exponential;
+
+INLINE Exponential split_exponential(Vector x) {
+  x = clamp(x, -88.f, 89.f);  // There the scale's exponent field gives 0 and infinity.
+  // Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the low bits, with a bias of 127.
+  Vector shifted = x * 1.44269504f + 12583039.f, power = shifted - 12583039.f;
+  // log(2) comes in two pieces, of which the first gives an exact product.
+  Vector r = x - power * 0.693359375f + power * 2.12194440e-4f;
+  Vector tail = 0.499992305f + r * (0.166671151f + r * (0.0418902968f + r * 0.008312521f));
+  return (Exponential){(Vector)((Bits)shifted << 23), r + r * r * tail};
+}
+
+// Within 2e-7, relatively. It is 0 below -87.3, and infinite above 88.3.
+INLINE Vector exponential(Vector x) {
+  Exponential parts = split_exponential(x);
+  return parts.scale * (1.f + parts.rest);
+}
+
+INLINE Vector exponential_minus_one(Vector x) {
+  Exponential parts = split_exponential(x);
+  return parts.scale * parts.rest + (parts.scale - 1.f);
+}
+
+INLINE Vector sigmoid(Vector x) { return 1.f / (1.f + exponential(-x)); }
+
+// A rational function, within 5e-7 relatively. The last clamp undoes rounding near 1.
+INLINE Vector hyperbolic_tangent(Vector x) {
+  x = clamp(x, -7.76f, 7.76f);
+  Vector square = x * x;
+  Vector odd = 1.f + square * (0.12912951f + square * (2.93704e-3f + square * 1.1270943e-5f));
+  Vector high = 2.3759197e-2f + square * (2.366536e-4f + square * 2.4077806e-7f);
+  return clamp(x * odd / (1.f + square * (0.4624619f + square * high)), -1.f, 1.f);
+}
+
+INLINE Vector leaky_relu(Vector x, Vector slope) {
+  // With a slope of 0, minus infinity must give 0 too.
+  return pick(x < 0, pick(slope == 0, slope, slope * x), x);
+}
+
+// log(1 + t) is 2 atanh(t / (2 + t)), whose series is short for t up to 1.
+INLINE Vector softplus(Vector x) {
+  Vector t = exponential(-absolute(x)), s = t / (2.f + t), series = splat(0);
+  UNROLLED
+  for (int power = 15; power > 0; power -= 2) series = series * s * s + 2.f / power;
+  return at_least(splat(0), x) + s * series;
+}
+
+INLINE Vector normal_density(Vector x) { return 0.39894228f * exponential(-0.5f * x * x); }
+
+// The normal distribution function. Its tail, over exp(-x^2 / 2), is a polynomial in t.
+INLINE Vector normal_below(Vector x) {
+  Vector t = 1.f / (1.f + 0.3f * absolute(x));
+  Vector high = -0.0536828945f + t * (0.206352776f + t * (-0.157202713f + t * 0.0356746998f));
+  Vector low = 0.120753932f + t * (0.0999136328f + t * (0.128561194f + t * high));
+  Vector tail = t * (0.1196293f + t * low) * exponential(-0.5f * x * x);
+  return pick(x < 0, tail, 1.f - tail);
+}

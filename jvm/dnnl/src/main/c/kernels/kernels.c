@@ -1,0 +1,43 @@
+// Every kernel. This is compiled once for each kind of CPU, with its NAME and its LANES.
+#include "formula.h"
+#include "movement.h"
+#include "product.h"
+#include "rows.h"
+#include "sums.h"
+#include "sweep.h"
+#include "sweep_backward.h"
+
+#define TEXT(name) #name
+#define TABLE(name) name##_kernels
+#define TABLE_OF(name) TABLE(name)
+#define TEXT_OF(name) TEXT(name)
+
+const Kernels TABLE_OF(NAME) = {
+    TEXT_OF(NAME),
+    LANES,
+    FUNCTION_NAMES,
+    {
+        [FILL] = {fill, 0},
+        [CLEAR] = {clear, 0},
+        [COPY] = {copy, 0},
+        [GATHER] = {gather, 0},
+        [SCATTER] = {scatter, groups_need},
+        [MAXIMUM] = {maximum, groups_need},
+        [MAXIMUM_BACKWARD] = {maximum_backward, groups_need},
+        [DROPOUT] = {dropout, 0},
+        [SUM_ROWS] = {sum_rows, sum_rows_needs},
+        [SUM_COLUMNS] = {sum_columns, 0},
+        [TOTAL] = {total, total_needs},
+        [SOFTMAX] = {softmax, 0},
+        [SOFTMAX_BACKWARD] = {softmax_backward, 0},
+        [NORMALIZE] = {normalize, 0},
+        [NORMALIZE_BACKWARD] = {normalize_backward, 0},
+        [PICK_CLASSES] = {pick_classes, 0},
+        [EVALUATE] = {evaluate, evaluate_needs},
+        [PACK] = {pack, 0},
+        [PROJECT] = {project, 0},
+        [MATMUL] = {matmul, matmul_needs},
+        [SWEEP] = {sweep_forward, sweep_needs},
+        [SWEEP_BACKWARD] = {sweep_backward, sweep_backward_needs},
+    },
+};

@@ -1,0 +1,159 @@
+// A cell's forward pass over a packed batch. The input's product is made for a window of tokens at a
+// time. Then each step takes the state's product and applies the gates, while both are in cache.
+// Parts split the units, and meet after each step.
+#pragma once
+
+#include "cells.h"
+#include "product.h"
+#include "segments.h"
+
+typedef struct {
+  const Sweep *sweep;
+  Window window;
+  Segment segment;
+  bool opens_window;
+  // [batch, stride]. Step t reads hidden[t % 2] and writes the other.
+  float *hidden[2], *memory, *recalled;
+  Size stride;
+  // Each part's own [window, sums_stride], `part_size` apart.
+  float *from_input, *from_hidden;
+  Size sums_stride, part_size;
+} Forward;
+
+static Forward lay_out_forward(const Sweep *sweep, Room *room) {
+  Size parts = sweep->command.parts, vectors = divide_up(divide_up(sweep->width, LANES), parts);
+  Forward pass = {.sweep = sweep, .stride = odd_stride(sweep->width)};
+  pass.hidden[0] = take(room, sweep->batch * pass.stride);
+  pass.hidden[1] = take(room, sweep->batch * pass.stride);
+  pass.memory = take(room, sweep->cell == LSTM ? sweep->batch * pass.stride : 0);
+  pass.recalled = take(room, sweep->cell == GRU_BEFORE ? sweep->batch * pass.stride : 0);
+  pass.sums_stride = odd_stride(gates_of(sweep->cell) * vectors * LANES);
+  Size before = room->used;
+  pass.from_input = take(room, least(sweep->window, tokens_of(sweep)) * pass.sums_stride);
+  pass.from_hidden = take(room, least(sweep->window, sweep->batch) * pass.sums_stride);
+  pass.part_size = room->used - before;
+  take(room, (parts - 1) * pass.part_size);
+  return pass;
+}
+
+// Some rows' product with all the gates of some units.
+INLINE void multiply_gates(const Forward *pass, Units units, Size gates, Size rows, const float *left,
+                           Size left_stride, Size depth, const float *weights, const float *bias,
+                           float *result) {
+  Packed packed = {weights, depth, gates * divide_up(pass->sweep->width, LANES)};
+  multiply(&(Product){rows, left, left_stride, packed, gates * units.first,
+                      gates * units.vectors * LANES, bias + gates * units.unit, 0, result,
+                      pass->sums_stride, pass->segment.step % 2});
+}
+
+// `candidate` is for the second half of a reset-before GRU's step.
+INLINE void apply_gates(const Forward *pass, int part, Units units, CellKind cell, bool candidate,
+                        bool training) {
+  const Sweep *sweep = pass->sweep;
+  Segment segment = pass->segment;
+  Size gates = gates_of(cell), hidden_gates = cell != GRU_BEFORE ? gates : candidate ? 1 : 2;
+  Size padded = round_up(sweep->width, LANES);
+  float alpha = sweep->alpha;
+  for (Size row = 0; row < segment.rows; row++) {
+    Size token = segment.token + row, state = (segment.row + row) * pass->stride + units.unit;
+    Size in_window = token - pass->window.token, own = part * pass->part_size;
+    Vector *x = (Vector *)(pass->from_input + own + in_window * pass->sums_stride);
+    const Vector *h = (Vector *)(pass->from_hidden + own + row * pass->sums_stride);
+    const float *before = pass->hidden[segment.step % 2] + state;
+    float *after = pass->hidden[1 - segment.step % 2] + state;
+    float *other = (cell == LSTM ? pass->memory : cell == GRU_BEFORE ? pass->recalled : pass->hidden[0]) + state;
+    float *y = sweep->y + token * sweep->y_stride + units.unit;
+    float *fields = training ? sweep->saved + token * fields_of(cell) * padded + units.unit : 0;
+    for (Size at = 0; at < units.count; at += LANES, x += gates, h += hidden_gates) {
+      Saved saved = {training ? fields + at : 0, padded};
+      Vector hidden = keep(saved, OLD_HIDDEN, load(before + at));
+      if (cell == GRU_BEFORE && !candidate) {
+        store(other + at, gru_before_gates(x, h, hidden, saved));
+        continue;
+      }
+      hidden = cell == LSTM         ? lstm(x, h, (Vector *)(other + at), saved)
+               : cell == GRU_AFTER  ? gru_after(x, h, hidden, saved)
+               : cell == GRU_BEFORE ? gru_output(x[1], x[2] + h[0], hidden, saved)
+                                    : plain(cell, x[0] + h[0], alpha, saved);
+      store(after + at, hidden);
+      store_some(y + at, hidden, units.count - at);
+    }
+  }
+}
+
+// Each cell gets its own loop, with and without the stores that training needs.
+#define APPLY_GATES(cell, candidate)                                  \
+  (sweep->saved ? apply_gates(pass, part, units, cell, candidate, true) \
+                : apply_gates(pass, part, units, cell, candidate, false))
+
+static void forward_step(const void *context, int part) {
+  const Forward *pass = context;
+  const Sweep *sweep = pass->sweep;
+  Units units = units_of(sweep->width, part, sweep->command.parts);
+  Size gates = gates_of(sweep->cell), own = part * pass->part_size;
+  if (pass->opens_window) {
+    multiply_gates(pass, units, gates, pass->window.tokens,
+                   sweep->x + pass->window.token * sweep->inputs, sweep->inputs, sweep->inputs,
+                   sweep->input_weights, sweep->input_bias, pass->from_input + own);
+  }
+  const float *hidden = pass->hidden[pass->segment.step % 2] + pass->segment.row * pass->stride;
+  multiply_gates(pass, units, sweep->cell == GRU_BEFORE ? 2 : gates, pass->segment.rows, hidden,
+                 pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_bias,
+                 pass->from_hidden + own);
+  switch ((CellKind)sweep->cell) {
+    // clang-format off
+    case LSTM: APPLY_GATES(LSTM, false); break;
+    case GRU_AFTER: APPLY_GATES(GRU_AFTER, false); break;
+    case GRU_BEFORE: APPLY_GATES(GRU_BEFORE, false); break;
+    case RNN_TANH: APPLY_GATES(RNN_TANH, false); break;
+    case RNN_RELU: APPLY_GATES(RNN_RELU, false); break;
+    case RNN_SIGMOID: APPLY_GATES(RNN_SIGMOID, false); break;
+      // clang-format on
+  }
+}
+
+static void forward_candidate(const void *context, int part) {
+  const Forward *pass = context;
+  const Sweep *sweep = pass->sweep;
+  Units units = units_of(sweep->width, part, sweep->command.parts);
+  multiply_gates(pass, units, 1, pass->segment.rows, pass->recalled + pass->segment.row * pass->stride,
+                 pass->stride, sweep->width, sweep->candidate_weights, sweep->candidate_bias,
+                 pass->from_hidden + part * pass->part_size);
+  APPLY_GATES(GRU_BEFORE, true);
+}
+
+static Size sweep_needs(const void *command) {
+  Room room = {0};
+  lay_out_forward(command, &room);
+  return room.used;
+}
+
+static void sweep_forward(const void *command, Team *team, float *scratch) {
+  const Sweep *sweep = command;
+  Size batch = sweep->batch, width = sweep->width, parts = sweep->command.parts;
+  Forward pass = lay_out_forward(sweep, &(Room){scratch, 0});
+  // Going down in time, a row may join at a step of either parity.
+  for (int side = 0; side <= sweep->reversed; side++) {
+    load_state(pass.hidden[side], pass.stride, sweep->hidden_in, batch, width);
+  }
+  if (sweep->cell == LSTM) load_state(pass.memory, pass.stride, sweep->memory_in, batch, width);
+  bool brief = tokens_of(sweep) * gates_of(sweep->cell) * width < BRIEF / (width + sweep->inputs);
+  for (Cursor cursor = start_walk(sweep, sweep->reversed); walk_goes_on(&cursor);) {
+    pass.window = next_window(cursor);
+    for (Size done = 0; done < pass.window.segments; done++) {
+      pass.segment = next_segment(&cursor);
+      pass.opens_window = done == 0;
+      team_run(team, parts, brief, forward_step, &pass);
+      if (sweep->cell == GRU_BEFORE) team_run(team, parts, brief, forward_candidate, &pass);
+    }
+  }
+  // From the rows with no steps to the longest: each lies where its last step wrote it.
+  for (Size run = 0, end = batch, length = 0; end > 0; run++) {
+    Size first = run < sweep->run_count ? sweep->runs[run].rows : 0;
+    const float *last = pass.hidden[sweep->reversed ? 1 : length % 2];
+    store_state(sweep->hidden_out, last, pass.stride, first, end, width);
+    end = first;
+    length += first ? sweep->runs[run].steps : 0;
+  }
+  if (sweep->cell == LSTM) store_state(sweep->memory_out, pass.memory, pass.stride, 0, batch, width);
+}
