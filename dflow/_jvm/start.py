@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from dflow import _memory as memory
-from dflow._errors import SetupError
+from dflow._errors import ClosedError, SetupError
 from dflow._jvm.collectors import stop_watching_python, uncouple_collectors
-from dflow._jvm.surroundings import interrupts_deferred, unicode_paths
+from dflow._jvm.surroundings import interrupts_deferred, process_preserved
 
 _LEAST_HEAP, _MOST_HEAP = 192 << 20, 2 << 30
 
@@ -30,6 +30,10 @@ _FLAGS = (
     "-XX:GCTimeRatio=1",
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:G1ExpandByPercentOfAvailable=0",
+    # The JVM would take the main thread's stack to be as small as its own threads', and fence off
+    # the rest from all code.
+    "-XX:+DisablePrimordialThreadGuardPages",
+    "-Xss0",
     "-XX:InlineSmallCode=500",  # Smaller compilations free a core sooner in a short program.
     "-XX:-UsePerfData",
     "-XX:+IgnoreUnrecognizedVMOptions",
@@ -68,8 +72,8 @@ def running() -> bool:
 def connect() -> Any:
     """The jpype module, with a JVM that can see dflow's classes."""
     global _joined
-    if _exiting and threading.current_thread().daemon:
-        raise SystemExit  # This ends the thread quietly, as the exit is about to.
+    if _exiting:
+        _refuse_late_call()
     if _forked:
         raise SetupError(
             "This process was forked after the JVM started, and a JVM does not survive a fork. "
@@ -85,6 +89,16 @@ def connect() -> Any:
                 _prepare(jpype)
                 _joined = True
     return sys.modules["jpype"]
+
+
+def _refuse_late_call() -> None:
+    if threading.current_thread().daemon:
+        raise SystemExit  # This ends the thread quietly, as the exit is about to.
+    if sys.is_finalizing() or (_joined and not sys.modules["jpype"].isJVMStarted()):
+        raise ClosedError(
+            "Python is exiting, and the JVM has already stopped. To use dflow from atexit, "
+            "register the function after the first scope has been opened."
+        )
 
 
 def describe_java() -> str:
@@ -106,8 +120,9 @@ def _start(jpype: Any) -> None:
     try:
         temporary = tempfile.gettempdir()
         flags = (*_FLAGS, f"-Xmx{heap}", f"-XX:ErrorFile={Path(temporary, 'dflow-jvm-%p.log')}")
-        with unicode_paths():
+        with process_preserved():
             jpype.startJVM(*flags, jvmpath=str(path), interrupt=False)
+            _load_signal_takers(jpype)
     except (OSError, RuntimeError, ValueError) as error:
         raise SetupError(f"The JVM at {path} did not start: {error}") from None
     uncouple_collectors(jpype)
@@ -125,6 +140,14 @@ def _join(jpype: Any) -> None:
         raise SetupError(f"dflow needs Java 17+, but Java {jpype.getJVMVersion()[0]} is running.")
     for jar in jars():
         jpype.addClassPath(jar)
+    with process_preserved():
+        _load_signal_takers(jpype)
+
+
+def _load_signal_takers(jpype: Any) -> None:
+    """JavaCPP uses these classes, and each replaces a signal's handler as it loads."""
+    for name in ("sun.nio.ch.NativeThread", "java.lang.ProcessImpl"):
+        jpype.JClass(name)
 
 
 def _prepare(jpype: Any) -> None:

@@ -1,6 +1,7 @@
-"""What the process must change while a JVM starts."""
+"""Keeps the start of a JVM from disturbing the rest of the process."""
 
 import contextlib
+import ctypes
 import locale
 import os
 import signal
@@ -26,20 +27,56 @@ def interrupts_deferred() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def unicode_paths() -> Iterator[None]:
-    """Under LC_ALL=C Python names files in UTF-8, but a JVM would start with ASCII alone."""
-    before = os.environ.get("LC_ALL")
-    differs = (
-        sys.platform == "linux"
-        and sys.getfilesystemencoding() == "utf-8"
-        and locale.nl_langinfo(locale.CODESET) != "UTF-8"
-    )
-    if differs:
-        os.environ["LC_ALL"] = "C.UTF-8"
+def process_preserved() -> Iterator[None]:
+    """Undoes what a starting JVM does to the process: its signals, locale and limit on files."""
+    with contextlib.ExitStack() as undo:
+        undo.callback(locale.setlocale, locale.LC_ALL, locale.setlocale(locale.LC_ALL))
+        if sys.platform != "win32":
+            import resource
+
+            files = resource.RLIMIT_NOFILE
+            undo.callback(resource.setrlimit, files, resource.getrlimit(files))
+            undo.enter_context(_handlers_preserved())
+        if sys.platform == "linux":
+            # Java's profilers use this one. Each thread that enters Java has it unblocked.
+            undo.enter_context(_variable("_JAVA_SR_SIGNUM", str(signal.SIGRTMAX - 1)))
+            # Under LC_ALL=C Python names files in UTF-8, but a JVM would start with ASCII alone.
+            utf8 = sys.getfilesystemencoding() == "utf-8"
+            if utf8 and locale.nl_langinfo(locale.CODESET) != "UTF-8":
+                undo.enter_context(_variable("LC_ALL", "C.UTF-8"))
+        yield
+
+
+@contextlib.contextmanager
+def _handlers_preserved() -> Iterator[None]:
+    """Through C's sigaction, which knows handlers that are not Python's, and works on any thread."""
+    sigaction = ctypes.CDLL(None).sigaction
+    needed = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
+    # No system's struct sigaction is larger than this, and each starts with the handler.
+    actions = {number: (ctypes.c_void_p * 32)() for number in signal.valid_signals() - needed}
+    for number, action in actions.items():
+        sigaction(number, None, action)
+    # Java sends itself this one to break off blocked I/O, and by default it would end the process.
+    if sys.platform == "linux" and not actions[signal.SIGRTMAX - 2][0]:
+        del actions[signal.SIGRTMAX - 2]
     try:
         yield
     finally:
-        if before is not None:
-            os.environ["LC_ALL"] = before
-        elif differs:
-            del os.environ["LC_ALL"]
+        for number, action in actions.items():
+            now = (ctypes.c_void_p * 32)()
+            sigaction(number, None, now)
+            if now[0] != action[0]:
+                sigaction(number, action, None)
+
+
+@contextlib.contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before

@@ -36,7 +36,7 @@ FLAGS = [
     *("-std=gnu11", "-Wall", "-Wextra", "-Werror", "-Wno-psabi"),
     *("-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=fast"),
 ]
-RELEASE = ["-O2", "-fPIC", "-fvisibility=hidden"]
+RELEASE = ["-O2", "-g0", "-fPIC", "-fvisibility=hidden"]
 
 
 def compiler() -> list[str]:
@@ -65,7 +65,7 @@ def build(target: str, java_home: Path, library: Path) -> None:
         objects = list(pool.map(lambda each: compile_kernels(*each), BUILDS[target.split("-")[0]]))
     headers = [f"-I{path.parent}" for path in (java_home / "include").rglob("jni*.h")]
     shared = ["-mcpu=baseline", "-shared", *headers, *sorted(SOURCES.glob("*.c")), *objects]
-    subprocess.run([*command, *shared, "-Wl,-S", "-o", library], check=True)
+    subprocess.run([*command, *shared, "-o", library], check=True)
 
 
 def main() -> None:

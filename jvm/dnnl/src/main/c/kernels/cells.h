@@ -13,46 +13,50 @@ INLINE Size gates_of(CellKind cell) {
   return cell == LSTM ? 4 : cell == GRU_AFTER || cell == GRU_BEFORE ? 3 : 1;
 }
 
+INLINE bool has_other_state(CellKind cell) { return cell == LSTM || cell == GRU_BEFORE; }
+
 INLINE Size fields_of(CellKind cell) { return gates_of(cell) == 1 ? 2 : gates_of(cell) + 2; }
 
-// The fields of one vector of units. `at` is null in inference.
+// The fields of one vector of units.
 typedef struct {
   float *at;
   Size stride;
+  bool wanted;
 } Saved;
 
 INLINE Vector keep(Saved saved, int field, Vector value) {
-  if (saved.at) store(saved.at + field * saved.stride, value);
+  if (saved.wanted) store(saved.at + field * saved.stride, value);
   return value;
 }
 
 INLINE Vector kept(Saved saved, int field) { return load(saved.at + field * saved.stride); }
 
-// `x` and `h` are the input's and the state's products, with a vector for each gate.
+// A gated cell's step has two halves. The first takes the input's and the state's products, `x` and
+// `h`, with a vector for each gate, and leaves in `x` what the second needs. Each half is a loop of
+// its own, since the CPU overlaps short chains of work better than long ones.
 
-INLINE Vector lstm(const Vector *x, const Vector *h, Vector *memory, Saved saved) {
+INLINE void lstm_gates(Vector *x, const Vector *h, Vector *memory, Saved saved) {
   Vector i = keep(saved, INPUT_GATE, sigmoid(x[0] + h[0]));
   Vector f = keep(saved, FORGET_GATE, sigmoid(x[1] + h[1]));
   Vector g = keep(saved, CELL_GATE, hyperbolic_tangent(x[2] + h[2]));
-  Vector o = keep(saved, OUTPUT_GATE, sigmoid(x[3] + h[3]));
-  Vector c = *memory = f * keep(saved, OLD_MEMORY, *memory) + i * g;
-  return o * hyperbolic_tangent(c);
+  *memory = f * keep(saved, OLD_MEMORY, *memory) + i * g;
+  x[3] += h[3];
 }
 
-INLINE Vector gru_output(Vector z, Vector candidate_sum, Vector hidden, Saved saved) {
-  Vector n = keep(saved, CANDIDATE, hyperbolic_tangent(candidate_sum));
-  return n + keep(saved, UPDATE_GATE, z) * (hidden - n);
+INLINE Vector lstm_output(const Vector *x, Vector memory, Saved saved) {
+  return keep(saved, OUTPUT_GATE, sigmoid(x[3])) * hyperbolic_tangent(memory);
 }
 
-INLINE Vector gru_after(const Vector *x, const Vector *h, Vector hidden, Saved saved) {
-  Vector r = keep(saved, RESET_GATE, sigmoid(x[0] + h[0]));
-  return gru_output(sigmoid(x[1] + h[1]), x[2] + r * keep(saved, RECALLED, h[2]), hidden, saved);
+// Gives the reset gate.
+INLINE Vector gru_gates(Vector *x, const Vector *h, Saved saved) {
+  x[1] = keep(saved, UPDATE_GATE, sigmoid(x[1] + h[1]));
+  return keep(saved, RESET_GATE, sigmoid(x[0] + h[0]));
 }
 
-// Gives what the candidate's weights multiply, and leaves the update gate in x[1].
-INLINE Vector gru_before_gates(Vector *x, const Vector *h, Vector hidden, Saved saved) {
-  x[1] = sigmoid(x[1] + h[1]);
-  return keep(saved, RECALLED, keep(saved, RESET_GATE, sigmoid(x[0] + h[0])) * hidden);
+// x[2] is the candidate's whole sum by now.
+INLINE Vector gru_output(const Vector *x, Vector hidden, Saved saved) {
+  Vector n = keep(saved, CANDIDATE, hyperbolic_tangent(x[2]));
+  return n + x[1] * (hidden - n);
 }
 
 INLINE Vector plain(CellKind cell, Vector sum, float alpha, Saved saved) {

@@ -3,9 +3,9 @@
 
 #include "vector.h"
 
-// exp(x) = scale * (1 + rest), where scale is a power of two.
+// exp(x) = scale * (1 + r * rest), where scale is a power of two.
 typedef struct {
-  Vector scale, rest;
+  Vector scale, r, rest;
 } Exponential;
 
 INLINE Exponential split_exponential(Vector x) {
@@ -15,18 +15,18 @@ INLINE Exponential split_exponential(Vector x) {
   // log(2) comes in two pieces, of which the first gives an exact product.
   Vector r = x - power * 0.693359375f + power * 2.12194440e-4f;
   Vector tail = 0.499992305f + r * (0.166671151f + r * (0.0418902968f + r * 0.008312521f));
-  return (Exponential){(Vector)((Bits)shifted << 23), r + r * r * tail};
+  return (Exponential){(Vector)((Bits)shifted << 23), r, 1.f + r * tail};
 }
 
 // Within 2e-7, relatively. It is 0 below -87.3, and infinite above 88.3.
 INLINE Vector exponential(Vector x) {
   Exponential parts = split_exponential(x);
-  return parts.scale * (1.f + parts.rest);
+  return parts.scale * (1.f + parts.r * parts.rest);
 }
 
 INLINE Vector exponential_minus_one(Vector x) {
   Exponential parts = split_exponential(x);
-  return parts.scale * parts.rest + (parts.scale - 1.f);
+  return parts.scale * parts.r * parts.rest + (parts.scale - 1.f);
 }
 
 INLINE Vector sigmoid(Vector x) { return 1.f / (1.f + exponential(-x)); }

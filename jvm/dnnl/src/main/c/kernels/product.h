@@ -88,7 +88,8 @@ static void multiply(const Product *product) {
   Packed weights = product->weights;
   Size low = product->first / PANEL;
   Size panels = divide_up(product->first + divide_up(product->columns, LANES), PANEL) - low;
-  Size stretch = weights.depth <= DEEPEST ? weights.depth : divide_up(weights.depth, divide_up(weights.depth, DEEPEST));
+  Size stretch = weights.depth;
+  if (stretch > BLOCK_TERMS) stretch = divide_up(stretch, divide_up(stretch, BLOCK_TERMS));
   Size turn = product->backward ? -1 : 1, panel = product->backward ? low + panels - 1 : low;
   for (Size done = 0; done < panels; done++, panel += turn) {
     Size start = most(panel * PANEL, product->first), column = (start - product->first) * LANES;
@@ -146,21 +147,45 @@ static void project(const void *command, Team *team, float *scratch) {
   team_run(team, self->command.parts, brief, project_part, &(Job){command, scratch});
 }
 
-enum { PANEL_VALUES = BLOCK_TERMS * PANEL * LANES, UNPACKED_ROWS = 480 };
+// The left factor is taken UNPACKED_ROWS at a time, in strips whose heights suit every tile.
+enum { UNPACKED_ROWS = 240, STRIP = 24, PAGE = 1024 };
 
-// The product of two matrices as they lie, up to BLOCK_TERMS deep. It packs the right one as it
-// goes, into a `panel` of PANEL_VALUES.
+// The scratch for one call of multiply_unpacked.
+INLINE Size unpacked_needs(Size rows, Size depth) {
+  Size across = PANEL * LANES + least(UNPACKED_ROWS, round_up(rows, STRIP));
+  return round_up(across * least(depth, BLOCK_TERMS), 16);
+}
+
+// The product of two matrices as they lie, up to BLOCK_TERMS deep. It packs them as it goes.
 static void multiply_unpacked(Size rows, Size depth, Size width, Strided left, Strided right,
-                              bool adds, float *result, float *panel) {
-  for (Size row = 0; row < rows; row += UNPACKED_ROWS) {
+                              bool adds, float *result, float *scratch) {
+  float *panel = scratch, *strips = scratch + depth * PANEL * LANES;
+  // A transposed factor is copied if going down it takes a new page at each step, for many panels.
+  bool packs_left = left.row == 1 && left.column >= PAGE && width > PANEL * LANES;
+  for (Size first = 0; first < rows; first += UNPACKED_ROWS) {
+    Size count = least(UNPACKED_ROWS, rows - first), strip = packs_left ? STRIP : count;
+    for (Size k = 0; packs_left && k < depth; k++) {
+      const float *source = from(left, first, k).at;
+      Size row = 0;
+      for (; row + STRIP <= count; row += STRIP) {
+        memcpy(strips + row * depth + k * STRIP, source + row, STRIP * sizeof(float));
+      }
+      if (row < count) copy_floats(strips + row * depth + k * STRIP, source + row, count - row);
+    }
     for (Size column = 0; column < width; column += PANEL * LANES) {
       Size columns = least(PANEL * LANES, width - column), stride = round_up(columns, LANES);
-      for (Size at = 0; at < columns; at += LANES) {
-        pack_vector(from(right, 0, column + at), depth, columns - at, panel + at, stride);
+      for (Size k = 0; k < depth; k += LANES) {
+        for (Size at = 0; at < columns; at += LANES) {
+          pack_vector(from(right, k, column + at), least(LANES, depth - k), columns - at,
+                      panel + k * stride + at, stride);
+        }
       }
-      float *corner = result + row * width + column;
-      multiply_block(&(Block){least(UNPACKED_ROWS, rows - row), depth, columns, from(left, row, 0),
-                              panel, stride, 0, adds ? corner : 0, corner, width, 0, 0});
+      for (Size row = 0; row < count; row += strip) {
+        Strided factor = packs_left ? (Strided){strips + row * depth, 1, STRIP} : from(left, first, 0);
+        float *corner = result + (first + row) * width + column;
+        multiply_block(&(Block){least(strip, count - row), depth, columns, factor, panel, stride, 0,
+                                adds ? corner : 0, corner, width, 0, 0});
+      }
     }
   }
 }
@@ -168,7 +193,7 @@ static void multiply_unpacked(Size rows, Size depth, Size width, Strided left, S
 static Size matmul_needs(const void *command) {
   const Matmul *self = command;
   Size blocks = divide_up(self->depth, BLOCK_TERMS);
-  return self->command.parts * PANEL_VALUES + long_sums_need(self->rows * self->width, blocks);
+  return self->command.parts * unpacked_needs(self->rows, self->depth) + long_sums_need(self->rows * self->width, blocks);
 }
 
 static void matmul_part(const void *context, int part) {
@@ -176,13 +201,14 @@ static void matmul_part(const void *context, int part) {
   const Matmul *self = job->command;
   Size parts = self->command.parts, width = self->width, row = cut(self->rows, part, parts);
   Size rows = cut(self->rows, part + 1, parts) - row, blocks = divide_up(self->depth, BLOCK_TERMS);
-  double *totals = (double *)(job->scratch + parts * PANEL_VALUES);
+  Size each = unpacked_needs(self->rows, self->depth);
+  double *totals = (double *)(job->scratch + parts * each);
   LongSums sums = {self->result + row * width, is_long(blocks) ? totals + row * width : 0,
                    rows * width};
   for (Size block = 0; block < blocks; block++) {
     Size k = cut(self->depth, block, blocks), depth = cut(self->depth, block + 1, blocks) - k;
     multiply_unpacked(rows, depth, width, from(self->left, row, k), from(self->right, k, 0),
-                      block > 0, sums.sums, job->scratch + part * PANEL_VALUES);
+                      block > 0, sums.sums, job->scratch + part * each);
     block_added(sums, block + 1, block + 1 == blocks);
   }
 }

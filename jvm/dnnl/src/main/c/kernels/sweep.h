@@ -13,7 +13,8 @@ typedef struct {
   Segment segment;
   bool opens_window;
   // [batch, stride]. Step t reads hidden[t % 2] and writes the other.
-  float *hidden[2], *memory, *recalled;
+  float *hidden[2];
+  float *other;  // An LSTM's memory, or what a reset-before GRU's candidate recalls.
   Size stride;
   // Each part's own [window, sums_stride], `part_size` apart.
   float *from_input, *from_hidden;
@@ -25,8 +26,7 @@ static Forward lay_out_forward(const Sweep *sweep, Room *room) {
   Forward pass = {.sweep = sweep, .stride = odd_stride(sweep->width)};
   pass.hidden[0] = take(room, sweep->batch * pass.stride);
   pass.hidden[1] = take(room, sweep->batch * pass.stride);
-  pass.memory = take(room, sweep->cell == LSTM ? sweep->batch * pass.stride : 0);
-  pass.recalled = take(room, sweep->cell == GRU_BEFORE ? sweep->batch * pass.stride : 0);
+  pass.other = take(room, has_other_state(sweep->cell) ? sweep->batch * pass.stride : 0);
   pass.sums_stride = odd_stride(gates_of(sweep->cell) * vectors * LANES);
   Size before = room->used;
   pass.from_input = take(room, least(sweep->window, tokens_of(sweep)) * pass.sums_stride);
@@ -46,45 +46,53 @@ INLINE void multiply_gates(const Forward *pass, Units units, Size gates, Size ro
                       pass->sums_stride, pass->segment.step % 2});
 }
 
-// `candidate` is for the second half of a reset-before GRU's step.
-INLINE void apply_gates(const Forward *pass, int part, Units units, CellKind cell, bool candidate,
-                        bool training) {
+typedef enum { GATES, OUTPUTS } Half;
+
+INLINE void apply_half(const Forward *pass, int part, Units units, CellKind cell, Half half,
+                       bool training) {
   const Sweep *sweep = pass->sweep;
   Segment segment = pass->segment;
-  Size gates = gates_of(cell), hidden_gates = cell != GRU_BEFORE ? gates : candidate ? 1 : 2;
-  Size padded = round_up(sweep->width, LANES);
+  Size gates = gates_of(cell), hidden_gates = cell != GRU_BEFORE ? gates : half == GATES ? 2 : 1;
+  Size stride = pass->stride, sums_stride = pass->sums_stride, y_stride = sweep->y_stride;
+  Size padded = round_up(sweep->width, LANES), state = segment.row * stride + units.unit;
+  Size own = part * pass->part_size, fields = fields_of(cell) * padded;
   float alpha = sweep->alpha;
+  float *from_input = pass->from_input + own + (segment.token - pass->window.token) * sums_stride;
+  const float *from_hidden = pass->from_hidden + own;
+  const float *before = pass->hidden[segment.step % 2] + state;
+  float *after = pass->hidden[1 - segment.step % 2] + state, *other = pass->other + state;
+  float *y = sweep->y + segment.token * y_stride + units.unit;
+  float *saves = training ? sweep->saved + segment.token * fields + units.unit : 0;
   for (Size row = 0; row < segment.rows; row++) {
-    Size token = segment.token + row, state = (segment.row + row) * pass->stride + units.unit;
-    Size in_window = token - pass->window.token, own = part * pass->part_size;
-    Vector *x = (Vector *)(pass->from_input + own + in_window * pass->sums_stride);
-    const Vector *h = (Vector *)(pass->from_hidden + own + row * pass->sums_stride);
-    const float *before = pass->hidden[segment.step % 2] + state;
-    float *after = pass->hidden[1 - segment.step % 2] + state;
-    float *other = (cell == LSTM ? pass->memory : cell == GRU_BEFORE ? pass->recalled : pass->hidden[0]) + state;
-    float *y = sweep->y + token * sweep->y_stride + units.unit;
-    float *fields = training ? sweep->saved + token * fields_of(cell) * padded + units.unit : 0;
+    Vector *x = (Vector *)(from_input + row * sums_stride);
+    const Vector *h = (const Vector *)(from_hidden + row * sums_stride);
     for (Size at = 0; at < units.count; at += LANES, x += gates, h += hidden_gates) {
-      Saved saved = {training ? fields + at : 0, padded};
-      Vector hidden = keep(saved, OLD_HIDDEN, load(before + at));
-      if (cell == GRU_BEFORE && !candidate) {
-        store(other + at, gru_before_gates(x, h, hidden, saved));
-        continue;
+      Saved saved = {training ? saves + row * fields + at : 0, padded, training};
+      Size place = row * stride + at;
+      Vector hidden = load(before + place);
+      if (half == OUTPUTS) {
+        keep(saved, OLD_HIDDEN, hidden);
+        if (cell == GRU_BEFORE) x[2] += h[0];
+        hidden = cell == LSTM ? lstm_output(x, load(other + place), saved)
+                 : gates == 3 ? gru_output(x, hidden, saved)
+                              : plain(cell, x[0] + h[0], alpha, saved);
+        store(after + place, hidden);
+        store_some(y + row * y_stride + at, hidden, units.count - at);
+      } else if (cell == LSTM) {
+        lstm_gates(x, h, (Vector *)(other + place), saved);
+      } else if (cell == GRU_AFTER) {
+        x[2] += gru_gates(x, h, saved) * keep(saved, RECALLED, h[2]);
+      } else {
+        store(other + place, keep(saved, RECALLED, gru_gates(x, h, saved) * hidden));
       }
-      hidden = cell == LSTM         ? lstm(x, h, (Vector *)(other + at), saved)
-               : cell == GRU_AFTER  ? gru_after(x, h, hidden, saved)
-               : cell == GRU_BEFORE ? gru_output(x[1], x[2] + h[0], hidden, saved)
-                                    : plain(cell, x[0] + h[0], alpha, saved);
-      store(after + at, hidden);
-      store_some(y + at, hidden, units.count - at);
     }
   }
 }
 
-// Each cell gets its own loop, with and without the stores that training needs.
-#define APPLY_GATES(cell, candidate)                                  \
-  (sweep->saved ? apply_gates(pass, part, units, cell, candidate, true) \
-                : apply_gates(pass, part, units, cell, candidate, false))
+// Each cell gets its own loops, with and without the stores that training needs.
+#define APPLY(cell, half)                                         \
+  (sweep->saved ? apply_half(pass, part, units, cell, half, true) \
+                : apply_half(pass, part, units, cell, half, false))
 
 static void forward_step(const void *context, int part) {
   const Forward *pass = context;
@@ -102,12 +110,12 @@ static void forward_step(const void *context, int part) {
                  pass->from_hidden + own);
   switch ((CellKind)sweep->cell) {
     // clang-format off
-    case LSTM: APPLY_GATES(LSTM, false); break;
-    case GRU_AFTER: APPLY_GATES(GRU_AFTER, false); break;
-    case GRU_BEFORE: APPLY_GATES(GRU_BEFORE, false); break;
-    case RNN_TANH: APPLY_GATES(RNN_TANH, false); break;
-    case RNN_RELU: APPLY_GATES(RNN_RELU, false); break;
-    case RNN_SIGMOID: APPLY_GATES(RNN_SIGMOID, false); break;
+    case LSTM: APPLY(LSTM, GATES), APPLY(LSTM, OUTPUTS); break;
+    case GRU_AFTER: APPLY(GRU_AFTER, GATES), APPLY(GRU_AFTER, OUTPUTS); break;
+    case GRU_BEFORE: APPLY(GRU_BEFORE, GATES); break;
+    case RNN_TANH: APPLY(RNN_TANH, OUTPUTS); break;
+    case RNN_RELU: APPLY(RNN_RELU, OUTPUTS); break;
+    case RNN_SIGMOID: APPLY(RNN_SIGMOID, OUTPUTS); break;
       // clang-format on
   }
 }
@@ -116,10 +124,10 @@ static void forward_candidate(const void *context, int part) {
   const Forward *pass = context;
   const Sweep *sweep = pass->sweep;
   Units units = units_of(sweep->width, part, sweep->command.parts);
-  multiply_gates(pass, units, 1, pass->segment.rows, pass->recalled + pass->segment.row * pass->stride,
+  multiply_gates(pass, units, 1, pass->segment.rows, pass->other + pass->segment.row * pass->stride,
                  pass->stride, sweep->width, sweep->candidate_weights, sweep->candidate_bias,
                  pass->from_hidden + part * pass->part_size);
-  APPLY_GATES(GRU_BEFORE, true);
+  APPLY(GRU_BEFORE, OUTPUTS);
 }
 
 static Size sweep_needs(const void *command) {
@@ -136,7 +144,7 @@ static void sweep_forward(const void *command, Team *team, float *scratch) {
   for (int side = 0; side <= sweep->reversed; side++) {
     load_state(pass.hidden[side], pass.stride, sweep->hidden_in, batch, width);
   }
-  if (sweep->cell == LSTM) load_state(pass.memory, pass.stride, sweep->memory_in, batch, width);
+  if (sweep->cell == LSTM) load_state(pass.other, pass.stride, sweep->memory_in, batch, width);
   bool brief = tokens_of(sweep) * gates_of(sweep->cell) * width < BRIEF / (width + sweep->inputs);
   for (Cursor cursor = start_walk(sweep, sweep->reversed); walk_goes_on(&cursor);) {
     pass.window = next_window(cursor);
@@ -155,5 +163,5 @@ static void sweep_forward(const void *command, Team *team, float *scratch) {
     end = first;
     length += first ? sweep->runs[run].steps : 0;
   }
-  if (sweep->cell == LSTM) store_state(sweep->memory_out, pass.memory, pass.stride, 0, batch, width);
+  if (sweep->cell == LSTM) store_state(sweep->memory_out, pass.other, pass.stride, 0, batch, width);
 }

@@ -14,13 +14,14 @@ typedef struct {
   Window window;
   Segment segment;
   bool first_window;
-  // The gradients of the states, as [batch, stride].
-  float *hidden, *memory, *recalled;
+  // The gradients of Forward's states, as [batch, stride].
+  float *hidden, *other;
   Size stride;
   // The gradients of the two products, as [window, sums_stride]. Only a reset-after GRU's differ.
   float *input_sums, *hidden_sums;
   Size sums_stride;
-  float *panels;
+  float *packing;  // `packing_size` for each part.
+  Size packing_size;
   LongSums parameters[PARAMETERS];
 } Backward;
 
@@ -44,11 +45,11 @@ static Backward lay_out_backward(const Sweep *sweep, Room *room) {
                      {sweep->d_hidden_bias, 0, sums}},
   };
   pass.hidden = take(room, sweep->batch * pass.stride);
-  pass.memory = take(room, sweep->cell == LSTM ? sweep->batch * pass.stride : 0);
-  pass.recalled = take(room, sweep->cell == GRU_BEFORE ? sweep->batch * pass.stride : 0);
+  pass.other = take(room, has_other_state(sweep->cell) ? sweep->batch * pass.stride : 0);
   pass.input_sums = take(room, window * pass.sums_stride);
   pass.hidden_sums = sweep->cell == GRU_AFTER ? take(room, window * pass.sums_stride) : pass.input_sums;
-  pass.panels = take(room, sweep->command.parts * PANEL_VALUES);
+  pass.packing_size = unpacked_needs(sums, window);
+  pass.packing = take(room, sweep->command.parts * pass.packing_size);
   if (is_long(count_windows(sweep))) {
     for (int at = 0; at < PARAMETERS; at++) {
       pass.parameters[at].totals = (double *)take(room, 2 * pass.parameters[at].size);
@@ -69,10 +70,10 @@ INLINE void find_gates(const Backward *pass, Units units, CellKind cell, bool re
     float *fields = sweep->saved + token * fields_of(cell) * padded + units.unit;
     const float *d_y = sweep->y + token * sweep->y_stride + units.unit;
     float *hidden = pass->hidden + state;
-    float *other = (cell == LSTM ? pass->memory : cell == GRU_BEFORE ? pass->recalled : pass->hidden) + state;
+    float *other = pass->other + state;
     float *input_sums = pass->input_sums + sums, *hidden_sums = pass->hidden_sums + sums;
     for (Size at = 0; at < units.count; at += LANES) {
-      Saved saved = {fields + at, padded};
+      Saved saved = {fields + at, padded, true};
       Size count = units.count - at;
       Vector d[4], d_h = load(hidden + at);
       if (reset) {
@@ -131,7 +132,7 @@ static void carry(const Backward *pass, Units units, Size first_gate, Size gates
 static void backward_candidate(const void *context, int part) {
   const Backward *pass = context;
   Units units = units_of(pass->sweep->width, part, pass->sweep->command.parts);
-  carry(pass, units, 2, 1, pass->sweep->candidate_weights, false, pass->recalled);
+  carry(pass, units, 2, 1, pass->sweep->candidate_weights, false, pass->other);
   find_gates(pass, units, GRU_BEFORE, true);
 }
 
@@ -150,7 +151,7 @@ static void add_outer_products(const Backward *pass, int part, const float *sums
   multiply_unpacked(end - first, pass->window.tokens, width,
                     (Strided){sums + first, 1, pass->sums_stride},
                     (Strided){factor + pass->window.token * stride, stride, 1}, !pass->first_window,
-                    result + first * width, pass->panels + part * PANEL_VALUES);
+                    result + first * width, pass->packing + part * pass->packing_size);
 }
 
 static void backward_window(const void *context, int part) {
@@ -198,7 +199,7 @@ static void sweep_backward(const void *command, Team *team, float *scratch) {
   Size batch = sweep->batch, width = sweep->width, parts = sweep->command.parts, windows = 0;
   Backward pass = lay_out_backward(sweep, &(Room){scratch, 0});
   load_state(pass.hidden, pass.stride, sweep->hidden_in, batch, width);
-  if (sweep->cell == LSTM) load_state(pass.memory, pass.stride, sweep->memory_in, batch, width);
+  if (sweep->cell == LSTM) load_state(pass.other, pass.stride, sweep->memory_in, batch, width);
   for (Cursor cursor = start_walk(sweep, !sweep->reversed); walk_goes_on(&cursor);) {
     pass.window = next_window(cursor);
     pass.first_window = windows++ == 0;
@@ -217,5 +218,5 @@ static void sweep_backward(const void *command, Team *team, float *scratch) {
     clear_floats(pass.parameters[at].sums, pass.parameters[at].size);
   }
   store_state(sweep->hidden_out, pass.hidden, pass.stride, 0, batch, width);
-  if (sweep->cell == LSTM) store_state(sweep->memory_out, pass.memory, pass.stride, 0, batch, width);
+  if (sweep->cell == LSTM) store_state(sweep->memory_out, pass.other, pass.stride, 0, batch, width);
 }

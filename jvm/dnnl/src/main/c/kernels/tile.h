@@ -6,14 +6,6 @@
 // A tile is up to PANEL vectors wide. Its sums take three quarters of the registers.
 enum { PANEL = 4, SUMS = REGISTERS * 3 / 4, TALLEST = REGISTERS == 32 ? 8 : 6 };
 
-// How far ahead a panel is fetched into the first-level cache, in floats.
-#ifndef PREFETCH
-#define PREFETCH 512
-#endif
-#ifndef DEEPEST
-#define DEEPEST 512
-#endif
-
 // result = left * panel + bias + addend, for any number of rows. The last two may be null.
 typedef struct {
   Size rows, depth, columns;
@@ -36,6 +28,7 @@ INLINE void multiply_tile(int rows, int vectors, const Block *block, Size first,
   UNROLLED
   for (int row = 0; row < rows; row++) {
     left[row] = block->left.at + (first + row) * block->left.row;
+    __asm__("" : "+r"(left[row]));  // Or the compiler works each out from the last, in the loop.
     UNROLLED
     for (int at = 0; at < vectors; at++) {
       sums[row][at] = splat(0);
@@ -45,10 +38,10 @@ INLINE void multiply_tile(int rows, int vectors, const Block *block, Size first,
   const float *panel = block->panel;
   Size panel_stride = block->panel_stride, step = block->left.column;
   for (Size k = 0, end = block->depth * step; k < end; k += step) {
+    __asm__("" : "+r"(k));
     if (rows > 1) __builtin_prefetch(ahead, 0, 2);
     UNROLLED
     for (int at = 0; at < vectors; at++) {
-      if (rows > 1 && at * LANES % 16 == 0) __builtin_prefetch(panel + PREFETCH + at * LANES);
       Vector weights = load(panel + at * LANES);
       UNROLLED
       for (int row = 0; row < rows; row++) sums[row][at] += left[row][k] * weights;

@@ -57,7 +57,7 @@ final class DnnlKernels implements Kernels {
     rows = new Rows(commands);
     formulas = new Formulas(commands);
     products = new Products(commands);
-    library = new DnnlProducts(backend, threads, precision);
+    library = new DnnlProducts(backend, threads);
     sweeper = new Sweeper(commands);
     losses = new Losses(commands, spare);
     rounds = precision == Precision.BFLOAT16;
@@ -192,15 +192,20 @@ final class DnnlKernels implements Kernels {
       Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
     if (left.size() == 0) {
       clear(result);
-    } else if ((rounds || Boolean.getBoolean("dnnl"))
-        && transposeLeft
-        && !transposeRight
-        && left.rows() >= DnnlProducts.DEPTH) {
+    } else if (transposeLeft && !transposeRight && onLibrary(left, right)) {
+      require(left.rows() == right.rows(), "a product");
+      require(Rows.fits(result, left.width(), right.width()), "a product");
       spare.reset();
       sumOuterProducts(left, right, result);
     } else {
       products.multiply(left, transposeLeft, right, transposeRight, result);
     }
+  }
+
+  private boolean onLibrary(Tensor gradients, Tensor inputs) {
+    return rounds
+        ? gradients.rows() >= DnnlProducts.DEPTH
+        : Plans.suitsSgemm(gradients.rows(), gradients.width(), inputs.width());
   }
 
   /** A weight's gradient on oneDNN. A long one is summed by halves, to bound its error. */
@@ -209,15 +214,19 @@ final class DnnlKernels implements Kernels {
     if (tokens > LONGEST_SUM) {
       int half = tokens / 2 / DnnlProducts.DEPTH * DnnlProducts.DEPTH;
       sumOuterProducts(left.slice(0, half), right.slice(0, half), result);
-      Tensor rest = spare.like(result);
       Arena.Mark mark = spare.mark();
+      Tensor rest = spare.like(result);
       sumOuterProducts(left.slice(half, tokens - half), right.slice(half, tokens - half), rest);
       accumulate(rest, result);
-      return;
+      spare.rewind(mark);
+    } else if (rounds) {
+      int odd = tokens % DnnlProducts.DEPTH;
+      matmul(left.slice(0, odd), true, right.slice(0, odd), false, result);
+      library.addOuterProducts(
+          left.slice(odd, tokens - odd), right.slice(odd, tokens - odd), result);
+    } else {
+      library.sgemm(left, right, result);
     }
-    int odd = tokens % DnnlProducts.DEPTH;
-    matmul(left.slice(0, odd), true, right.slice(0, odd), false, result);
-    library.addOuterProducts(left.slice(odd, tokens - odd), right.slice(odd, tokens - odd), result);
   }
 
   @Override
@@ -242,7 +251,7 @@ final class DnnlKernels implements Kernels {
     require(Rows.fits(matrix.tensor(), out.width(), in.width()), "a product");
     require(source.rows() == result.rows(), "a product");
     require(bias == null || bias.size() == result.width(), "a product");
-    if (rounds || Boolean.getBoolean("dnnl")) {
+    if (rounds) {
       library.project(source, matrix.slabs(backward), bias, adds, result);
     } else {
       products.project(source, matrix, backward, bias, adds, result);

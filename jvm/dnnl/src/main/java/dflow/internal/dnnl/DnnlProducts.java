@@ -1,16 +1,17 @@
 package dflow.internal.dnnl;
 
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Precision;
 import dflow.internal.backend.Tensor;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.ObjIntConsumer;
 import org.bytedeco.dnnl.global.dnnl;
+import org.bytedeco.javacpp.FloatPointer;
 
 /**
- * One lane's products on oneDNN's matmul primitive. Each primitive runs on one thread, and the
- * lane's threads each take some of the rows or of the columns.
+ * One lane's products on oneDNN: all those in bfloat16, and the large weight gradients in float32.
+ * Each primitive runs on one thread, and the lane's threads each take some of the rows or of the
+ * columns.
  */
 final class DnnlProducts implements AutoCloseable {
   /**
@@ -26,17 +27,15 @@ final class DnnlProducts implements AutoCloseable {
 
   private final DnnlBackend backend;
   private final Threads threads;
-  private final int type;
 
   /** One for each task that has run beside others. */
   private final List<Primitives> tasks = new ArrayList<>();
 
   private Kernels.Listener listener;
 
-  DnnlProducts(DnnlBackend backend, Threads threads, Precision precision) {
+  DnnlProducts(DnnlBackend backend, Threads threads) {
     this.backend = backend;
     this.threads = threads;
-    type = precision == Precision.BFLOAT16 ? dnnl.dnnl_bf16 : dnnl.dnnl_f32;
   }
 
   /** The rest of a tensor, from one of its values on. */
@@ -70,7 +69,7 @@ final class DnnlProducts implements AutoCloseable {
   /** The layout of weights that oneDNN likes best. It then serves any number of rows. */
   Layout blockedLayout(int inputs, int outputs) {
     Layout[] chosen = new Layout[1];
-    Matmul typical = new Matmul(FEW_ROWS, inputs, outputs, outputs, type, null, false, false);
+    Matmul typical = new Matmul(FEW_ROWS, inputs, outputs, outputs, null, false, false);
     forEach(1, (primitives, number) -> chosen[0] = primitives.layout(typical, Matmul.WEIGHTS));
     return chosen[0];
   }
@@ -97,11 +96,10 @@ final class DnnlProducts implements AutoCloseable {
                     source.width(),
                     slab.outputs(),
                     result.width(),
-                    type,
                     slab.reorder().to(),
                     bias != null,
                     adds),
-                factor(primitives, source.slice(start, rows), 0, source.width()),
+                narrow(primitives, source.slice(start, rows), 0, source.width()),
                 slab.tensor(),
                 bias == null ? null : from(bias, slab.first()),
                 from(result.slice(start, rows), slab.first()));
@@ -109,40 +107,78 @@ final class DnnlProducts implements AutoCloseable {
         });
   }
 
+  /** {@code leftᵀ · right} in float32. */
+  void sgemm(Tensor left, Tensor right, Tensor result) {
+    forEachPart(
+        result,
+        (primitives, first, rows) ->
+            Handles.check(
+                dnnl.dnnl_sgemm(
+                    (byte) 'T',
+                    (byte) 'N',
+                    rows,
+                    result.width(),
+                    left.rows(),
+                    1f,
+                    new At(from(left, first)),
+                    left.width(),
+                    new At(right),
+                    right.width(),
+                    0f,
+                    new At(result.slice(first, rows)),
+                    result.width()),
+                "a matrix product"));
+  }
+
   /** Adds {@code leftᵀ · right} to the result. The rows of both are a multiple of DEPTH. */
   void addOuterProducts(Tensor left, Tensor right, Tensor result) {
-    int parts =
-        Math.min(result.rows(), Plans.productParts(DEPTH / 16, result.size(), threads.available()));
-    forEach(
-        parts,
-        (primitives, part) -> {
-          int first = (int) ((long) result.rows() * part / parts);
-          int rows = (int) (result.rows() * (part + 1L) / parts) - first;
-          Recipe recipe = new OuterProducts(DEPTH, rows, result.width(), type);
+    forEachPart(
+        result,
+        (primitives, first, rows) -> {
+          Recipe recipe = new OuterProducts(DEPTH, rows, result.width());
           for (int start = 0; start < left.rows(); start += DEPTH) {
             primitives.spare.reset();
             primitives.run(
                 recipe,
-                factor(primitives, left.slice(start, DEPTH), first, rows),
-                factor(primitives, right.slice(start, DEPTH), 0, right.width()),
+                narrow(primitives, left.slice(start, DEPTH), first, rows),
+                narrow(primitives, right.slice(start, DEPTH), 0, right.width()),
                 result.slice(first, rows));
           }
         });
   }
 
-  /** Some columns, as a dense matrix of the type that products take. */
-  private Tensor factor(Primitives primitives, Tensor source, int first, int columns) {
-    if (type == dnnl.dnnl_f32 && columns == source.width()) {
-      return source;
-    }
-    Tensor result = primitives.spare.allocate(source.rows(), columns);
-    primitives.run(
-        new Narrow(source.rows(), columns, source.width(), type), from(source, first), result);
+  private interface Part {
+    void run(Primitives primitives, int firstRow, int rows);
+  }
+
+  /** Shares the rows of a weight's gradient among the threads. */
+  private void forEachPart(Tensor result, Part task) {
+    int parts =
+        Math.min(result.rows(), Plans.productParts(FEW_ROWS, result.size(), threads.available()));
+    forEach(
+        parts,
+        (primitives, part) -> {
+          int first = (int) ((long) result.rows() * part / parts);
+          task.run(primitives, first, (int) (result.rows() * (part + 1L) / parts) - first);
+        });
+  }
+
+  /** Some columns, as a dense bfloat16 matrix. */
+  private static Tensor narrow(Primitives primitives, Tensor source, int first, int columns) {
+    Tensor result = primitives.spare.allocate(source.rows(), (columns + 1) / 2);
+    primitives.run(new Narrow(source.rows(), columns, source.width()), from(source, first), result);
     return result;
   }
 
   @Override
   public void close() {
     tasks.forEach(Primitives::close);
+  }
+
+  /** A pointer to a tensor, which owns nothing. */
+  private static final class At extends FloatPointer {
+    At(Tensor tensor) {
+      address = tensor.address();
+    }
   }
 }

@@ -7,22 +7,14 @@ import org.bytedeco.dnnl.dnnl_primitive_desc;
 import org.bytedeco.dnnl.global.dnnl;
 
 /**
- * {@code [rows, inputs] · [inputs, outputs]}, with float32 sums.
+ * {@code [rows, inputs] · [inputs, outputs]} in bfloat16, with float32 sums.
  *
  * @param stride that of the result's rows
- * @param type oneDNN's data type of both factors
  * @param weights the second factor's layout, or null to let oneDNN choose
  * @param adds whether the product is added to the result
  */
 record Matmul(
-    int rows,
-    int inputs,
-    int outputs,
-    int stride,
-    int type,
-    Layout weights,
-    boolean biased,
-    boolean adds)
+    int rows, int inputs, int outputs, int stride, Layout weights, boolean biased, boolean adds)
     implements Recipe {
   static final int WEIGHTS = 1;
 
@@ -41,12 +33,12 @@ record Matmul(
       Descriptors make) {
     dnnl_memory_desc factor =
         weights == null
-            ? make.typed(type, dnnl.dnnl_format_tag_any, inputs, outputs)
+            ? make.typed(dnnl.dnnl_bf16, dnnl.dnnl_format_tag_any, inputs, outputs)
             : make.of(weights);
     return dnnl.dnnl_matmul_primitive_desc_create(
         result,
         engine,
-        make.typed(type, dnnl.dnnl_ab, rows, inputs),
+        make.typed(dnnl.dnnl_bf16, dnnl.dnnl_ab, rows, inputs),
         factor,
         biased ? make.tagged(dnnl.dnnl_ab, 1, outputs) : null,
         make.strided(rows, outputs, stride, 1),

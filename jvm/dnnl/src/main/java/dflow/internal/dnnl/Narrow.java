@@ -3,8 +3,10 @@ package dflow.internal.dnnl;
 import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.global.dnnl;
 
-/** Copies some columns of a float32 matrix, whose rows have a stride, to a dense one of a type. */
-record Narrow(int rows, int columns, int stride, int type) implements Reordering {
+/**
+ * Copies some columns of a float32 matrix, whose rows have a stride, to a dense one in bfloat16.
+ */
+record Narrow(int rows, int columns, int stride) implements Reordering {
   @Override
   public dnnl_memory_desc source(Descriptors make) {
     return make.strided(rows, columns, stride, 1);
@@ -12,6 +14,6 @@ record Narrow(int rows, int columns, int stride, int type) implements Reordering
 
   @Override
   public dnnl_memory_desc destination(Descriptors make) {
-    return make.typed(type, dnnl.dnnl_ab, rows, columns);
+    return make.typed(dnnl.dnnl_bf16, dnnl.dnnl_ab, rows, columns);
   }
 }

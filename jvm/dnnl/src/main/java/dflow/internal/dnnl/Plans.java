@@ -79,9 +79,8 @@ public final class Plans {
       tokens += (long) run.steps() * run.rows();
       steps += run.steps();
     }
-    long weights = (long) cell.gates() * cell.width() * (cell.width() + cell.inputWidth());
     int vectors = Packed.padded(cell.width()) / Native.LANES;
-    return Math.min(vectors, productParts(tokens / Math.max(1, steps), weights, threads));
+    return Math.min(vectors, productParts(tokens / Math.max(1, steps), weights(cell), threads));
   }
 
   /** Among how many threads a product of so many rows with so many weights is split. */
@@ -104,12 +103,25 @@ public final class Plans {
    * cache, and many pay for fetching large weights.
    */
   static int window(Cell cell) {
-    long weights = (long) cell.gates() * cell.width() * (cell.width() + cell.inputWidth());
-    return Integer.getInteger("w", weights > 2 * SMALL_MATRIX ? 192 : 24);
+    return weights(cell) > 2 * SMALL_MATRIX ? 192 : 24;
   }
 
   /** The same for the weights' gradients, which are read and written once for each window. */
   static int gradientWindow(Cell cell) {
-    return Integer.getInteger("gw", 256);
+    return weights(cell) > 2 * LARGE_MATRIX ? 256 : 128;
+  }
+
+  /**
+   * Whether oneDNN's sgemm is the faster for a weight's gradient. Without AVX-512, it runs at half
+   * speed down columns whose stride is a multiple of 256.
+   */
+  static boolean suitsSgemm(int tokens, int outputs, int inputs) {
+    return (long) outputs * inputs >= 4 * SMALL_MATRIX
+        && Math.min(tokens, Math.min(outputs, inputs)) >= 128
+        && (Cpu.level() == 2 || outputs % 256 != 0);
+  }
+
+  private static long weights(Cell cell) {
+    return (long) cell.gates() * cell.width() * (cell.width() + cell.inputWidth());
   }
 }

@@ -5,7 +5,7 @@ import static dflow.internal.dnnl.Commands.require;
 import dflow.internal.backend.Tensor;
 import dflow.internal.dnnl.Commands.Kind;
 
-/** One lane's float32 products. */
+/** One lane's float32 products on dflow's own kernels. */
 record Products(Commands commands) {
   /** The rows of the kernel's tile: a part with fewer would waste it. */
   private static final int TILE_ROWS = 6;
@@ -17,37 +17,11 @@ record Products(Commands commands) {
     require(depth > 0 && depth == (transposeRight ? right.width() : right.rows()), "a product");
     require(Rows.fits(result, left.size() / depth, right.size() / depth), "a product");
     int parts = Plans.productParts(depth, result.size(), commands.threads.available());
-    if (Boolean.getBoolean("sgemm")) {
-      long start = System.nanoTime();
-      OpenMp.alone(
-          () ->
-              org.bytedeco.dnnl.global.dnnl.dnnl_sgemm(
-                  (byte) (transposeLeft ? 'T' : 'N'),
-                  (byte) (transposeRight ? 'T' : 'N'),
-                  result.rows(),
-                  result.width(),
-                  depth,
-                  1f,
-                  new At(left),
-                  left.width(),
-                  new At(right),
-                  right.width(),
-                  0f,
-                  new At(result),
-                  result.width()));
-      return;
-    }
     commands.begin(Kind.MATMUL, Math.max(1, Math.min(parts, result.rows() / TILE_ROWS)));
     commands.word(result.rows()).word(depth).word(result.width());
     strided(left, transposeLeft);
     strided(right, transposeRight);
     commands.at(result).end("matmul", transposeRight ? "ba" : "ab");
-  }
-
-  private static final class At extends org.bytedeco.javacpp.FloatPointer {
-    At(Tensor tensor) {
-      address = tensor.address();
-    }
   }
 
   private void strided(Tensor matrix, boolean transposed) {
