@@ -20,7 +20,7 @@ static const Ticket DISMISSED = UINT64_MAX;
 // The latest job whose part of this number was started, and was finished.
 typedef struct {
   APART _Atomic Ticket started;
-  _Atomic Ticket finished;
+  APART _Atomic Ticket finished;
 } Part;
 
 // Threads that wait for a ticket to grow.
@@ -120,9 +120,14 @@ void team_post(Team *team, int parts) { post(team, parts, false, 0, 0); }
 void team_join(Team *team) {
   Ticket ticket = atomic_load_explicit(&team->ticket, memory_order_relaxed);
   int parts = ticket % TICKET;
+  // Looking at whether a part has started costs its member a cache miss, so give it a moment first.
+  int moment = atomic_load(&team->idle.sleeping) ? 0 : 32;
   // Members go up from their own number, so the last parts are the likeliest to be free.
   for (int part = parts - 1; part > 0; part--) {
-    if (part % team->members && start_part(team, part, ticket)) {
+    if (part % team->members == 0) continue;
+    bool finished;
+    while (!(finished = atomic_load(&team->parts[part].finished) == ticket) && moment-- > 0) relax();
+    if (!finished && start_part(team, part, ticket)) {
       if (team->task) team->task(team->context, part);
       atomic_store_explicit(&team->parts[part].finished, ticket, memory_order_relaxed);
     }

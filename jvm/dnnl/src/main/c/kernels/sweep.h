@@ -99,12 +99,16 @@ static void forward_step(const void *context, int part) {
   const Sweep *sweep = pass->sweep;
   Units units = units_of(sweep->width, part, sweep->command.parts);
   Size gates = gates_of(sweep->cell), own = part * pass->part_size;
+  const float *hidden = pass->hidden[pass->segment.step % 2] + pass->segment.row * pass->stride;
+  // Other cores wrote most of the state. A few rows' products would wait for each line in turn.
+  for (Size row = 0; sweep->command.parts > 1 && row < least(pass->segment.rows, TALLEST); row++) {
+    fetch(hidden + row * pass->stride, sweep->width);
+  }
   if (pass->opens_window) {
     multiply_gates(pass, units, gates, pass->window.tokens,
                    sweep->x + pass->window.token * sweep->inputs, sweep->inputs, sweep->inputs,
                    sweep->input_weights, sweep->input_bias, pass->from_input + own);
   }
-  const float *hidden = pass->hidden[pass->segment.step % 2] + pass->segment.row * pass->stride;
   multiply_gates(pass, units, sweep->cell == GRU_BEFORE ? 2 : gates, pass->segment.rows, hidden,
                  pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_bias,
                  pass->from_hidden + own);

@@ -94,6 +94,11 @@ INLINE void copy_floats(float *to, const float *from, Size count) {
   if (at < count) store_some(to + at, load_some(from + at, count - at), count - at);
 }
 
+// Starts to bring values into the nearest cache.
+INLINE void fetch(const float *at, Size count) {
+  for (Size done = 0; done < count; done += 16) __builtin_prefetch(at + done);
+}
+
 INLINE void clear_floats(float *at, Size count) {
   if (count) memset(at, 0, count * sizeof(float));
 }

@@ -11,7 +11,7 @@ public final class Plans {
   private static final long SMALLEST_SHARE = 1 << 19;
 
   /** The same for a part of a product or of a step, which stays in native code. */
-  private static final long SMALLEST_PART = 1 << 16;
+  private static final long SMALLEST_PART = 1 << 17;
 
   /** The same, in values, for a pass over memory. */
   private static final long SMALLEST_PASS = 1 << 15;
