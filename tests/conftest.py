@@ -33,6 +33,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cpu: is about the CPU, so --device leaves it out")
+    config.addinivalue_line("markers", "hardware: is too much work for the simulated GPU")
+    if config.option.device == "cuda" and simulated_gpu.preloaded():
+        config.option.device = "simulated"
     if config.option.device == "simulated":
         simulated_gpu.load()
 
@@ -47,6 +50,8 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(config, items):
     if config.option.device != "cpu":
         items[:] = [item for item in items if not item.get_closest_marker("cpu")]
+    if config.option.device == "simulated":
+        items[:] = [item for item in items if not item.get_closest_marker("hardware")]
 
 
 @pytest.fixture(scope="session")

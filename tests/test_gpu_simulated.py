@@ -3,11 +3,13 @@
 import ctypes
 import itertools
 import sys
+from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 import simulated_gpu
-from support import normal
+from support import assert_matches_reference, normal
 from toolz import pipe
 
 import dflow as d
@@ -22,21 +24,123 @@ def gpu():
     return simulated_gpu.controls()
 
 
-def test_a_training_step_sends_its_batch_and_waits_twice(gpu, random):
-    counts = []
+def counts(gpu):
+    return Counter({name: getattr(gpu, name) for name in simulated_gpu.FIELDS.split()})
+
+
+def cost(gpu, call):
+    """What the last of a few calls adds to each count."""
+    call(), call()
+    before = counts(gpu)
+    call()
+    return counts(gpu) - before
+
+
+def cost_of_training_step(gpu, random, *layers):
+    seen = []
 
     class Watcher(d.Schedule):
         def __call__(self, updates):
-            counts.append([gpu.waits, gpu.forwards, gpu.allocations, gpu.bytes_up, gpu.bytes_down])
+            seen.append(counts(gpu))
             return 1e-3
 
-    model = d.init(pipe(d.sequence(20), d.lstm(32, layers=2, direction="both"), d.dense(2)))
+    model = d.init(pipe(d.sequence(20), *layers, d.dense(2)))
     x, y = normal(random, 40, 10, 20), normal(random, 40, 10, 2)
     d.fit(model, x, y, loss="mse", optimizer=d.adam(Watcher()), batch_size=8, device="cuda")
-    waits, forwards, allocations, up, down = np.subtract(counts[-1], counts[-2])
-    assert (waits, forwards, allocations) == (2, 1, 0)
-    assert up == 4 * 80 * (20 + 2 + 2)  # Inputs and targets, each with an index that packs it.
-    assert down < 2000  # Partial sums. The parameters take 155,000 bytes.
+    return seen[-1] - seen[-2]
+
+
+@pytest.mark.parametrize("cell", [d.lstm, d.rnn], ids=["persistent", "cudnn"])
+def test_a_training_step_sends_its_batch_and_waits_once(gpu, random, cell):
+    step = cost_of_training_step(gpu, random, cell(32, layers=2, direction="both"))
+    assert (step["waits"], step["allocations"], step["compilations"]) == (1, 0, 0)
+    # Inputs and targets, each with an index that packs it; and the lengths. No parameter moves.
+    assert 0 <= step["bytes_up"] - 4 * 80 * (20 + 2 + 2) <= 4 * (8 + 10)
+    assert step["bytes_down"] == 0
+
+
+def test_a_training_steps_launches_do_not_grow_with_its_parameter_arrays(gpu, random):
+    """cuDNN takes a whole stack in one call, which leaves the weights' copies and the update."""
+    few, many = (cost_of_training_step(gpu, random, d.rnn(4, layers=n)) for n in (1, 40))
+    assert few["launches"] == many["launches"] < 25
+    assert few["copies"] == many["copies"] == few["waits"] == many["waits"] == 1
+
+
+def test_a_small_cells_launches_do_not_grow_with_its_steps(gpu, scope):
+    network = scope.compile(MODEL)
+    batches = ([np.ones((length, 3)) for length in range(1, most)] for most in (4, 30))
+    short, long = (cost(gpu, partial(network, x)) for x in batches)
+    assert short["launches"] == long["launches"] and long["forwards"] == 0
+
+
+@pytest.mark.parametrize("layers", [1, 5])
+def test_a_stream_step_has_one_launch_each_way_and_one_wait(gpu, scope, layers):
+    network = scope.compile(d.init(d.lstm(4, layers=layers)(d.sequence(3))))
+    state = network.step(X[:, 0])[1]
+    step = cost(gpu, lambda: network.step(X[:, 0], state))
+    assert (step["launches"], step["copies"], step["waits"]) == (2 + 2 * layers, 0, 1)
+
+
+def test_all_that_a_call_returns_shares_one_wait(gpu, scope):
+    network = scope.compile(MODEL)
+    pullback = network.vjp(X)[2]
+    for call in (
+        lambda: network.run(X),
+        lambda: network.grad(X, Y, loss="mse"),
+        lambda: pullback(Y),
+    ):
+        assert cost(gpu, call)["waits"] == 1
+
+
+def test_a_formula_is_compiled_once_for_all_widths(gpu, scope):
+    def run(width):
+        scope.compile(d.init(d.gru(width, reset="before")(d.sequence(3))))(X)
+        return gpu.compilations
+
+    assert run(4) == run(7)
+
+
+@pytest.mark.parametrize(
+    ("cell", "lengths", "training", "persistent"),
+    [
+        (d.lstm(192), [2, 2], False, 1),
+        (d.lstm(193), [2, 2], False, 0),
+        (d.lstm(192), [2, 1], False, 0),
+        (d.lstm(192), [2, 2], True, 0),
+        (d.lstm(8, projection=4), [2, 2], False, 0),
+        (d.rnn(384), [2, 2], False, 1),
+        (d.rnn(256), [2, 2], True, 1),
+        (d.rnn(257), [2, 2], True, 0),
+    ],
+)
+def test_which_algorithm_cudnn_is_asked_for(gpu, scope, cell, lengths, training, persistent):
+    network = scope.compile(d.init(cell(d.sequence(3))))
+    x = [np.ones((length, 3)) for length in lengths]
+    call = cost(gpu, partial(network.vjp if training else network, x))
+    assert (call["forwards"], call["persistent_forwards"]) == (1, persistent)
+
+
+def test_an_algorithm_that_is_declined_is_not_asked_for_again(gpu, random, monkeypatch):
+    monkeypatch.setattr(gpu, "declines", 1)
+    blueprint = d.rnn(5, layers=2)(d.sequence(3))
+    with d.scope(device="cuda") as scope:
+        assert_matches_reference(scope, blueprint, random, lengths=[4, 4])
+        declines = gpu.declines
+        assert_matches_reference(scope, blueprint, random, lengths=[4, 4])
+    assert gpu.declines == declines > 1
+
+
+@pytest.mark.parametrize(("reserve", "stacks"), [(800_000_000, 3), (2_200_000_000, 1)])
+def test_memory_past_two_gigabytes_is_granted_and_kept(gpu, monkeypatch, start, reserve, stacks):
+    model = d.init(pipe(d.sequence(3), *(d.rnn(2) for _ in range(stacks))))
+    with d.scope(device="cuda") as scope:
+        gradient = partial(scope.compile(model).grad, X, Y, loss="mse")
+        expected = gradient()[1]
+        monkeypatch.setattr(gpu, "extra_reserve", reserve)
+        assert cost(gpu, gradient)["allocations"] == 0
+        assert d.memory() - start > reserve * stacks
+        np.testing.assert_equal(dict(gradient()[1]), dict(expected))
+    assert d.memory() == start
 
 
 def test_memory_counts_the_devices_and_all_is_freed(gpu, start):
@@ -69,7 +173,7 @@ def test_doctor_passes_on_the_cpu_when_the_gpu_is_full(gpu, monkeypatch, capsys)
 
 
 def test_any_call_that_fails_is_reported_and_nothing_leaks(gpu, start):
-    model = d.init(pipe(d.sequence(3), d.gru(2), d.dense(2)))
+    model = d.init(pipe(d.sequence(3), d.gru(2), d.rnn(2), d.dense(2)))
     objects = gpu.objects
     for number in itertools.count(1):
         gpu.fail_in, failure = number, None
@@ -124,3 +228,5 @@ def test_nvrtc_compiles_for_each_generation_and_doctor_says_so(
     monkeypatch.setattr(sys, "argv", ["dflow", "doctor", "--device", "cuda"])
     main()
     assert f"Simulated GPU (compute capability {capability / 10}" in capsys.readouterr().out
+    with d.scope(device="cuda") as scope:
+        assert scope.compile(MODEL).grad(X, Y, loss="mse")[0] > 0

@@ -1,6 +1,6 @@
 """Builds and loads the simulated GPU, which device.h describes. It needs g++ and NVIDIA's wheels.
 
-Once loaded it stands in for the GPU in the whole process, so it never shares one with PyTorch.
+Once loaded it stands in for the GPU in the whole process, where PyTorch must keep to the CPU.
 """
 
 import ctypes
@@ -13,10 +13,11 @@ from pathlib import Path
 from support import ROOT, run_command
 
 SOURCES = Path(__file__).parent
-KERNELS = ROOT / "jvm/cudnn/src/main/resources/dflow/internal/cudnn/kernels.cu"
-LINKED = ("libcudnn_adv.so.9", "libcudnn_ops.so.9")
-FIELDS = """driver gpus capability cudnn_cuda capacity fail_in objects bytes violations
-allocations waits bytes_up bytes_down forwards"""
+KERNELS = ROOT / "jvm/cudnn/src/main/resources/dflow/internal/cudnn"
+LINKED = ("cudnn/lib/libcudnn_adv.so.9", "cudnn/lib/libcudnn_ops.so.9", "cu13/lib/libnvrtc.so.13")
+FIELDS = """driver gpus capability cudnn_cuda capacity fail_in declines extra_reserve objects bytes
+violations allocations waits bytes_up bytes_down compilations launches copies forwards
+persistent_forwards"""
 
 
 class Controls(ctypes.Structure):
@@ -26,13 +27,14 @@ class Controls(ctypes.Structure):
 def build():
     """The library, which is named as the driver is. It is made again when a source changes."""
     wheels = Path(importlib.util.find_spec("nvidia").submodule_search_locations[0])
-    command = ["g++", "-std=c++20", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-DCUBLASAPI="]
+    command = ["g++", "-std=c++20", "-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    command += ["-fno-strict-aliasing", "-fno-semantic-interposition", "-DCUBLASAPI="]
     command += [f"-isystem{wheels / part / 'include'}" for part in ("cu13", "cudnn")]
-    command += [f"-I{KERNELS.parent}", *sorted(SOURCES.glob("*.cpp")), "-Wl,-soname,libcuda.so.1"]
-    command += ["-Wl,--no-as-needed", *(wheels / "cudnn/lib" / name for name in LINKED)]
-    command += [f"-Wl,-rpath,{wheels / 'cudnn/lib'}"]
+    command += [f"-I{KERNELS}", *sorted(SOURCES.glob("*.cpp")), "-Wl,-soname,libcuda.so.1"]
+    command += ["-Wl,--no-as-needed", *(wheels / name for name in LINKED)]
+    command += [f"-Wl,-rpath,{wheels / part / 'lib'}" for part in ("cu13", "cudnn")]
     digest = hashlib.sha256(repr(command).encode())
-    for file in [KERNELS, *sorted(SOURCES.glob("*.cpp")), *sorted(SOURCES.glob("*.h"))]:
+    for file in sorted([*KERNELS.glob("*.cu"), *SOURCES.glob("*.cpp"), *SOURCES.glob("*.h")]):
         digest.update(file.read_bytes())
     library = ROOT / "jvm/cudnn/target/simulated" / f"{digest.hexdigest()[:16]}.so"
     if not library.exists():
@@ -43,10 +45,15 @@ def build():
     return library
 
 
+def preloaded():
+    """Whether the process was started on the simulation, through LD_PRELOAD."""
+    return hasattr(ctypes.CDLL(None), "controls")
+
+
 @functools.cache
 def load():
     """The loaded library. Being global, its functions are found before NVIDIA's."""
-    return ctypes.CDLL(str(build()), ctypes.RTLD_GLOBAL)
+    return ctypes.CDLL(None if preloaded() else str(build()), ctypes.RTLD_GLOBAL)
 
 
 def controls():

@@ -52,6 +52,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
     Matrix b{(float *)B, k, n, ldb, transb == CUBLAS_OP_T};
     Matrix c{(float *)C, m, n, ldc, false};
     float scale = *(const float *)alpha, keep = *(const float *)beta;
+    controls.launches++;
     enqueue(stream_of(handle, "cublas"), [=] {
       for (const Matrix &each : {a, b, c}) each.check();
       for (const Matrix &each : {a, b}) REQUIRE(each.end() <= c.values || c.end() <= each.values);

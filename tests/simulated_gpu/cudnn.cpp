@@ -29,7 +29,9 @@ Network network_of(cudnnRNNDescriptor_t descriptor) {
   REAL(cudnnGetRNNDescriptor_v8, descriptor, &algorithm, &network.mode, &bias, &direction, &input,
        &data, &sums, &math, &network.inputs, &network.width, &network.projected, &network.layers,
        &dropout, &flags);
-  REQUIRE(algorithm == CUDNN_RNN_ALGO_STANDARD && bias == CUDNN_RNN_DOUBLE_BIAS && dropout);
+  network.persistent = algorithm == CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H;
+  REQUIRE(network.persistent || algorithm == CUDNN_RNN_ALGO_STANDARD);
+  REQUIRE(bias == CUDNN_RNN_DOUBLE_BIAS && dropout);
   REQUIRE(input == CUDNN_LINEAR_INPUT && data == CUDNN_DATA_FLOAT && sums == CUDNN_DATA_FLOAT);
   network.directions = direction == CUDNN_BIDIRECTIONAL ? 2 : 1;
   network.bits = math == CUDNN_FMA_MATH ? 23 : 10;
@@ -46,7 +48,8 @@ std::vector<int> lengths_of(cudnnRNNDataDescriptor_t descriptor, int expected_wi
   std::vector<int> lengths(rows);
   REAL(cudnnGetRNNDataDescriptor, descriptor, &type, &layout, &steps, &rows, &width, rows,
        lengths.data(), &fill);
-  REQUIRE(type == CUDNN_DATA_FLOAT && layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED);
+  bool dense = layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED && lengths.back() == steps;
+  REQUIRE(type == CUDNN_DATA_FLOAT && (dense || layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED));
   REQUIRE(width == expected_width && steps == lengths.front() && lengths.back() > 0);
   REQUIRE(std::is_sorted(lengths.rbegin(), lengths.rend()));
   return lengths;
@@ -84,7 +87,9 @@ struct Batch {
     c_bytes = network.mode == CUDNN_LSTM ? network.depth() * rows * network.width * FLOAT : 0;
     weight_bytes = network.size() * FLOAT;
     work_bytes = y_bytes + 1001;
-    reserve_bytes = sizeof(Reserve) + weight_bytes + x_bytes;
+    reserve_bytes = sizeof(Reserve) + weight_bytes + x_bytes + controls.extra_reserve;
+    REQUIRE(!network.persistent || lengths.front() == lengths.back());
+    REQUIRE(!network.persistent || network.projected == network.width);
   }
 
   int output_width() const { return network.directions * network.projected; }
@@ -239,12 +244,18 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
                               cudnnTensorDescriptor_t c_shape, const void *cx, void *cy,
                               size_t weight_bytes, const void *weights, size_t work_bytes,
                               void *work, size_t reserve_bytes, void *reserve) {
+  if (controls.declines && network_of(rnn).persistent) {
+    controls.declines++;
+    return CUDNN_STATUS_NOT_SUPPORTED;
+  }
   CUDNN({
     Batch batch(rnn, x_shape);
     batch.check(y_shape, lengths);
     batch.check(h_shape, batch.network.projected);
     if (batch.c_bytes) batch.check(c_shape, batch.network.width);
     controls.forwards++;
+    controls.persistent_forwards += batch.network.persistent;
+    controls.launches++;
     enqueue(stream_of(handle, "cudnn"), [=] {
       Side in{x, hx, cx}, out{y, hy, cy};
       batch.check(in, batch.x_bytes);
@@ -281,6 +292,7 @@ cudnnStatus_t cudnnRNNBackwardData_v8(
     batch.check(y_shape, lengths);
     batch.check(h_shape, batch.network.projected);
     if (batch.c_bytes) batch.check(c_shape, batch.network.width);
+    controls.launches++;
     enqueue(stream_of(handle, "cudnn"), [=] {
       Side given{dy, dhy, dcy}, found{dx, dhx, dcx};
       batch.check({y, hx, cx}, batch.y_bytes);
@@ -323,6 +335,7 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(
     Batch batch(rnn, x_shape);
     batch.check(y_shape, lengths);
     batch.check(h_shape, batch.network.projected);
+    controls.launches++;
     enqueue(stream_of(handle, "cudnn"), [=] {
       batch.check({x, hx, nullptr}, batch.x_bytes);
       batch.check({y, nullptr, nullptr}, batch.y_bytes);

@@ -1,141 +1,155 @@
-// The real kernels.cu, compiled for the host, and the runtime's functions that launch it.
+// dflow's real kernels, compiled for the host, and the runtime's functions that launch them.
 #include <math.h>
-#include <ucontext.h>
 
 #include <cstring>
 #include <map>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "device.h"
-
-namespace {
-
-constexpr unsigned WARP = 32;
-uint3 threadIdx, blockIdx;
-dim3 blockDim, gridDim;
-
-// The lanes of a warp are coroutines, which take turns from one shuffle to the next.
-struct Lane {
-  ucontext_t context;
-  char stack[1 << 16];
-  double values[2];
-  unsigned shuffles;
-  bool done;
-};
-Lane lanes[WARP];
-ucontext_t scheduler;
-const std::function<void()> *body;
-
-template <typename Number>
-Number __shfl_xor_sync(unsigned, Number value, int mask) {
-  unsigned lane = threadIdx.x % WARP, turn = lanes[lane].shuffles++ % 2;
-  lanes[lane].values[turn] = value;
-  swapcontext(&lanes[lane].context, &scheduler);
-  return lanes[lane ^ mask].values[turn];
-}
-
-void run_warp(unsigned first) {
-  for (Lane &lane : lanes) {
-    getcontext(&lane.context);
-    lane.context.uc_stack = {lane.stack, 0, sizeof lane.stack};
-    lane.context.uc_link = &scheduler;
-    lane.shuffles = 0;
-    lane.done = false;
-    makecontext(&lane.context, [] { (*body)(), lanes[threadIdx.x % WARP].done = true; }, 0);
-  }
-  while (!lanes[0].done) {
-    for (unsigned lane = 0; lane < WARP; lane++) {
-      threadIdx.x = first + lane;
-      swapcontext(&scheduler, &lanes[lane].context);
-      REQUIRE(lanes[lane].done == lanes[0].done);  // Every lane takes part in every shuffle.
-    }
-  }
-}
-
-// Threads run last to first, so that a kernel which counts on their order gives wrong numbers.
-void run_grid(dim3 grid, dim3 block, bool shuffles, const std::function<void()> &thread) {
-  gridDim = grid, blockDim = block, body = &thread;
-  for (blockIdx.x = grid.x; blockIdx.x-- > 0;) {
-    for (unsigned end = block.x; end > 0; end -= shuffles ? WARP : 1) {
-      threadIdx.x = end - 1;
-      shuffles ? run_warp(end - WARP) : thread();
-    }
-  }
-}
-
-}  // namespace
+#include "threads.h"
 
 // The kernels' names are their own, and no other library's.
 #pragma GCC visibility push(hidden)
-#undef __grid_constant__
-#define __grid_constant__
+// clang-format off
+#include "common.cu"
 #include "kernels.cu"
+#include "training.cu"
+#include "persistent.cu"
+// clang-format on
+#define EACH_CELL(MACRO) \
+  MACRO(3, 16)           \
+  MACRO(3, 32) MACRO(3, 64) MACRO(3, 128) MACRO(4, 16) MACRO(4, 32) MACRO(4, 64) MACRO(4, 128)
+EACH_CELL(FORWARD)
+EACH_CELL(BACKWARD)
 #pragma GCC visibility pop
 
 namespace {
 
+bool reachable(const void* start, size_t bytes) {
+  return on_device(start, bytes) || in_pinned(start, bytes);
+}
+
 template <typename Argument>
 void check(Argument argument) {
   if constexpr (std::is_pointer_v<Argument>) {
-    REQUIRE(!argument || (on_device(argument, 0) && size_t(argument) % sizeof *argument == 0));
+    REQUIRE(!argument || (reachable(argument, 0) && size_t(argument) % sizeof *argument == 0));
+  }
+}
+
+// A table of chunks. What a block reads from the host or writes to it is counted.
+void check(const size_t* table) {
+  REQUIRE(in_pinned(table, gridDim.x * 5 * sizeof *table));
+  for (const size_t* entry = table; entry < table + 5 * gridDim.x; entry += 5) {
+    size_t bytes = entry[4] * sizeof(float);
+    for (int at = 0; at < 4; at++) REQUIRE(!entry[at] || reachable((void*)entry[at], bytes));
+    controls.bytes_up += in_pinned((void*)entry[0], bytes) * bytes;
+    controls.bytes_down += in_pinned((void*)entry[1], bytes) * bytes;
   }
 }
 
 // Copies a launch's arguments, by the types of the kernel's parameters, and gives its work.
-using Kernel = std::function<std::function<void()>(dim3, dim3, void **)>;
+using Kernel = std::function<std::function<void()>(dim3, dim3, void**)>;
 
 template <typename... Parameters>
-Kernel launcher(void (*kernel)(Parameters...), bool shuffles) {
-  return [=](dim3 grid, dim3 block, void **pointers) {
+Kernel launcher(void (*kernel)(Parameters...), bool cooperate) {
+  return [=](dim3 grid, dim3 block, void** pointers) {
     std::tuple<Parameters...> arguments;
-    std::apply([&](auto &...each) { (memcpy(&each, *pointers++, sizeof each), ...); }, arguments);
+    std::apply([&](auto&... each) { (memcpy(&each, *pointers++, sizeof each), ...); }, arguments);
     return [=] {
-      std::apply([](auto &...each) { (check(each), ...); }, arguments);
-      run_grid(grid, block, shuffles, [&] { std::apply(kernel, arguments); });
+      gridDim = grid;
+      std::apply([](auto&... each) { (check(each), ...); }, arguments);
+      run_grid(grid, block, cooperate, [&] { std::apply(kernel, arguments); });
     };
   };
 }
 
-#define THREADED(name) {#name, launcher(name, false)}
-#define WARPED(name) {#name, launcher(name, true)}
+Kernel launcher(HostFormula formula) {
+  struct Block {
+    float* first;
+    long stride;
+  };
+  return [=](dim3 grid, dim3 block, void** pointers) {
+    int size = *(int*)pointers[0], width = *(int*)pointers[1];
+    std::vector blocks((Block*)pointers[2], (Block*)pointers[2] + formula.blocks);
+    return [=] {
+      for (auto [first, stride] : blocks) {
+        REQUIRE(on_device(first, ((size / width - 1) * stride + width) * sizeof(float)));
+      }
+      run_grid(grid, block, false, [&] { formula.run(size, width, blocks.data()); });
+    };
+  };
+}
 
-auto &kernels = *new std::map<std::string, Kernel>{
-    THREADED(copy_columns), THREADED(gather),       THREADED(scatter),
-    THREADED(maximum),      THREADED(combine),      THREADED(maximum_backward),
-    THREADED(dropout),      THREADED(activate),     THREADED(activate_backward),
-    THREADED(evaluate),     THREADED(update),       WARPED(accumulate),
-    WARPED(softmax),        WARPED(normalize),      WARPED(softmax_backward),
-    WARPED(loss),           WARPED(sum_of_squares), WARPED(normalize_backward),
-};
+#define ALONE(name) {#name, launcher(name, false)}
+#define TOGETHER(name) {#name, launcher(name, true)}
+#define CELL(gates, width) \
+  TOGETHER(forward_##gates##_##width), TOGETHER(backward_##gates##_##width),
+
+// By name, or a formula's by its source.
+auto& kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
+                                                   ALONE(gather),
+                                                   ALONE(scatter),
+                                                   ALONE(maximum),
+                                                   ALONE(maximum_backward),
+                                                   ALONE(combine),
+                                                   ALONE(add_term),
+                                                   ALONE(dropout),
+                                                   ALONE(activate),
+                                                   ALONE(activate_backward),
+                                                   TOGETHER(copy),
+                                                   TOGETHER(sum_each_row),
+                                                   TOGETHER(sum_each_column),
+                                                   TOGETHER(softmax),
+                                                   TOGETHER(softmax_backward),
+                                                   TOGETHER(normalize),
+                                                   TOGETHER(normalize_backward),
+                                                   TOGETHER(loss),
+                                                   TOGETHER(sum_of_squares),
+                                                   TOGETHER(update),
+                                                   EACH_CELL(CELL)};
+
+auto& modules = *new std::map<cudaLibrary_t, std::string>;
 
 }  // namespace
 
 #define RUNTIME(...) CALL(cudaSuccess, cudaErrorUnknown, __VA_ARGS__)
 
-cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *code, cudaJitOption *, void **,
-                                unsigned, cudaLibraryOption *, void **, unsigned) {
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**,
+                                unsigned, cudaLibraryOption*, void**, unsigned) {
   RUNTIME({
-    REQUIRE(memcmp(code, "\177ELF", 4) == 0);
-    *library = (cudaLibrary_t)create("library");
+    const std::string& source = source_of(code);
+    modules[*library = (cudaLibrary_t)create("library")] = source;
   });
 }
 
-cudaError_t cudaLibraryUnload(cudaLibrary_t library) { RUNTIME({ destroy(library, "library"); }); }
+cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
+  RUNTIME({
+    destroy(library, "library");
+    modules.erase(library);
+  });
+}
 
-cudaError_t cudaLibraryGetKernel(cudaKernel_t *kernel, cudaLibrary_t library, const char *name) {
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
   RUNTIME({
     stream_of(library, "library");
-    REQUIRE(kernels.contains(name));
-    *kernel = (cudaKernel_t)&kernels[name];
+    std::string key = name;
+    if (key == "evaluate") {
+      key = modules[library];
+      if (!kernels.contains(key)) kernels[key] = launcher(compile_formula(key));
+    }
+    REQUIRE(kernels.contains(key));
+    *kernel = (cudaKernel_t)&kernels[key];
   });
 }
 
-cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
                              size_t shared, cudaStream_t stream) {
   RUNTIME({
     REQUIRE(grid.x > 0 && grid.y == 1 && grid.z == 1 && shared == 0);
     REQUIRE(block.x > 0 && block.x <= 1024 && block.x % WARP == 0 && block.y == 1 && block.z == 1);
-    enqueue(stream, (*(const Kernel *)kernel)(grid, block, arguments));
+    controls.launches++;
+    enqueue(stream, (*(const Kernel*)kernel)(grid, block, arguments));
   });
 }

@@ -12,6 +12,7 @@
 struct Network {
   cudnnRNNMode_t mode;
   int inputs, width, projected, layers, directions, bits;
+  bool persistent;
 
   bool operator==(const Network &) const = default;
   int gates() const { return mode == CUDNN_LSTM ? 4 : mode == CUDNN_GRU ? 3 : 1; }
@@ -119,7 +120,7 @@ class Tape {
     return result;
   }
 
-#define FUNCTION(...) [](double x, double y) -> Point { return {__VA_ARGS__}; }
+#define FUNCTION(...) [](double x, [[maybe_unused]] double y) -> Point { return {__VA_ARGS__}; }
   Vector *add(Vector *x, Vector *y) { return map(x, y, FUNCTION(x + y, 1, 1)); }
   Vector *multiply(Vector *x, Vector *y) { return map(x, y, FUNCTION(x * y, y, x)); }
   Vector *complement(Vector *x) { return map(x, x, FUNCTION(1 - x, -1)); }

@@ -1,10 +1,10 @@
 // The CUDA runtime: memory, streams and copies.
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +12,7 @@
 #include "device.h"
 
 Controls controls;
+std::recursive_mutex &lock = *new std::recursive_mutex;
 
 namespace {
 
@@ -24,7 +25,6 @@ struct Object {
 using Allocations = std::map<const char *, size_t>;
 
 // Never destroyed, since the JVM's threads may outlive this library's statics.
-auto &lock = *new std::recursive_mutex;
 auto &objects = *new std::map<const void *, Object>;
 auto &device = *new Allocations, &pinned = *new Allocations;
 thread_local int current_gpu = 0;
@@ -43,10 +43,13 @@ bool within(const Allocations &allocations, const void *start, size_t bytes) {
   return (const char *)start + bytes <= first + size;
 }
 
-// New memory holds NaNs, so that reading it before writing it shows.
+// New memory holds NaNs, so that reading it before writing it shows. Past this many bytes it is left
+// alone, so that a test can ask for more than the host has, and use little of it.
+constexpr size_t MOST_SPOILED = 1 << 26;
+
 void *allocate(Allocations &allocations, size_t bytes) {
   REQUIRE(bytes > 0 && current_gpu == 0);
-  void *memory = memset(aligned_alloc(256, (bytes + 255) / 256 * 256), 0xFF, bytes);
+  void *memory = memset(aligned_alloc(256, (bytes + 255) / 256 * 256), 0xFF, std::min(bytes, MOST_SPOILED));
   allocations[(char *)memory] = bytes;
   controls.objects++;
   controls.allocations++;
@@ -60,7 +63,7 @@ void drain(Object &stream) {
 size_t release(Allocations &allocations, void *memory) {
   REQUIRE(allocations.contains((char *)memory));
   size_t bytes = allocations.extract((char *)memory).mapped();
-  free(memset(memory, 0xFF, bytes));
+  free(memset(memory, 0xFF, std::min(bytes, MOST_SPOILED)));
   controls.objects--;
   return bytes;
 }
@@ -94,6 +97,8 @@ void enqueue(cudaStream_t stream, std::function<void()> work) {
 }
 
 bool on_device(const void *start, size_t bytes) { return within(device, start, bytes); }
+
+bool in_pinned(const void *start, size_t bytes) { return within(pinned, start, bytes); }
 
 void *create(const char *kind) {
   static size_t made = 0;
@@ -178,6 +183,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t stream) {
   RUNTIME({
+    controls.copies++;
     enqueue(stream, [=] {
       REQUIRE(on_device(memory, bytes));
       memset(memory, value, bytes);
@@ -191,6 +197,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
     bool up = kind == cudaMemcpyHostToDevice, down = kind == cudaMemcpyDeviceToHost;
     REQUIRE(up || down || kind == cudaMemcpyDeviceToDevice);
     REQUIRE(size_t(labs((char *)to - (char *)from)) >= bytes);
+    controls.copies++;
     controls.bytes_up += up * bytes;
     controls.bytes_down += down * bytes;
     enqueue(stream, [=] {

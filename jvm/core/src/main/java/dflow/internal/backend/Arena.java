@@ -1,6 +1,8 @@
 package dflow.internal.backend;
 
+import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
 
 /** Hands out tensors that all die together. One thread uses it at a time. */
@@ -13,8 +15,15 @@ public final class Arena implements AutoCloseable {
   /** A point in an arena's use. */
   public record Mark(Block block, int used, long handedOut) {}
 
+  /** A block and its floats, which may be more than a block can count. */
+  private record Region(Block block, long size) {}
+
   private final Backend backend;
-  private final List<Block> blocks = new ArrayList<>();
+  private final List<Region> regions = new ArrayList<>();
+
+  /** What earlier calls needed and this one has not yet, in the order of their use. */
+  private final Deque<Region> spares = new ArrayDeque<>();
+
   private Block current;
   private int used;
   private long handedOut;
@@ -37,6 +46,16 @@ public final class Arena implements AutoCloseable {
     return tensor;
   }
 
+  /** The address of uninitialised floats, which may be more than a tensor holds. */
+  public long allocateOpaque(long size) {
+    if (size <= Tensor.MAX_SIZE) {
+      return allocate(size, 1).address();
+    }
+    grow(size);
+    used = current.size();
+    return current.address();
+  }
+
   /** An uninitialised tensor of the same shape as {@code model}. */
   public Tensor like(Tensor model) {
     return allocate(model.rows(), model.width());
@@ -55,34 +74,63 @@ public final class Arena implements AutoCloseable {
     if (current == mark.block) {
       used = mark.used;
     } else {
-      grow((int) Math.min(handedOut - mark.handedOut, Tensor.MAX_SIZE));
+      grow(Math.min(handedOut - mark.handedOut, Tensor.MAX_SIZE));
     }
   }
 
-  /** Forgets every tensor, and keeps one block big enough to hold them all next time. */
+  /** Forgets every tensor, and keeps room for them all: one block, if a block can be so large. */
   public void reset() {
-    if (blocks.size() > 1) {
-      long total = used - current.size();
-      for (Block block : blocks) {
-        total += block.size();
+    if (regions.size() > 1 || !spares.isEmpty()) {
+      long total = regions.stream().mapToLong(Region::size).sum();
+      total -= current == null ? 0 : current.size() - used;
+      if (total <= Tensor.MAX_SIZE && spares.isEmpty()) {
+        close();
+        grow(total);
+      } else {
+        while (!regions.isEmpty()) {
+          spares.push(regions.remove(regions.size() - 1));
+        }
+        current = null;
       }
-      close();
-      grow((int) Math.min(total, Tensor.MAX_SIZE));
     }
     used = 0;
   }
 
   @Override
   public void close() {
-    for (int index = blocks.size() - 1; index >= 0; index--) {
-      blocks.remove(index).release().run();
+    releaseSpares();
+    while (!regions.isEmpty()) {
+      regions.remove(regions.size() - 1).block.release().run();
     }
     current = null;
   }
 
-  private void grow(int size) {
-    current = backend.allocate(size);
-    blocks.add(current);
+  private void grow(long size) {
+    Region region = takeSpare(size);
+    if (region == null) {
+      boolean fits = size <= Tensor.MAX_SIZE;
+      region = new Region(fits ? backend.allocate((int) size) : backend.allocateOpaque(size), size);
+    }
+    regions.add(region);
+    current = region.block;
     used = 0;
+  }
+
+  /** The first spare that is large enough. If none is, they are all outgrown, and are freed. */
+  private Region takeSpare(long size) {
+    for (Region spare : spares) {
+      if (spare.size >= size) {
+        spares.removeIf(other -> other == spare);
+        return spare;
+      }
+    }
+    releaseSpares();
+    return null;
+  }
+
+  private void releaseSpares() {
+    while (!spares.isEmpty()) {
+      spares.pop().block.release().run();
+    }
   }
 }

@@ -19,6 +19,11 @@ public interface Backend extends AutoCloseable {
   /** Room for {@code size} floats. */
   Block allocate(int size);
 
+  /** Room for floats that are reached by address alone, and so may be more than a tensor holds. */
+  default Block allocateOpaque(long size) {
+    return allocate(Tensor.checkSize(size));
+  }
+
   /** The operations, with private scratch space for one caller at a time. */
   Kernels openKernels();
 

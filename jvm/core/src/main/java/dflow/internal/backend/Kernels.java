@@ -2,6 +2,7 @@ package dflow.internal.backend;
 
 import java.nio.FloatBuffer;
 import java.util.List;
+import java.util.function.DoubleSupplier;
 import java.util.function.IntConsumer;
 
 /**
@@ -35,14 +36,23 @@ public interface Kernels extends AutoCloseable {
     }
   }
 
-  /** Gives back scratch space that a failed call may have made too large for the next to fit. */
+  /**
+   * Forgets what a failed call left unfinished, and gives back scratch space that it may have made
+   * too large for the next to fit.
+   */
   default void shrink() {}
 
   /** Copies host values, from index 0, to the device. */
   void upload(FloatBuffer source, Tensor result);
 
-  /** Copies a tensor to the host, from index 0. */
+  /** Copies a tensor to the host, from index 0. The values are there after {@link #await}. */
   void download(Tensor source, FloatBuffer result);
+
+  /**
+   * Starts all work that was put off, and waits once for every download and sum asked for so far.
+   * It must come before the memory of a call is freed.
+   */
+  default void await() {}
 
   /** Sets every value to zero. */
   void clear(Tensor result);
@@ -122,19 +132,19 @@ public interface Kernels extends AutoCloseable {
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters);
 
   /**
-   * The sum of weight times loss over all targets.
+   * The sum of weight times loss over all targets. Reading it may {@link #await}.
    *
    * @param weights shaped like the targets, or null for ones
    * @param gradient receives {@code scale} times that sum's gradient
    */
-  double loss(
+  DoubleSupplier loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient);
 
-  /** The sum of the squares of all values. A GPU makes the host wait only once for it. */
-  double sumOfSquares(List<Tensor> sources);
+  /** The sum of the squares of all values. Reading it may {@link #await}. */
+  DoubleSupplier sumOfSquares(List<Tensor> sources);
 
-  /** Updates a parameter and its running averages in place. */
-  void update(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter);
+  /** Updates parameters and their running averages in place. */
+  void update(Optimizer.Update update, List<Optimizer.Variable> variables);
 
   @Override
   void close();

@@ -1,6 +1,7 @@
 package dflow.internal.backend;
 
 import dflow.DflowException;
+import java.util.List;
 
 /**
  * An update rule. AdamW is Adam with weight decay.
@@ -29,6 +30,9 @@ public record Optimizer(
     SGD,
     ADAM
   }
+
+  /** A parameter that is being trained, with its gradient and its running averages. */
+  public record Variable(Tensor parameter, Tensor gradient, List<Tensor> slots) {}
 
   /**
    * One update's settings.

@@ -107,10 +107,7 @@ public final class Bridge {
         feed(frame, program, rows, -1, 0),
         objective.targets(frame),
         Tracking.NOTHING,
-        results -> {
-          readScores(frame, results);
-          read(frame, program, results);
-        });
+        results -> readScored(frame, results, () -> read(frame, program, results)));
   }
 
   /** Frame: feed, targets, scores, room for each parameter's gradient. */
@@ -122,11 +119,8 @@ public final class Bridge {
         feed(frame, program, rows, seed, 0),
         objective.targets(frame),
         Tracking.PARAMETERS,
-        results -> {
-          readScores(frame, results);
-          readEach(
-              frame, program.parameters(), (into, at) -> results.readParameterGradient(at, into));
-        });
+        results ->
+            readScored(frame, results, () -> readParameterGradients(frame, program, results)));
   }
 
   /** Frame: feed, results. */
@@ -150,8 +144,7 @@ public final class Bridge {
         frame.floats(program.states().size()),
         results -> {
           readEach(frame, program.inputs(), (into, at) -> results.readInputGradient(at, into));
-          readEach(
-              frame, program.parameters(), (into, at) -> results.readParameterGradient(at, into));
+          readParameterGradients(frame, program, results);
           readEach(frame, program.states(), (into, at) -> results.readStateGradient(at, into));
         });
   }
@@ -200,10 +193,7 @@ public final class Bridge {
             targets,
             update + 1,
             rate,
-            results -> {
-              readScores(frame, results);
-              read(frame, program, results);
-            })
+            results -> readScored(frame, results, () -> read(frame, program, results)))
         .ordinal();
   }
 
@@ -232,6 +222,10 @@ public final class Bridge {
     readEach(frame, program.states(), (into, at) -> results.readState(at, into));
   }
 
+  private static void readParameterGradients(Frame frame, Program program, Results results) {
+    readEach(frame, program.parameters(), (into, at) -> results.readParameterGradient(at, into));
+  }
+
   private static void readEach(Frame frame, List<?> items, ObjIntConsumer<FloatBuffer> reader) {
     for (int position = 0; position < items.size(); position++) {
       FloatBuffer into = frame.floats();
@@ -241,8 +235,10 @@ public final class Bridge {
     }
   }
 
-  private static void readScores(Frame frame, Results results) {
+  /** The scores come first in the frame, and are read last, so that their wait serves the rest. */
+  private static void readScored(Frame frame, Results results, Runnable readRest) {
     DoubleBuffer into = frame.next().asDoubleBuffer();
+    readRest.run();
     for (Results.Score score : results.scores()) {
       into.put(score.weightedLoss()).put(score.weight());
     }

@@ -90,6 +90,7 @@ public final class Device extends Resource {
       try {
         T result = work.apply(new Crew(lanes));
         for (Lane lane : lanes) {
+          lane.kernels().await();
           lane.arena().reset();
         }
         return result;

@@ -12,10 +12,15 @@ import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.DoubleSupplier;
 import java.util.function.Function;
 import java.util.function.IntConsumer;
+import java.util.function.Supplier;
 
-/** The host's view of one call, whose rows were shared among some passes. */
+/**
+ * The host's view of one call, whose rows were shared among some passes. What is read arrives by
+ * the end of the call, or at {@link #await}, so that a GPU is waited for once.
+ */
 public final class Results {
   /** Below this many values, copying them takes less time than starting the other threads. */
   private static final int SHARED_COPY = 1 << 14;
@@ -25,7 +30,7 @@ public final class Results {
 
   private final Crew crew;
   private final Pass[] passes;
-  private final List<Score> scores = new ArrayList<>();
+  private final List<Supplier<Score>> scores = new ArrayList<>();
   private final Tensor[] gradients;
 
   Results(Crew crew, Pass... passes) {
@@ -120,9 +125,16 @@ public final class Results {
     kernels().download(gradient, into);
   }
 
-  /** Each output's loss, if the call was scored. */
+  /** Completes the reads so far, for a reader that uses their values itself. */
+  public void await() {
+    for (Pass pass : passes) {
+      kernelsOf(pass).await();
+    }
+  }
+
+  /** Each output's loss, if the call was scored. It waits, so it is best read last. */
   public List<Score> scores() {
-    return scores;
+    return scores.stream().map(Supplier::get).toList();
   }
 
   /** The operations that use every thread of the call. */
@@ -151,7 +163,7 @@ public final class Results {
       target.checkSize((long) rowsBefore(passes.length, output) * width);
       weights[output] = target.totalWeight();
     }
-    double[][] sums = new double[weights.length][passes.length];
+    DoubleSupplier[][] sums = new DoubleSupplier[weights.length][passes.length];
     crew.each(
         number -> {
           for (int output = 0; output < weights.length; output++) {
@@ -162,7 +174,10 @@ public final class Results {
           passes[number].tape().backward();
         });
     for (int output = 0; output < weights.length; output++) {
-      scores.add(new Score(Arrays.stream(sums[output]).sum(), weights[output]));
+      List<DoubleSupplier> parts = List.of(sums[output]);
+      double weight = weights[output];
+      scores.add(
+          () -> new Score(parts.stream().mapToDouble(DoubleSupplier::getAsDouble).sum(), weight));
     }
   }
 

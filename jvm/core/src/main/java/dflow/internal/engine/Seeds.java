@@ -13,6 +13,7 @@ import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
 import java.nio.FloatBuffer;
 import java.util.List;
+import java.util.function.DoubleSupplier;
 
 /** The gradients that a backward pass starts from: a loss's, or the caller's own. */
 final class Seeds {
@@ -25,7 +26,7 @@ final class Seeds {
    *
    * @param totalWeight over the whole batch, of which the pass may have a part
    */
-  static double score(Pass pass, int output, Target target, double totalWeight) {
+  static DoubleSupplier score(Pass pass, int output, Target target, double totalWeight) {
     Tape tape = pass.tape();
     Lane lane = tape.lane();
     Signal signal = pass.output(output);
@@ -39,7 +40,7 @@ final class Seeds {
         target.weights() == null ? null : alongside(tape, signal, target.weights(), width);
     float scale = totalWeight == 0 ? 0 : (float) (target.share() / totalWeight);
     Tensor gradient = lane.arena().like(predicted.tensor());
-    double sum =
+    DoubleSupplier sum =
         lane.kernels().loss(target.loss(), predicted.tensor(), values, weights, scale, gradient);
     tape.contribute(predicted, gradient);
     return sum;

@@ -10,8 +10,10 @@ import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
+import java.util.function.DoubleSupplier;
 import java.util.function.IntFunction;
 import java.util.function.IntPredicate;
+import java.util.function.Supplier;
 
 /** Updates an executable's parameters. They and the optimizer's averages stay on the device. */
 public final class Trainer extends Resource {
@@ -62,6 +64,9 @@ public final class Trainer extends Resource {
                 tracking,
                 results -> {
                   results.score(targets);
+                  // Asked for before anything is read, so that one wait serves for all.
+                  Supplier<Outcome> update =
+                      prepare(results.kernels(), results::gradient, number, rate);
                   reader.accept(results);
                   for (Results.Score score : results.scores()) {
                     if (!Float.isFinite((float) score.weightedLoss())) {
@@ -70,7 +75,7 @@ public final class Trainer extends Resource {
                   }
                   return results.scores().stream().allMatch(score -> score.weight() == 0)
                       ? Outcome.NO_TARGETS
-                      : update(results.kernels(), results::gradient, number, rate);
+                      : update.get();
                 }));
   }
 
@@ -80,7 +85,8 @@ public final class Trainer extends Resource {
         () ->
             executable.device.withLane(
                 lane ->
-                    update(lane.kernels(), executable.upload(gradients, lane)::get, number, rate)));
+                    prepare(lane.kernels(), executable.upload(gradients, lane)::get, number, rate)
+                        .get()));
   }
 
   /** Copies the parameters and then each running average, all in the order of the parameters. */
@@ -98,26 +104,34 @@ public final class Trainer extends Resource {
         });
   }
 
-  private Outcome update(Kernels kernels, IntFunction<Tensor> gradient, long number, double rate) {
+  /** Starts on the gradient's norm. What it returns waits for that, and makes the update. */
+  private Supplier<Outcome> prepare(
+      Kernels kernels, IntFunction<Tensor> gradient, long number, double rate) {
     List<Tensor> parameters = executable.weights.parameters();
-    List<Integer> changing = new ArrayList<>();
+    List<Optimizer.Variable> variables = new ArrayList<>();
     for (int position = 0; position < parameters.size(); position++) {
       if (tracking.parameter().test(position)) {
-        changing.add(position);
+        variables.add(
+            new Optimizer.Variable(
+                parameters.get(position), gradient.apply(position), averages(position)));
       }
     }
-    double squares = kernels.sumOfSquares(changing.stream().map(gradient::apply).toList());
-    if (!Double.isFinite(squares)) {
-      return Outcome.GRADIENT_NOT_FINITE;
-    }
-    double scale = Math.min(1, optimizer.clipNorm() / (Math.sqrt(squares) + 1e-6));
-    Optimizer.Update update = new Optimizer.Update(optimizer, number, rate, scale);
-    for (int position : changing) {
-      List<Tensor> averages = slots.stream().map(slot -> slot.get(position)).toList();
-      kernels.update(update, gradient.apply(position), averages, parameters.get(position));
-    }
-    executable.weights.refresh(kernels, tracking.parameter());
-    return Outcome.UPDATED;
+    DoubleSupplier sum =
+        kernels.sumOfSquares(variables.stream().map(Optimizer.Variable::gradient).toList());
+    return () -> {
+      double squares = sum.getAsDouble();
+      if (!Double.isFinite(squares)) {
+        return Outcome.GRADIENT_NOT_FINITE;
+      }
+      double scale = Math.min(1, optimizer.clipNorm() / (Math.sqrt(squares) + 1e-6));
+      kernels.update(new Optimizer.Update(optimizer, number, rate, scale), variables);
+      executable.weights.refresh(kernels, tracking.parameter());
+      return Outcome.UPDATED;
+    };
+  }
+
+  private List<Tensor> averages(int position) {
+    return slots.stream().map(slot -> slot.get(position)).toList();
   }
 
   @Override

@@ -70,7 +70,12 @@ public final class CudnnBackward implements Operation {
 
   private void read(Results pass, List<FloatBuffer> results) {
     inputs.padding.restore(
-        steps -> pass.readInputGradient(0, steps), inputs.inputWidth, results.get(0));
+        steps -> {
+          pass.readInputGradient(0, steps);
+          pass.await();
+        },
+        inputs.inputWidth,
+        results.get(0));
     for (int entry = 0; entry < inputs.state.size(); entry++) {
       pass.readStateGradient(entry, results.get(1 + entry));
     }

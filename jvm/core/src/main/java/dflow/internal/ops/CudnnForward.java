@@ -55,7 +55,13 @@ public final class CudnnForward implements Operation {
   }
 
   private void read(Results pass, List<FloatBuffer> results) {
-    inputs.padding.restore(steps -> pass.readOutput(0, steps), inputs.outputWidth, results.get(0));
+    inputs.padding.restore(
+        steps -> {
+          pass.readOutput(0, steps);
+          pass.await();
+        },
+        inputs.outputWidth,
+        results.get(0));
     for (int entry = 0; entry < inputs.state.size(); entry++) {
       pass.readState(entry, results.get(1 + entry));
     }

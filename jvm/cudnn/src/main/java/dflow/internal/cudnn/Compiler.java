@@ -21,34 +21,36 @@ import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.PointerPointer;
 import org.bytedeco.javacpp.SizeTPointer;
 
-/** Compiles kernels.cu with NVRTC, once in a process. */
+/** Compiles CUDA with NVRTC: each source once in a process, after common.cu. */
 final class Compiler {
-  private static final String FILE = "kernels.cu";
-  private static final Map<Integer, byte[]> CUBINS = new ConcurrentHashMap<>();
+  private record Job(int capability, String source) {}
+
+  private static final Map<Job, byte[]> CUBINS = new ConcurrentHashMap<>();
 
   private Compiler() {}
 
   /** Machine code and not PTX, which a driver older than the compiler would refuse. */
-  static byte[] cubin(int capability) {
-    return CUBINS.computeIfAbsent(capability, Compiler::compile);
+  static byte[] cubin(int capability, String source) {
+    return CUBINS.computeIfAbsent(new Job(capability, source), Compiler::compile);
   }
 
-  private static String source() {
-    try (InputStream file = Compiler.class.getResourceAsStream(FILE)) {
+  /** The text of a file beside this class. */
+  static String file(String name) {
+    try (InputStream file = Compiler.class.getResourceAsStream(name)) {
       return new String(file.readAllBytes(), UTF_8);
     } catch (IOException error) {
       throw new UncheckedIOException(error);
     }
   }
 
-  private static byte[] compile(int capability) {
+  private static byte[] compile(Job job) {
     _nvrtcProgram program = new _nvrtcProgram();
-    try (BytePointer source = new BytePointer(source());
-        BytePointer name = new BytePointer(FILE)) {
+    try (BytePointer source = new BytePointer(file("common.cu") + job.source);
+        BytePointer name = new BytePointer("dflow.cu")) {
       PointerPointer<?> none = null;
       Status.nvrtc(nvrtcCreateProgram(program, source, name, 0, none, none), "nvrtcCreateProgram");
     }
-    String target = "sm_" + capability;
+    String target = "sm_" + job.capability;
     try (PointerPointer<?> options = new PointerPointer<>("--gpu-architecture=" + target);
         SizeTPointer size = new SizeTPointer(1)) {
       if (nvrtcCompileProgram(program, 1, options) != NVRTC_SUCCESS) {

@@ -13,7 +13,7 @@ import dflow.internal.backend.Precision;
 import dflow.internal.backend.Tensor;
 import java.util.List;
 
-/** An NVIDIA GPU, through cuDNN, cuBLAS and the kernels of kernels.cu. */
+/** An NVIDIA GPU, through cuDNN, cuBLAS and dflow's own kernels. */
 final class CudaBackend implements Backend {
   /** cuBLAS reads a parameter where it lies. */
   private record InPlace(Tensor tensor) implements Matrix {
@@ -38,7 +38,7 @@ final class CudaBackend implements Backend {
     this.precision = precision;
     this.handles = handles;
     handles.own(() -> Gpu.leave(otherGpu));
-    library = new Library(Compiler.cubin(gpu.capability()), handles);
+    library = new Library(gpu.capability(), handles);
     stream = new Stream(handles);
     handles.own(() -> otherGpu = Gpu.enter());
   }
@@ -66,8 +66,14 @@ final class CudaBackend implements Backend {
 
   @Override
   public Block allocate(int size) {
+    return allocateOpaque(size);
+  }
+
+  @Override
+  public Block allocateOpaque(long size) {
     Handles owner = handles.branch();
-    return new Block(stream.allocate(Transfers.bytes(size), owner), size, null, owner::close);
+    long address = stream.allocate(Transfers.bytes(size), owner);
+    return new Block(address, (int) Math.min(size, Integer.MAX_VALUE), null, owner::close);
   }
 
   @Override

@@ -17,25 +17,28 @@ import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.DoubleSupplier;
 
-/** Queues each operation on the stream. Only those that give the host a number wait for it. */
+/** Queues each operation on the stream. The host waits only in {@link #await}. */
 final class CudaKernels implements Kernels {
   /** The longest sequence that cuDNN takes. */
   private static final int MOST_STEPS = 65_535;
 
-  private final Stream stream;
+  /** The most rows that cuBLAS sums over at once, in floats. More are summed in doubles. */
+  private static final int MOST_TERMS = 8192;
+
   private final Handles handles;
   private final Transfers transfers;
   private final Launcher launcher;
   private final Formulas formulas;
   private final Blas blas;
   private final Sweeper sweeper;
+  private final Persistent persistent;
   private final Training training;
   private final Scratch scratch;
   private int otherGpu;
 
   CudaKernels(Stream stream, Library library, Precision precision, Handles handles) {
-    this.stream = stream;
     this.handles = handles;
     handles.own(this::end);
     launcher = new Launcher(stream, library, handles);
@@ -43,16 +46,18 @@ final class CudaKernels implements Kernels {
     Rnn rnn = new Rnn(stream, precision, handles);
     // Memory comes last, since it closes first and waits for the work that uses the handles.
     scratch = new Scratch(stream, handles);
-    transfers = new Transfers(stream, handles);
-    formulas = new Formulas(launcher, scratch);
-    sweeper = new Sweeper(this, launcher, stream, rnn, scratch);
-    training = new Training(launcher, transfers, scratch);
+    transfers = new Transfers(stream, launcher, handles);
+    formulas = new Formulas(library, launcher);
+    sweeper = new Sweeper(this, launcher, transfers, stream, rnn, scratch);
+    persistent = new Persistent(this, library, launcher, transfers);
+    training = new Training(launcher, transfers);
     // Closing runs these in reverse, and so frees everything with the GPU selected.
     handles.own(this::begin);
   }
 
   @Override
   public void shrink() {
+    transfers.abandon();
     scratch.release();
   }
 
@@ -73,7 +78,8 @@ final class CudaKernels implements Kernels {
 
   @Override
   public void upload(FloatBuffer source, Tensor result) {
-    launcher.run("upload", "cuda", () -> transfers.upload(source, result.size(), result.address()));
+    launcher.defer(
+        "upload", "cuda", () -> transfers.upload(source, result.size(), result.address()));
   }
 
   @Override
@@ -82,11 +88,13 @@ final class CudaKernels implements Kernels {
   }
 
   @Override
+  public void await() {
+    transfers.await();
+  }
+
+  @Override
   public void clear(Tensor result) {
-    if (result.size() > 0) {
-      long bytes = Transfers.bytes(result.size());
-      launcher.run("clear", "cuda", () -> stream.clear(result.address(), bytes));
-    }
+    launcher.defer("clear", "cuda", () -> transfers.clear(result.size(), result.address()));
   }
 
   @Override
@@ -95,7 +103,12 @@ final class CudaKernels implements Kernels {
     long from = source.address() + Transfers.bytes(sourceStart);
     long to = result.address() + Transfers.bytes(resultStart);
     // A scan may pass its state on unchanged, and so copy it onto itself.
-    if (from != to) {
+    if (from == to) {
+      return;
+    }
+    if (count == source.width() && count == result.width()) {
+      launcher.defer("copy", "cuda", () -> transfers.copy(from, source.size(), to));
+    } else {
       launcher.overValues(
           "copy_columns", source.rows() * count, count, from, source.width(), to, result.width());
     }
@@ -139,8 +152,20 @@ final class CudaKernels implements Kernels {
       Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
     if (left.size() == 0) {
       clear(result);
+    } else if (transposeLeft && !transposeRight && left.rows() > MOST_TERMS) {
+      sumOverRows(left, right, result);
     } else {
       multiply(left, transposeLeft, right, transposeRight, false, result);
+    }
+  }
+
+  /** {@code leftᵀ · right}, with an error that does not grow with the number of rows. */
+  private void sumOverRows(Tensor left, Tensor right, Tensor result) {
+    long sums = scratch.reserve((long) result.size() * Double.BYTES);
+    for (int row = 0; row < left.rows(); row += MOST_TERMS) {
+      int rows = Math.min(MOST_TERMS, left.rows() - row);
+      multiply(left.slice(row, rows), true, right.slice(row, rows), false, false, result);
+      launcher.overValues("add_term", result.size(), row, sums, result);
     }
   }
 
@@ -157,7 +182,7 @@ final class CudaKernels implements Kernels {
     matmul(gradient, false, matrix.tensor(), false, result);
   }
 
-  private void multiply(
+  void multiply(
       Tensor left,
       boolean transposeLeft,
       Tensor right,
@@ -207,11 +232,20 @@ final class CudaKernels implements Kernels {
     if (source.size() == result.size()) {
       combine(Arithmetic.ADD, result, source, result);
     } else if (result.width() == width) {
-      launcher.overRows("accumulate", width, 1, source.rows(), width, source, result);
+      sumEachColumn(source, result);
+    } else if (result.size() == 1) {
+      sumEachColumn(source.reshape(1), result);
     } else {
-      int terms = source.size() / result.size();
-      launcher.overRows("accumulate", result.size(), terms, terms, 1, source, result);
+      launcher.overRows("sum_each_row", source.rows(), width, source, result);
     }
+  }
+
+  /** A block has up to 128 threads for each of its eight columns: a power of two. */
+  private void sumEachColumn(Tensor source, Tensor result) {
+    int threads = 8 * Math.min(128, Integer.highestOneBit(Math.max(4, source.rows() / 4)));
+    int blocks = (source.width() + 7) / 8;
+    launcher.inBlocks(
+        "sum_each_column", blocks, threads, source.rows(), source.width(), source, result);
   }
 
   @Override
@@ -261,7 +295,8 @@ final class CudaKernels implements Kernels {
 
   @Override
   public boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
-    return fusesLayers(cell) && runs.stream().mapToInt(Sweep.Run::steps).sum() <= MOST_STEPS;
+    return Persistent.takes(cell, runs)
+        || (Rnn.has(cell) && runs.stream().mapToInt(Sweep.Run::steps).sum() <= MOST_STEPS);
   }
 
   @Override
@@ -271,30 +306,35 @@ final class CudaKernels implements Kernels {
 
   @Override
   public Sweep.Trace recur(Sweep sweep, Arena arena) {
-    return sweeper.forward(sweep, arena);
+    return Persistent.takes(sweep.weights().cell(), sweep.runs())
+        ? persistent.forward(sweep, arena)
+        : sweeper.forward(sweep, arena);
   }
 
   @Override
   public void recurBackward(
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters) {
-    sweeper.backward(trace, gradient, arena, in, parameters);
+    if (trace instanceof Persistent.Trace own) {
+      persistent.backward(own, gradient, arena, in, parameters);
+    } else {
+      sweeper.backward(trace, gradient, arena, in, parameters);
+    }
   }
 
   @Override
-  public double loss(
+  public DoubleSupplier loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
     return training.loss(loss, scores, targets, weights, scale, gradient);
   }
 
   @Override
-  public double sumOfSquares(List<Tensor> sources) {
+  public DoubleSupplier sumOfSquares(List<Tensor> sources) {
     return training.sumOfSquares(sources);
   }
 
   @Override
-  public void update(
-      Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
-    training.update(update, gradient, slots, parameter);
+  public void update(Optimizer.Update update, List<Optimizer.Variable> variables) {
+    training.update(update, variables);
   }
 
   @Override

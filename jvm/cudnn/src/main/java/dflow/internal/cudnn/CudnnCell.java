@@ -11,15 +11,17 @@ import java.util.Map;
 
 /**
  * A cell's parameters, and the weight spaces of the sweeps that start with it: its whole stack, or
- * its own layer when dropout comes between. Each is made when first used.
+ * its own layer when dropout comes between. Each is made when cuDNN first needs it.
  */
 final class CudnnCell implements CellWeights {
   private final Cell cell;
   private final List<Tensor> parameters;
   private final Handles handles;
 
-  /** By the number of cells that they hold. */
-  private final Map<Integer, WeightSpace> spaces = new HashMap<>();
+  /** cuDNN does not promise one layout for all its algorithms. */
+  private record Key(int cells, Algorithm algorithm) {}
+
+  private final Map<Key, WeightSpace> spaces = new HashMap<>();
 
   private volatile long version;
 
@@ -46,16 +48,17 @@ final class CudnnCell implements CellWeights {
   /**
    * The up-to-date weights of a sweep that starts with this cell, and that {@code rnn} is set to.
    */
-  synchronized WeightSpace space(Sweep sweep, Rnn rnn, Stream stream) {
-    WeightSpace space = spaces.get(sweep.cells().size());
+  synchronized WeightSpace space(Sweep sweep, Rnn rnn, Stream stream, Transfers transfers) {
+    Key key = new Key(sweep.cells().size(), rnn.algorithm());
+    WeightSpace space = spaces.get(key);
     if (space == null) {
       Handles owner = handles.branch();
       List<CudnnCell> cells = sweep.cells().stream().map(CudnnCell.class::cast).toList();
       space = owner.build(() -> new WeightSpace(cells, rnn, stream, owner));
       handles.own(owner::close);
-      spaces.put(cells.size(), space);
+      spaces.put(key, space);
     }
-    space.catchUp();
+    space.catchUp(transfers);
     return space;
   }
 

@@ -7,56 +7,108 @@ import dflow.internal.backend.Tensor;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.WeakHashMap;
 
 /**
- * Runs a formula on the interpreting kernel. The instructions travel as its argument, so a step of
- * a scan uploads nothing; the registers are in memory, so a long formula can take several launches.
+ * Compiles each formula to a kernel of its own. Widths and columns are arguments, so formulas that
+ * differ only in those share one.
  */
 final class Formulas {
-  // The size of Instructions in kernels.cu.
-  private static final int INSTRUCTIONS = 64;
-  private static final int INSTRUCTION_BYTES = 24;
+  /** The size of Block below. */
+  private static final int BLOCK_BYTES = 16;
 
-  /** Rows are taken in slabs whose registers hold about this many values in all. */
-  private static final int SLAB_VALUES = 1 << 22;
+  private static final String TEMPLATE =
+      """
+      struct Block { float *first; long stride; };
+      struct Blocks { Block each[%d]; };
+      #define BLOCK(number) blocks.each[number].first[row * blocks.each[number].stride + column]
+      KERNEL evaluate(int size, int width, const __grid_constant__ Blocks blocks) {
+        EACH(at, size) {
+          int row = at / width, column = at %% width;
+          float r[%d];
+      %s  }
+      }
+      """;
 
+  /** {@code accesses} are the reads and writes, in order. */
+  private record Compiled(Library.Kernel kernel, List<Instruction> accesses) {}
+
+  private final Library library;
   private final Launcher launcher;
-  private final Scratch scratch;
-  private final ByteBuffer encoded =
-      ByteBuffer.allocate(INSTRUCTIONS * INSTRUCTION_BYTES).order(ByteOrder.nativeOrder());
+  private final Map<Formula, Compiled> compiled = new WeakHashMap<>();
 
-  Formulas(Launcher launcher, Scratch scratch) {
+  Formulas(Library library, Launcher launcher) {
+    this.library = library;
     this.launcher = launcher;
-    this.scratch = scratch;
+  }
+
+  /** An operation in CUDA, of its operands x and y and the instruction's number. */
+  private static String expression(Operation operation) {
+    return switch (operation) {
+      case CONSTANT -> "number";
+      case ADD -> "x + y";
+      case SUBTRACT -> "x - y";
+      case MULTIPLY -> "x * y";
+      case TANH -> "tanhf(x)";
+      case SIGMOID -> "sigmoid(x)";
+      case RELU -> "value_of(Activation::LEAKY_RELU, number, x)";
+      case HARD_SIGMOID -> "value_of(Activation::HARD_SIGMOID, 0, x)";
+      case TANH_SLOPE -> "y * slope_of(Activation::TANH, 0, 0, x)";
+      case SIGMOID_SLOPE -> "y * slope_of(Activation::SIGMOID, 0, 0, x)";
+      case RELU_SLOPE -> "y * slope_of(Activation::LEAKY_RELU, number, x, 0)";
+      case HARD_SIGMOID_SLOPE -> "y * slope_of(Activation::HARD_SIGMOID, 0, x, 0)";
+      case READ, WRITE -> throw new IllegalArgumentException(operation + " computes nothing");
+    };
   }
 
   void run(Formula formula, Tensor[] sources, Tensor[] results) {
-    List<Instruction> instructions = formula.instructions();
-    int rowValues = Tensor.checkSize((long) formula.width() * Math.max(1, formula.registers()));
-    int slab = Math.max(1, SLAB_VALUES / rowValues);
-    for (int row = 0; row < sources[0].rows(); row += slab) {
-      int rows = Math.min(slab, sources[0].rows() - row);
-      long registers = scratch.reserve(Transfers.bytes(rows * rowValues));
-      for (int first = 0; first < instructions.size(); first += INSTRUCTIONS) {
-        int count = Math.min(INSTRUCTIONS, instructions.size() - first);
-        encoded.clear();
-        for (Instruction step : instructions.subList(first, first + count)) {
-          encode(step, row, step.operation() == Operation.READ ? sources : results);
-        }
-        launcher.overValues(
-            "evaluate", rows * formula.width(), formula.width(), count, encoded, registers);
-      }
+    int size = sources[0].rows() * formula.width();
+    if (size == 0 || formula.instructions().isEmpty()) {
+      return;
     }
+    Compiled code = compiled.computeIfAbsent(formula, this::compile);
+    ByteBuffer blocks =
+        ByteBuffer.allocate(code.accesses.size() * BLOCK_BYTES).order(ByteOrder.nativeOrder());
+    for (Instruction access : code.accesses) {
+      Tensor tensor = (access.operation() == Operation.READ ? sources : results)[access.left()];
+      blocks.putLong(tensor.address() + Transfers.bytes(access.right())).putLong(tensor.width());
+    }
+    launcher.overValues(code.kernel, size, formula.width(), blocks);
   }
 
-  private void encode(Instruction step, int row, Tensor[] tensors) {
-    encoded.putInt(step.operation().ordinal()).putInt(step.register());
-    if (step.operation() == Operation.READ || step.operation() == Operation.WRITE) {
-      Tensor tensor = tensors[step.left()];
-      long start = tensor.address() + Transfers.bytes(row * tensor.width() + step.right());
-      encoded.putInt(tensor.width()).putInt(0).putLong(start);
-    } else {
-      encoded.putInt(step.left()).putInt(step.right()).putFloat(step.number()).putInt(0);
+  private Compiled compile(Formula formula) {
+    StringBuilder body = new StringBuilder();
+    int blocks = 0;
+    for (Instruction step : formula.instructions()) {
+      String register = "r[" + step.register() + "]";
+      String statement =
+          switch (step.operation()) {
+            case READ -> register + " = BLOCK(" + blocks++ + ");";
+            case WRITE -> "BLOCK(" + blocks++ + ") = " + register + ";";
+            default ->
+                "{ " + operands(step) + register + " = " + expression(step.operation()) + "; }";
+          };
+      body.append("    ").append(statement).append('\n');
     }
+    String source = String.format(Locale.ROOT, TEMPLATE, blocks, formula.registers(), body);
+    return new Compiled(
+        library.kernel("evaluate", source),
+        formula.instructions().stream().filter(Formulas::accessesMemory).toList());
+  }
+
+  private static String operands(Instruction step) {
+    int count = step.operation().operands();
+    return "float number = __int_as_float("
+        + Float.floatToRawIntBits(step.number())
+        + ")"
+        + (count > 0 ? ", x = r[" + step.left() + "]" : "")
+        + (count > 1 ? ", y = r[" + step.right() + "]" : "")
+        + "; ";
+  }
+
+  private static boolean accessesMemory(Instruction step) {
+    return step.operation() == Operation.READ || step.operation() == Operation.WRITE;
   }
 }

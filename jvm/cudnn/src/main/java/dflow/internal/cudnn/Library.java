@@ -13,28 +13,49 @@ import org.bytedeco.cuda.cudart.CUlib_st;
 
 /** The compiled kernels, loaded for one scope. */
 final class Library {
-  private final CUlib_st handle = new CUlib_st();
-  private final Map<String, CUkern_st> kernels = new ConcurrentHashMap<>();
+  record Kernel(String name, CUkern_st handle) {}
 
-  Library(byte[] cubin, Handles owner) {
+  private final int capability;
+  private final Handles modules;
+  private final CUlib_st standard;
+  private final Map<String, Kernel> byName = new ConcurrentHashMap<>();
+  private final Map<String, Kernel> bySource = new ConcurrentHashMap<>();
+
+  Library(int capability, Handles owner) {
+    this.capability = capability;
+    modules = owner.branch();
+    owner.own(modules::close);
+    standard = load(Compiler.file("kernels.cu") + Compiler.file("training.cu"));
+  }
+
+  /** A kernel of kernels.cu or training.cu. */
+  Kernel kernel(String name) {
+    return byName.computeIfAbsent(name, key -> find(standard, name));
+  }
+
+  /** The one kernel of some source code, which is compiled if it is new. */
+  Kernel kernel(String name, String source) {
+    return bySource.computeIfAbsent(source, key -> find(load(source), name));
+  }
+
+  private synchronized CUlib_st load(String source) {
+    byte[] cubin = Compiler.cubin(capability, source);
     // Loading may be put off until a kernel is used, so the code stays where it is.
     Block code = NativeMemory.allocate(cubin.length / Float.BYTES + 1);
-    owner.own(code.release());
+    modules.own(code.release());
     NativeMemory.view(code.address(), cubin.length).put(cubin);
+    CUlib_st module = new CUlib_st();
     int[] none = null;
     Status.cuda(
-        cudaLibraryLoadData(handle, Stream.at(code.address()), none, null, 0, none, null, 0),
+        cudaLibraryLoadData(module, Stream.at(code.address()), none, null, 0, none, null, 0),
         "cudaLibraryLoadData");
-    owner.own(() -> Status.cuda(cudaLibraryUnload(handle), "cudaLibraryUnload"));
+    modules.own(() -> Status.cuda(cudaLibraryUnload(module), "cudaLibraryUnload"));
+    return module;
   }
 
-  CUkern_st kernel(String name) {
-    return kernels.computeIfAbsent(name, this::find);
-  }
-
-  private CUkern_st find(String name) {
+  private static Kernel find(CUlib_st module, String name) {
     CUkern_st kernel = new CUkern_st();
-    Status.cuda(cudaLibraryGetKernel(kernel, handle, name), "cudaLibraryGetKernel of " + name);
-    return kernel;
+    Status.cuda(cudaLibraryGetKernel(kernel, module, name), "cudaLibraryGetKernel of " + name);
+    return new Kernel(name, kernel);
   }
 }

@@ -48,6 +48,7 @@ final class Rnn {
   private final cudnnTensorStruct bias;
   private final int math;
   private int mode;
+  private Algorithm algorithm;
 
   Rnn(Stream stream, Precision precision, Handles owner) {
     // The default would allow TF32. With float32 data, TF32 is also the nearest to bfloat16.
@@ -83,7 +84,8 @@ final class Rnn {
   }
 
   /** Sets the descriptors to a sweep over sequences of these lengths: descending, and none 0. */
-  void describe(Sweep sweep, int[] lengths) {
+  void describe(Sweep sweep, int[] lengths, Algorithm chosen) {
+    algorithm = chosen;
     Cell cell = sweep.weights().cell();
     int depth = sweep.cells().size();
     mode =
@@ -93,7 +95,7 @@ final class Rnn {
     Status.cudnn(
         cudnn.cudnnSetRNNDescriptor_v8(
             network,
-            cudnn.CUDNN_RNN_ALGO_STANDARD,
+            algorithm.number,
             switch (cell.kind()) {
               case LSTM -> cudnn.CUDNN_LSTM;
               case GRU_AFTER -> cudnn.CUDNN_GRU;
@@ -112,12 +114,16 @@ final class Rnn {
             cell.outputWidth(),
             depth / sweep.directions(),
             noDropout,
-            cudnn.CUDNN_RNN_PADDED_IO_DISABLED),
+            padded() ? cudnn.CUDNN_RNN_PADDED_IO_ENABLED : cudnn.CUDNN_RNN_PADDED_IO_DISABLED),
         "cudnnSetRNNDescriptor_v8");
     describe(input, lengths, cell.inputWidth());
     describe(output, lengths, sweep.directions() * cell.outputWidth());
     describe(hidden, depth, lengths.length, cell.outputWidth());
     describe(memory, depth, lengths.length, cell.width());
+  }
+
+  Algorithm algorithm() {
+    return algorithm;
   }
 
   long weightBytes() {
@@ -205,13 +211,19 @@ final class Rnn {
   }
   // spotless:on
 
-  private static void describe(cudnnRNNDataStruct sequences, int[] lengths, int width) {
-    int packed = cudnn.CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED;
+  /** With equal lengths the layouts agree, and PyTorch gives the persistent algorithm this one. */
+  private boolean padded() {
+    return algorithm == Algorithm.PERSISTENT;
+  }
+
+  private void describe(cudnnRNNDataStruct sequences, int[] lengths, int width) {
     Status.cudnn(
         cudnn.cudnnSetRNNDataDescriptor(
             sequences,
             cudnn.CUDNN_DATA_FLOAT,
-            packed,
+            padded()
+                ? cudnn.CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED
+                : cudnn.CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED,
             lengths[0],
             lengths.length,
             width,

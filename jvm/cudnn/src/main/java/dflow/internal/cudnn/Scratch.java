@@ -20,9 +20,14 @@ final class Scratch {
     capacity = 0;
   }
 
+  /** Whether {@link #reserve} would keep the memory that it has. */
+  boolean holds(long bytes) {
+    return capacity > 0 && bytes <= capacity;
+  }
+
   /** The address of at least so many bytes, which hold anything. */
   long reserve(long bytes) {
-    if (capacity == 0 || bytes > capacity) {
+    if (!holds(bytes)) {
       release();
       // Some room to spare, since the next batch may be a little longer.
       long size = Math.max(SMALLEST, bytes + bytes / 4);

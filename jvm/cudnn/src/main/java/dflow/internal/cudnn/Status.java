@@ -9,6 +9,7 @@ import static org.bytedeco.cuda.global.cudart.cudaGetErrorString;
 import static org.bytedeco.cuda.global.cudart.cudaGetLastError;
 import static org.bytedeco.cuda.global.cudart.cudaSuccess;
 import static org.bytedeco.cuda.global.cudnn.CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+import static org.bytedeco.cuda.global.cudnn.CUDNN_STATUS_NOT_SUPPORTED;
 import static org.bytedeco.cuda.global.cudnn.CUDNN_STATUS_SUCCESS;
 import static org.bytedeco.cuda.global.cudnn.cudnnGetErrorString;
 import static org.bytedeco.cuda.global.cudnn.cudnnGetLastErrorString;
@@ -21,6 +22,18 @@ import org.bytedeco.javacpp.BytePointer;
 /** Turns each library's failing status into an error that names the call. */
 final class Status {
   private static final int LONGEST_REASON = 1024;
+
+  /** cuDNN numbers its statuses in thousands, by category. */
+  private static final int CATEGORY = 1000;
+
+  /** cuDNN has no way to do what it was asked, and has done nothing. */
+  static final class Declined extends DflowException {
+    private static final long serialVersionUID = 1L;
+
+    Declined(String message) {
+      super(message);
+    }
+  }
 
   private Status() {}
 
@@ -43,10 +56,14 @@ final class Status {
     if (status != CUDNN_STATUS_SUCCESS) {
       try (BytePointer reason = new BytePointer(LONGEST_REASON).put((byte) 0)) {
         cudnnGetLastErrorString(reason, LONGEST_REASON);
-        throw failure(
-            call,
-            (cudnnGetErrorString(status).getString() + " " + reason.limit(0).getString()).strip(),
-            status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
+        DflowException failure =
+            failure(
+                call,
+                (cudnnGetErrorString(status).getString() + " " + reason.limit(0).getString())
+                    .strip(),
+                status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
+        boolean declined = status / CATEGORY == CUDNN_STATUS_NOT_SUPPORTED / CATEGORY;
+        throw declined ? new Declined(failure.getMessage()) : failure;
       }
     }
   }

@@ -3,6 +3,7 @@ package dflow.internal.cudnn;
 import static org.bytedeco.cuda.global.cudart.cudaMemcpyDeviceToDevice;
 
 import dflow.internal.backend.Arena;
+import dflow.internal.backend.Cell;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Sweep.Purpose;
@@ -10,8 +11,10 @@ import dflow.internal.backend.Sweep.Run;
 import dflow.internal.backend.Sweep.Side;
 import dflow.internal.backend.Tensor;
 import dflow.internal.cudnn.Rnn.Buffer;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Locale;
+import java.util.Set;
 import java.util.function.UnaryOperator;
 
 /**
@@ -24,18 +27,36 @@ final class Sweeper {
 
   /** {@code in} and {@code out} are as cuDNN saw them. With no lengths, it was not called. */
   private record Trace(
-      Sweep sweep, int[] lengths, Side in, Side out, WeightSpace weights, Buffer reserve)
+      Sweep sweep,
+      int[] lengths,
+      Algorithm algorithm,
+      Side in,
+      Side out,
+      WeightSpace weights,
+      Buffer reserve)
       implements Sweep.Trace {}
+
+  /** What cuDNN's consent to an algorithm may depend on. */
+  private record Request(Cell cell, int directions, int rows, Purpose purpose) {}
 
   private final Kernels kernels;
   private final Launcher launcher;
+  private final Transfers transfers;
   private final Stream stream;
   private final Rnn rnn;
   private final Scratch scratch;
+  private final Set<Request> declined = new HashSet<>();
 
-  Sweeper(Kernels kernels, Launcher launcher, Stream stream, Rnn rnn, Scratch scratch) {
+  Sweeper(
+      Kernels kernels,
+      Launcher launcher,
+      Transfers transfers,
+      Stream stream,
+      Rnn rnn,
+      Scratch scratch) {
     this.kernels = kernels;
     this.launcher = launcher;
+    this.transfers = transfers;
     this.stream = stream;
     this.rnn = rnn;
     this.scratch = scratch;
@@ -45,10 +66,24 @@ final class Sweeper {
     int[] lengths = lengths(sweep.runs());
     if (lengths.length == 0) {
       copyState(sweep.in(), sweep.out());
-      return new Trace(sweep, lengths, null, null, null, null);
+      return new Trace(sweep, lengths, null, null, null, null, null);
     }
-    rnn.describe(sweep, lengths);
-    WeightSpace weights = ((CudnnCell) sweep.weights()).space(sweep, rnn, stream);
+    Algorithm preferred = Algorithm.preferred(sweep);
+    Request request =
+        new Request(sweep.weights().cell(), sweep.directions(), lengths.length, sweep.purpose());
+    if (preferred != Algorithm.STANDARD && !declined.contains(request)) {
+      try {
+        return forward(sweep, lengths, preferred, arena);
+      } catch (Status.Declined refusal) {
+        declined.add(request);
+      }
+    }
+    return forward(sweep, lengths, Algorithm.STANDARD, arena);
+  }
+
+  private Trace forward(Sweep sweep, int[] lengths, Algorithm algorithm, Arena arena) {
+    rnn.describe(sweep, lengths, algorithm);
+    WeightSpace weights = ((CudnnCell) sweep.weights()).space(sweep, rnn, stream, transfers);
     Rnn.Needs needs = rnn.needs();
     Buffer work = work(needs);
     Buffer reserve = buffer(sweep.purpose() == Purpose.INFERENCE ? 0 : needs.reserve(), arena);
@@ -56,9 +91,9 @@ final class Sweeper {
     Side in = live.select(sweep.in());
     Side out = live.room(sweep.out());
     String kind = sweep.weights().cell().kind().name().toLowerCase(Locale.ROOT);
-    launcher.run(kind, "cudnn", () -> rnn.forward(in, out, weights, work, reserve));
+    launcher.run(kind, algorithm.label, () -> rnn.forward(in, out, weights, work, reserve));
     live.merge(out, sweep.in(), sweep.out());
-    return new Trace(sweep, lengths, in, out, weights, reserve);
+    return new Trace(sweep, lengths, algorithm, in, out, weights, reserve);
   }
 
   void backward(
@@ -69,23 +104,26 @@ final class Sweeper {
       parameters.forEach(kernels::clear);
       return;
     }
-    rnn.describe(trace.sweep, trace.lengths);
+    rnn.describe(trace.sweep, trace.lengths, trace.algorithm);
     Buffer work = work(rnn.needs());
     Buffer reserve = trace.reserve;
     if (trace.sweep.purpose() == Purpose.MANY_GRADIENTS && reserve.bytes() > 0) {
       reserve = buffer(reserve.bytes(), arena);
-      stream.copy(
-          trace.reserve.address(), reserve.bytes(), cudaMemcpyDeviceToDevice, reserve.address());
     }
     LiveRows live = new LiveRows(trace.sweep, trace.lengths.length, arena);
     Side found = live.room(result);
-    rnn.backwardData(
-        trace.in, trace.out, live.select(gradient), found, trace.weights, work, reserve);
-    live.merge(found, gradient, result);
+    Side given = live.select(gradient);
     Buffer sums = buffer(trace.weights.bytes, arena);
+    transfers.flush();
+    if (reserve != trace.reserve) {
+      stream.copy(
+          trace.reserve.address(), reserve.bytes(), cudaMemcpyDeviceToDevice, reserve.address());
+    }
     stream.clear(sums.address(), sums.bytes());
+    rnn.backwardData(trace.in, trace.out, given, found, trace.weights, work, reserve);
     rnn.backwardWeights(trace.in, trace.out, sums, work, reserve);
-    trace.weights.unpack(sums.address(), parameters);
+    trace.weights.unpack(sums.address(), parameters, transfers);
+    live.merge(found, gradient, result);
   }
 
   /** The length of each sequence that has any steps, longest first. */
@@ -107,7 +145,7 @@ final class Sweeper {
     if (bytes == 0) {
       return new Buffer(0, 0);
     }
-    long start = arena.allocate((bytes + ALIGNMENT) / Float.BYTES, 1).address();
+    long start = arena.allocateOpaque((bytes + ALIGNMENT) / Float.BYTES);
     return new Buffer((start + ALIGNMENT - 1) & -ALIGNMENT, bytes);
   }
 

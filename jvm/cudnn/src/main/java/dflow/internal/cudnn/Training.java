@@ -5,63 +5,82 @@ import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.DoubleSupplier;
 
-/** The losses, the gradient's norm and the updates. The first two make the host wait. */
-record Training(Launcher launcher, Transfers transfers, Scratch scratch) {
-  double loss(
+/** The losses, the gradient's norm and the update, each in one launch. */
+record Training(Launcher launcher, Transfers transfers) {
+  /** Enough blocks to fill a large GPU, and few enough for the host to add up their sums. */
+  private static final int BLOCKS = 1024;
+
+  DoubleSupplier loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
+    int size = scores.size();
     int spread = scores.width() / loss.targetWidth(scores.width());
-    long levels = 0;
-    if (loss.kind() == Loss.Kind.QUANTILE) {
-      int[] bits = new int[spread];
-      Arrays.setAll(bits, level -> Float.floatToRawIntBits(loss.levels()[level]));
-      levels = transfers.table(bits);
-    }
-    int terms = Launcher.sums(scores.size());
-    long sums = scratch.reserve((long) terms * Double.BYTES);
-    launcher.summing(
-        "loss",
-        scores.size(),
-        spread,
-        loss.kind(),
-        levels,
-        scores,
-        targets,
-        weights,
-        scale,
-        gradient,
-        sums);
-    return transfers.sum(sums, terms);
+    long levels = loss.kind() == Loss.Kind.QUANTILE ? levels(loss, spread) : 0;
+    int blocks = Math.min(BLOCKS, (size + 2 * Chunks.THREADS - 1) / (2 * Chunks.THREADS));
+    return transfers.sum(
+        new Chunks(),
+        blocks,
+        (table, sums) ->
+            launcher.inBlocks(
+                "loss",
+                blocks,
+                Chunks.THREADS,
+                size,
+                spread,
+                loss.kind(),
+                levels,
+                scores,
+                targets,
+                weights,
+                scale,
+                gradient,
+                sums));
   }
 
-  double sumOfSquares(List<Tensor> sources) {
-    int terms = sources.stream().mapToInt(source -> Launcher.sums(source.size())).sum();
-    long sums = scratch.reserve((long) terms * Double.BYTES);
-    long next = sums;
-    for (Tensor source : sources) {
-      launcher.summing("sum_of_squares", source.size(), source, next);
-      next += (long) Launcher.sums(source.size()) * Double.BYTES;
-    }
-    return transfers.sum(sums, terms);
+  private long levels(Loss loss, int count) {
+    int[] bits = new int[count];
+    Arrays.setAll(bits, level -> Float.floatToRawIntBits(loss.levels()[level]));
+    return transfers.table(bits);
   }
 
-  void update(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
+  DoubleSupplier sumOfSquares(List<Tensor> sources) {
+    int chunkSize = Chunks.sizeFor(sources.stream().mapToLong(Tensor::size).sum(), BLOCKS);
+    Chunks chunks = new Chunks();
+    sources.forEach(source -> chunks.add(source.size(), chunkSize, source.address()));
+    int blocks = chunks.count();
+    return transfers.sum(
+        chunks,
+        blocks,
+        (table, sums) -> launcher.inBlocks("sum_of_squares", blocks, Chunks.THREADS, table, sums));
+  }
+
+  void update(Optimizer.Update update, List<Optimizer.Variable> variables) {
     Optimizer optimizer = update.optimizer();
     boolean adam = optimizer.kind() == Optimizer.Kind.ADAM;
-    launcher.overValues(
+    long values = variables.stream().mapToLong(each -> each.parameter().size()).sum();
+    Chunks chunks = new Chunks();
+    for (Optimizer.Variable variable : variables) {
+      chunks.add(
+          variable.parameter().size(),
+          Chunks.sizeFor(values, BLOCKS),
+          variable.parameter().address(),
+          variable.gradient().address(),
+          variable.slots().get(0).address(),
+          adam ? variable.slots().get(1).address() : 0);
+    }
+    launcher.inBlocks(
         "update",
-        parameter.size(),
-        gradient,
+        chunks.count(),
+        Chunks.THREADS,
+        transfers.stage(chunks),
         (float) update.gradientScale(),
-        slots.get(0),
         (float) optimizer.momentum(),
         (float) (adam ? 1 - optimizer.momentum() : 1),
-        adam ? slots.get(1) : null,
         (float) optimizer.squareMomentum(),
         (float) (1 - optimizer.squareMomentum()),
         update.rootScale(),
         (float) optimizer.epsilon(),
-        parameter,
         update.decay(),
         update.correctedRate());
   }

@@ -3,7 +3,6 @@ package dflow.internal.cudnn;
 import static dflow.internal.backend.Cell.INPUT_BIAS;
 import static dflow.internal.backend.Cell.INPUT_WEIGHT;
 import static dflow.internal.backend.Cell.PROJECTION;
-import static org.bytedeco.cuda.global.cudart.cudaMemcpyDeviceToDevice;
 
 import dflow.DflowException;
 import dflow.internal.backend.Cell;
@@ -16,13 +15,14 @@ final class WeightSpace {
   /** cuDNN's number for an LSTM's projection. */
   private static final int PROJECTION_ID = 8;
 
-  /** Bytes that lie from {@code start} in a parameter, and from {@code place} in the space. */
-  private record Piece(int parameter, long start, long place, long bytes) {}
+  /**
+   * Floats that lie from byte {@code start} in a parameter, and from {@code place} in the space.
+   */
+  private record Piece(int parameter, long start, long place, int size) {}
 
   final long address;
   final long bytes;
   private final List<CudnnCell> cells;
-  private final Stream stream;
   private final List<Tensor> parameters = new ArrayList<>();
   private final List<Piece> pieces = new ArrayList<>();
   private long version = -1;
@@ -30,7 +30,6 @@ final class WeightSpace {
   /** The space for the network that {@code rnn} is set to. */
   WeightSpace(List<CudnnCell> cells, Rnn rnn, Stream stream, Handles owner) {
     this.cells = cells;
-    this.stream = stream;
     bytes = rnn.weightBytes();
     address = stream.allocate(bytes, owner);
     stream.clear(address, bytes);
@@ -55,7 +54,7 @@ final class WeightSpace {
   }
 
   /** Copies the parameters in, if any has changed. */
-  void catchUp() {
+  void catchUp(Transfers transfers) {
     long latest = 0;
     for (CudnnCell cell : cells) {
       latest += cell.version();
@@ -63,17 +62,19 @@ final class WeightSpace {
     if (latest != version) {
       for (Piece piece : pieces) {
         long source = parameters.get(piece.parameter).address() + piece.start;
-        stream.copy(source, piece.bytes, cudaMemcpyDeviceToDevice, address + piece.place);
+        transfers.copy(source, piece.size, address + piece.place);
       }
+      // Another thread may use the space next, and knows nothing of this one's copies.
+      transfers.flush();
       version = latest;
     }
   }
 
   /** Copies a buffer of this layout into tensors shaped like the parameters. */
-  void unpack(long source, List<Tensor> results) {
+  void unpack(long source, List<Tensor> results, Transfers transfers) {
     for (Piece piece : pieces) {
       long result = results.get(piece.parameter).address() + piece.start;
-      stream.copy(source + piece.place, piece.bytes, cudaMemcpyDeviceToDevice, result);
+      transfers.copy(source + piece.place, piece.size, result);
     }
   }
 
@@ -88,11 +89,10 @@ final class WeightSpace {
               .formatted(part.size(), place, bytes, size));
     }
     Piece last = gate == 0 ? null : pieces.get(pieces.size() - 1);
-    if (last != null && last.place + last.bytes == place) {
-      pieces.set(
-          pieces.size() - 1, new Piece(parameter, last.start, last.place, last.bytes + length));
+    if (last != null && last.place + Transfers.bytes(last.size) == place) {
+      pieces.set(pieces.size() - 1, new Piece(parameter, last.start, last.place, last.size + size));
     } else {
-      pieces.add(new Piece(parameter, gate * length, place, length));
+      pieces.add(new Piece(parameter, gate * length, place, size));
     }
   }
 }

@@ -1,23 +1,9 @@
-// Everything that cuDNN and cuBLAS do not do. Kernels.java says what each operation means.
-// Tensors are dense and row-major. Nothing uses atomics, so sums have one order and runs repeat.
+// The operations on tensors that cuDNN and cuBLAS lack. Kernels.java says what each means.
 
-// These follow the Java enums of the same names.
+// It follows the Java enum of the same name.
 enum class Arithmetic { ADD, SUBTRACT, MULTIPLY };
-enum class Activation {
-  RELU, LEAKY_RELU, ELU, GELU, SILU, TANH, SIGMOID, HARD_SIGMOID, SOFTPLUS, SOFTMAX, LOG_SOFTMAX
-};
-enum class Loss { MSE, MAE, HUBER, CROSS_ENTROPY, BINARY_CROSS_ENTROPY, QUANTILE };
-enum class Operation {
-  READ, WRITE, CONSTANT, ADD, SUBTRACT, MULTIPLY, TANH, SIGMOID, RELU, HARD_SIGMOID,
-  TANH_SLOPE, SIGMOID_SLOPE, RELU_SLOPE, HARD_SIGMOID_SLOPE
-};
 
-#define KERNEL extern "C" __global__ void
-#define THREAD int(blockIdx.x * blockDim.x + threadIdx.x)
-#define THREADS int(gridDim.x * blockDim.x)
-
-// A grid of any size covers any count: with a thread for each value, or a warp for each row.
-#define EACH(at, count) for (int at = THREAD; at < (count); at += THREADS)
+// With a warp for each row.
 #define EACH_ROW(row, rows) for (int row = THREAD / 32; row < (rows); row += THREADS / 32)
 #define EACH_IN_ROW(at, row, width) \
   for (int at = row * width + THREAD % 32; at < (row + 1) * width; at += 32)
@@ -34,13 +20,43 @@ __device__ float warp_maximum(float value) {
   return value;
 }
 
-// Leaves one sum for each warp of the grid, which the host adds up.
-__device__ void report(double value, double *sums) {
-  value = warp_sum(value);
-  if (THREAD % 32 == 0) sums[THREAD / 32] = value;
-}
+// A block's part of some arrays, so that one launch serves any number of them. Chunks.java lays
+// the table out. It lies in host memory, so the block reads its entry once.
+struct Chunk {
+  float *arrays[4];
+  int size;
+
+  __device__ explicit Chunk(const size_t *table) {
+    __shared__ size_t entry[5];
+    if (threadIdx.x < 5) entry[threadIdx.x] = table[5 * blockIdx.x + threadIdx.x];
+    __syncthreads();
+    for (int at = 0; at < 4; at++) arrays[at] = reinterpret_cast<float *>(entry[at]);
+    size = int(entry[4]);
+  }
+};
+
+#define EACH_IN_CHUNK(at, chunk) for (int at = threadIdx.x; at < chunk.size; at += blockDim.x)
 
 // Moving rows.
+
+// Copies the first array to the second, or zeros for null. Either may lie in host memory, so a
+// thread starts several reads before it waits for one.
+KERNEL copy(const size_t *table) {
+  constexpr int READS = 8;
+  Chunk chunk(table);
+  const float *source = chunk.arrays[0];
+  for (int first = threadIdx.x; first < chunk.size; first += READS * blockDim.x) {
+    float values[READS];
+    for (int read = 0; read < READS; read++) {
+      int at = first + read * blockDim.x;
+      values[read] = source && at < chunk.size ? source[at] : 0.0f;
+    }
+    for (int read = 0; read < READS; read++) {
+      int at = first + read * blockDim.x;
+      if (at < chunk.size) chunk.arrays[1][at] = values[read];
+    }
+  }
+}
 
 KERNEL copy_columns(int size, int count, const float *source, int source_width, float *result,
                     int result_width) {
@@ -74,11 +90,11 @@ struct Group {
 KERNEL scatter(int size, int width, const int *table, const float *source, float *result) {
   EACH(at, size) {
     Group group(table, at, width);
-    float sum = result[group.target];
+    double sum = result[group.target];
     for (const int *row = group.first; row < group.end; row++) {
       sum += source[*row * width + group.column];
     }
-    result[group.target] = sum;
+    result[group.target] = float(sum);
   }
 }
 
@@ -123,15 +139,38 @@ KERNEL combine(int size, int width, Arithmetic operation, const float *left, int
   }
 }
 
-// Adds `terms` values of the source to each value of the result.
-KERNEL accumulate(int size, int step, int terms, int term_step, const float *source,
-                  float *result) {
-  EACH_ROW(at, size) {
+// Adds each row's sum to its value of the result.
+KERNEL sum_each_row(int rows, int width, const float *source, float *result) {
+  EACH_ROW(row, rows) {
     double sum = 0;
-    EACH_IN_ROW(term, 0, terms) sum += source[at * step + term * term_step];
+    EACH_IN_ROW(at, row, width) sum += source[at];
     sum = warp_sum(sum);
-    if (THREAD % 32 == 0) result[at] += float(sum);
+    if (THREAD % 32 == 0) result[row] += float(sum);
   }
+}
+
+// Adds each column's sum to its value of the result. A block takes eight columns, which is the
+// least that memory delivers at once.
+KERNEL sum_each_column(int rows, int width, const float *source, float *result) {
+  __shared__ double sums[1024];
+  int column = 8 * blockIdx.x + threadIdx.x % 8;
+  double sum = 0;
+  if (column < width) {
+    for (int row = threadIdx.x / 8; row < rows; row += blockDim.x / 8) {
+      sum += source[row * width + column];
+    }
+  }
+  sums[threadIdx.x] = sum;
+  for (unsigned half = blockDim.x / 2; half >= 8; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
+  }
+  if (threadIdx.x < 8 && column < width) result[column] += float(sums[threadIdx.x]);
+}
+
+// Takes one more term of a long sum, and leaves the sum so far in its place.
+KERNEL add_term(int size, int earlier_terms, double *sums, float *term) {
+  EACH(at, size) term[at] = float(sums[at] = (earlier_terms ? sums[at] : 0) + term[at]);
 }
 
 // The draw is that of Mask.java. Each row has the low and then the high half of its key.
@@ -148,39 +187,6 @@ KERNEL dropout(int size, int width, const float *source, const unsigned *keys, u
 
 // Functions of each value.
 
-__device__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
-__device__ float softplus(float x) { return fmaxf(x, 0) + log1pf(expf(-fabsf(x))); }
-__device__ float normal_below(float x) { return 0.5f * erfcf(-0.70710678f * x); }
-
-__device__ float value_of(Activation kind, float alpha, float x) {
-  switch (kind) {
-    case Activation::RELU: return x < 0 ? 0 : x;
-    case Activation::LEAKY_RELU: return x < 0 ? alpha * x : x;
-    case Activation::ELU: return x < 0 ? alpha * expm1f(x) : x;
-    case Activation::GELU: return x * normal_below(x);
-    case Activation::SILU: return x * sigmoid(x);
-    case Activation::TANH: return tanhf(x);
-    case Activation::SIGMOID: return sigmoid(x);
-    case Activation::HARD_SIGMOID: return x <= -3 ? 0 : x >= 3 ? 1 : x / 6 + 0.5f;
-    default: return softplus(x);
-  }
-}
-
-// The slope at x, where the function's value is y.
-__device__ float slope_of(Activation kind, float alpha, float x, float y) {
-  switch (kind) {
-    case Activation::RELU: return x > 0;
-    case Activation::LEAKY_RELU: return x > 0 ? 1 : alpha;
-    case Activation::ELU: return x > 0 ? 1 : alpha * expf(x);
-    case Activation::GELU: return normal_below(x) + 0.39894228f * x * expf(-0.5f * x * x);
-    case Activation::SILU: return sigmoid(x) * (1 + x * sigmoid(-x));
-    case Activation::TANH: return 1 - y * y;
-    case Activation::SIGMOID: return y * (1 - y);
-    case Activation::HARD_SIGMOID: return fabsf(x) < 3 ? 1.0f / 6 : 0;
-    default: return sigmoid(x);
-  }
-}
-
 KERNEL activate(int size, Activation kind, float alpha, const float *source, float *result) {
   EACH(at, size) result[at] = value_of(kind, alpha, source[at]);
 }
@@ -188,56 +194,6 @@ KERNEL activate(int size, Activation kind, float alpha, const float *source, flo
 KERNEL activate_backward(int size, Activation kind, float alpha, const float *source,
                          const float *output, const float *gradient, float *result) {
   EACH(at, size) result[at] = gradient[at] * slope_of(kind, alpha, source[at], output[at]);
-}
-
-// Part of a formula, which Formulas.java lays out. READ and WRITE have a row's width in `left`.
-struct Instruction {
-  Operation operation;
-  int result, left, right;
-  union {
-    float number;
-    float *block;
-  };
-};
-
-struct Instructions {
-  Instruction each[64];
-};
-
-KERNEL evaluate(int size, int width, int count, const __grid_constant__ Instructions instructions,
-                float *registers) {
-  EACH(at, size) {
-    for (int index = 0; index < count; index++) {
-      const Instruction &step = instructions.each[index];
-      float &result = registers[step.result * size + at];
-      if (step.operation == Operation::READ || step.operation == Operation::WRITE) {
-        float &place = step.block[at / width * step.left + at % width];
-        if (step.operation == Operation::READ) result = place;
-        else place = result;
-        continue;
-      }
-      float x = registers[step.left * size + at], y = registers[step.right * size + at];
-      float number = step.number;
-      switch (step.operation) {
-        case Operation::ADD: result = x + y; break;
-        case Operation::SUBTRACT: result = x - y; break;
-        case Operation::MULTIPLY: result = x * y; break;
-        case Operation::TANH: result = tanhf(x); break;
-        case Operation::SIGMOID: result = sigmoid(x); break;
-        case Operation::RELU: result = value_of(Activation::LEAKY_RELU, number, x); break;
-        case Operation::HARD_SIGMOID: result = value_of(Activation::HARD_SIGMOID, 0, x); break;
-        case Operation::TANH_SLOPE: result = y * slope_of(Activation::TANH, 0, 0, x); break;
-        case Operation::SIGMOID_SLOPE: result = y * slope_of(Activation::SIGMOID, 0, 0, x); break;
-        case Operation::RELU_SLOPE:
-          result = y * slope_of(Activation::LEAKY_RELU, number, x, 0);
-          break;
-        case Operation::HARD_SIGMOID_SLOPE:
-          result = y * slope_of(Activation::HARD_SIGMOID, 0, x, 0);
-          break;
-        default: result = number;
-      }
-    }
-  }
 }
 
 // Functions of each row.
@@ -307,72 +263,5 @@ KERNEL normalize_backward(int rows, int width, float epsilon, const float *sourc
     EACH_IN_ROW(at, row, width) {
       result[at] = (gradient[at] - mean - normal(source[at]) * along) * normal.scale;
     }
-  }
-}
-
-// Training.
-
-// Each target has `spread` adjacent scores: one, a row of classes, or one for each level.
-KERNEL loss(int size, int spread, Loss kind, const float *levels, const float *scores,
-            const float *targets, const float *weights, float scale, float *gradient,
-            double *sums) {
-  double total = 0;
-  EACH(at, size) {
-    float score = scores[at], target = targets[at / spread], error = score - target;
-    float weight = weights ? weights[at / spread] : 1;
-    float cost, slope;
-    switch (kind) {
-      case Loss::MSE:
-        slope = 2 * error;
-        cost = error * error;
-        break;
-      case Loss::MAE:
-        slope = (error > 0) - (error < 0);
-        cost = fabsf(error);
-        break;
-      case Loss::HUBER:
-        slope = fmaxf(-1, fminf(1, error));
-        cost = slope * (error - 0.5f * slope);
-        break;
-      case Loss::CROSS_ENTROPY: {
-        bool picked = weight != 0 && at % spread == int(target);
-        slope = picked ? -1 : 0;
-        cost = picked ? -score : 0;
-        // A kernel cannot raise an error, so a class that does not exist spoils the loss.
-        if (weight != 0 && !(target >= 0 && target < spread)) cost = nanf("");
-        break;
-      }
-      case Loss::BINARY_CROSS_ENTROPY:
-        slope = (1 - target) * sigmoid(score) - target * sigmoid(-score);
-        cost = (1 - target) * softplus(score) + target * softplus(-score);
-        break;
-      default:
-        slope = ((error > 0) - levels[at % spread]) / spread;
-        cost = slope * error;
-    }
-    gradient[at] = slope * weight * scale;
-    total += double(cost) * weight;
-  }
-  report(total, sums);
-}
-
-KERNEL sum_of_squares(int size, const float *source, double *sums) {
-  double total = 0;
-  EACH(at, size) total += double(source[at]) * source[at];
-  report(total, sums);
-}
-
-// Each average keeps one share of itself and takes another. With no squares, this is SGD.
-KERNEL update(int size, const float *gradient, float clip, float *means, float mean_keep,
-              float mean_take, float *squares, float square_keep, float square_take,
-              float root_scale, float epsilon, float *values, float value_keep, float rate) {
-  EACH(at, size) {
-    float slope = clip * gradient[at];
-    float step = means[at] = mean_keep * means[at] + mean_take * slope;
-    if (squares) {
-      squares[at] = square_keep * squares[at] + square_take * slope * slope;
-      step /= sqrtf(squares[at]) * root_scale + epsilon;
-    }
-    values[at] = value_keep * values[at] - rate * step;
   }
 }

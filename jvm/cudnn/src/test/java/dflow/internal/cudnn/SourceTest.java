@@ -6,7 +6,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arithmetic;
-import dflow.internal.backend.Formula;
 import dflow.internal.backend.Loss;
 import java.io.IOException;
 import java.io.InputStream;
@@ -16,18 +15,18 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.junit.jupiter.api.Test;
 
-/** What can be checked of kernels.cu with none of NVIDIA's libraries. */
+/** What can be checked of the kernels with none of NVIDIA's libraries. */
 class SourceTest {
   @Test
   void enumsAreNumberedAsInJava() throws IOException {
-    assertNumbered("Arithmetic", Arithmetic.values());
-    assertNumbered("Activation", Activation.Kind.values());
-    assertNumbered("Loss", Loss.Kind.values());
-    assertNumbered("Operation", Formula.Operation.values());
+    assertNumbered("kernels.cu", "Arithmetic", Arithmetic.values());
+    assertNumbered("common.cu", "Activation", Activation.Kind.values());
+    assertNumbered("training.cu", "Loss", Loss.Kind.values());
   }
 
-  private static void assertNumbered(String name, Enum<?>[] values) throws IOException {
-    try (InputStream file = SourceTest.class.getResourceAsStream("kernels.cu")) {
+  private static void assertNumbered(String source, String name, Enum<?>[] values)
+      throws IOException {
+    try (InputStream file = SourceTest.class.getResourceAsStream(source)) {
       Matcher declared =
           Pattern.compile("enum class " + name + " \\{([^}]*)}")
               .matcher(new String(file.readAllBytes(), UTF_8));

@@ -16,6 +16,7 @@ import dflow.internal.backend.Tensor;
 import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.DoubleSupplier;
 import java.util.function.IntConsumer;
 
 /** Sends each operation to a oneDNN primitive or, where there is none, to a loop. */
@@ -203,18 +204,16 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public double loss(
+  public DoubleSupplier loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
-    return Losses.run(loss, scores, targets, weights, scale, gradient);
+    double sum = Losses.run(loss, scores, targets, weights, scale, gradient);
+    return () -> sum;
   }
 
   @Override
-  public double sumOfSquares(List<Tensor> sources) {
-    double sum = 0;
-    for (Tensor source : sources) {
-      sum += sumOfSquares(source);
-    }
-    return sum;
+  public DoubleSupplier sumOfSquares(List<Tensor> sources) {
+    double sum = sources.stream().mapToDouble(this::sumOfSquares).reduce(0, Double::sum);
+    return () -> sum;
   }
 
   private double sumOfSquares(Tensor source) {
@@ -225,7 +224,11 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public void update(
+  public void update(Optimizer.Update update, List<Optimizer.Variable> variables) {
+    variables.forEach(each -> update(update, each.gradient(), each.slots(), each.parameter()));
+  }
+
+  private void update(
       Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
     threads.forEach(
         chunks(parameter),
