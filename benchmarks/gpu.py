@@ -53,15 +53,15 @@ def to_torch(x: Any, lengths: Any, device: str) -> Any:
 
 
 @contextlib.contextmanager
-def inference(work: Workload, cell: str, device: str) -> Iterator[tuple[Lap, Lap]]:
+def inference(work: Workload, cell: str, device: str, peer: str) -> Iterator[tuple[Lap, Lap]]:
     model, batches = work.model(cell), padded(work, work.sequences())
-    stack = torch_module(work, cell, model, device).stack.eval()
+    stack = torch_module(work, cell, model, peer).stack.eval()
 
     def ours(x: Any, lengths: Any, state: Any) -> tuple[Any, Any]:
         return network.step(x[:, 0], state) if work.steps == 1 else (network(x, lengths), None)
 
     def theirs(x: Any, lengths: Any, state: Any) -> tuple[Any, Any]:
-        y, state = stack(to_torch(x, lengths, device), state if work.steps == 1 else None)
+        y, state = stack(to_torch(x, lengths, peer), state if work.steps == 1 else None)
         return (rnn.pad_packed_sequence(y, True)[0] if work.ragged else y).cpu().numpy(), state
 
     def lap(run: Callable[[Any, Any, Any], tuple[Any, Any]]) -> tuple[Any, list[float]]:
@@ -78,9 +78,9 @@ def inference(work: Workload, cell: str, device: str) -> Iterator[tuple[Lap, Lap
 
 
 @contextlib.contextmanager
-def training(work: Workload, cell: str, device: str) -> Iterator[tuple[Lap, Lap]]:
+def training(work: Workload, cell: str, device: str, peer: str) -> Iterator[tuple[Lap, Lap]]:
     model, x, y = problem(work, cell)
-    module = torch_module(work, cell, model, device)
+    module = torch_module(work, cell, model, peer)
     optimizer = torch.optim.Adam(module.parameters(), RATE, fused=True)
     # PyTorch's targets are packed before the clock starts.
     targets = [to_torch(*batch, "cpu").data.flatten() for batch in padded(work, y)]
@@ -91,9 +91,9 @@ def training(work: Workload, cell: str, device: str) -> Iterator[tuple[Lap, Lap]
         for inputs, classes in batches:
             times.append(time.perf_counter())
             optimizer.zero_grad()
-            outputs = module.stack(to_torch(*inputs, device))[0]
+            outputs = module.stack(to_torch(*inputs, peer))[0]
             scores = module.head(outputs.data if work.ragged else outputs.flatten(0, 1))
-            loss = torch.nn.functional.cross_entropy(scores, classes.to(device))
+            loss = torch.nn.functional.cross_entropy(scores, classes.to(peer))
             loss.backward()
             optimizer.step()
             total += loss.item() * len(classes)
@@ -113,7 +113,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--peer-device", choices=("cuda", "cpu"), help="if not the same")
     options = parser.parse_args()
+    devices = options.device, options.peer_device or options.device
     torch.backends.cudnn.allow_tf32 = False
     with d.scope(device=options.device) as scope:
         print(f"{scope._describe()}; PyTorch {torch.__version__}. Times are in milliseconds.")
@@ -121,7 +123,7 @@ def main() -> None:
         timing.heading(title, "workload", "cell", "dflow", "PyTorch", "ratio", "target")
         for name, cell in itertools.product(options.only, CELLS):
             if contest is inference or WORKLOADS[name].batch > 1:
-                with contest(WORKLOADS[name], cell, options.device) as laps:
+                with contest(WORKLOADS[name], cell, *devices) as laps:
                     times = measure(*laps, options.rounds)
                 ratio = timing.ratio(times["PyTorch"], times["dflow"])
                 spreads = map(timing.spread, times.values())

@@ -2,11 +2,14 @@
 
 import ctypes.util
 import os
-import subprocess
 import sys
-import tarfile
+import sysconfig
+import venv
+from importlib.metadata import distribution
 
 import pytest
+import simulated_gpu
+from packaging.requirements import Requirement
 from support import ROOT, run_command, run_python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA needs Linux")
@@ -51,25 +54,45 @@ def test_missing_libraries_are_named(empty_driver):
 
 
 @pytest.mark.heavy
-def test_the_contract_suite_on_the_simulated_gpu():
-    run_command([sys.executable, "-m", "pytest", "tests", "--device=simulated", "-q"], cwd=ROOT)
-
-
-@pytest.mark.heavy
 def test_the_benchmark_agrees_with_pytorch_on_the_cpu():
     options = ["--device=cpu", "--rounds=1", "--only", "step", "ragged"]
     output = run_command([sys.executable, "benchmarks/gpu.py", *options], cwd=ROOT)
     assert (output.count("| step |"), output.count("| ragged |")) == (2, 4)
 
 
+def requirements(name):
+    """An installed distribution, and all that it needs."""
+    found = distribution(name)
+    yield found
+    for needed in map(Requirement, found.requires or ()):
+        if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+            yield from requirements(needed.name)
+
+
+def environment_of(folder, names):
+    """The Python of a new environment, which has only these distributions and what they need."""
+    venv.create(folder, symlinks=True)
+    packages = next(folder.glob("lib/*/site-packages"))
+    for each in {found.name: found for name in names for found in requirements(name)}.values():
+        for top in {file.parts[0] for file in each.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(each.locate_file(top))
+    return folder / "bin/python"
+
+
 @pytest.mark.heavy
-@without_driver
-@pytest.mark.skipif(sys.version_info[:2] != (3, 12), reason="the bundle is for Python 3.12")
-def test_the_bundle_runs_up_to_the_missing_driver(tmp_path):
-    run_command([sys.executable, ROOT / "jvm/cudnn/bundle/build.py"])
-    with tarfile.open(ROOT / "dist/dflow-gpu.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="tar")
-    env = {"PYTHON": sys.executable, "PATH": os.defpath, "HOME": str(tmp_path)}
-    result = subprocess.run(tmp_path / "dflow-gpu/check", env=env, capture_output=True, text=True)
-    assert f"at {tmp_path}" in result.stdout
-    assert result.returncode == 1 and "libcuda.so.1 was not found" in result.stderr
+def test_every_stage_of_the_bundle_on_the_simulated_gpu(tmp_path):
+    """This is also where the contract suite runs on the simulation."""
+    bundle, version = tmp_path / "bundle", sysconfig.get_python_version()
+    build = ROOT / "jvm/cudnn/bundle/build.py"
+    run_command([sys.executable, build, f"--folder={bundle}", f"--python={version}"])
+    env = {
+        "PYTHON": environment_of(tmp_path / "environment", ["numpy", "toolz", "pytest", "torch"]),
+        "PATH": os.defpath,
+        "HOME": tmp_path,
+        "LD_PRELOAD": simulated_gpu.build(),
+    }
+    options = ["--peer-device=cpu", "--rounds=1", "--only", "step"]
+    output = run_command([bundle / "check", *options], env=env)
+    assert f"at {bundle}" in output and "Simulated GPU" in output
+    assert " passed" in output and output.count("| step |") == 2

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import reference
 from support import assert_close, assert_slope, normal, pad, random_model
@@ -47,7 +46,16 @@ def check(scope, random, blueprint, loss, y, weights, given=None, **options):
         )
 
 
-@pytest.mark.parametrize("hole", [np.nan, None, pd.NA], ids=str)
+@pytest.fixture(params=[np.nan, None, pytest.param("<NA>", marks=pytest.mark.cpu)], ids=str)
+def hole(request):
+    """A missing value. The GPU's checks run where there may be no pandas."""
+    if request.param != "<NA>":
+        return request.param
+    import pandas
+
+    return pandas.NA
+
+
 @pytest.mark.parametrize("loss", LOSSES, ids=str)
 def test_missing_targets_count_for_nothing(scope, random, loss, hole):
     y = [targets_for(loss, random, length) for length in LENGTHS]
@@ -58,7 +66,6 @@ def test_missing_targets_count_for_nothing(scope, random, loss, hole):
     check(scope, random, TAGGER, loss, y, weights, given, sample_weights=rows)
 
 
-@pytest.mark.parametrize("hole", [np.nan, None, pd.NA], ids=str)
 def test_missing_label_names_count_for_nothing(scope, random, hole):
     y = [targets_for("cross_entropy", random, length) for length in LENGTHS]
     names = np.array([hole, *"bcdef"], object)
