@@ -43,13 +43,14 @@ bool within(const Allocations &allocations, const void *start, size_t bytes) {
   return (const char *)start + bytes <= first + size;
 }
 
-// New memory holds NaNs, so that reading it before writing it shows. Past this many bytes it is left
-// alone, so that a test can ask for more than the host has, and use little of it.
+// New memory holds NaNs, so that reading it before writing it shows. Past this many bytes it is
+// left alone, so that a test can ask for more than the host has, and use little of it.
 constexpr size_t MOST_SPOILED = 1 << 26;
 
 void *allocate(Allocations &allocations, size_t bytes) {
   REQUIRE(bytes > 0 && current_gpu == 0);
-  void *memory = memset(aligned_alloc(256, (bytes + 255) / 256 * 256), 0xFF, std::min(bytes, MOST_SPOILED));
+  void *memory = aligned_alloc(256, (bytes + 255) / 256 * 256);
+  memset(memory, 0xFF, std::min(bytes, MOST_SPOILED));
   allocations[(char *)memory] = bytes;
   controls.objects++;
   controls.allocations++;

@@ -42,11 +42,11 @@ public final class Gradient implements Serializable {
                 targets.values(),
                 Tracking.PARAMETERS,
                 results -> {
-                  scores.addAll(targets.scores(results));
                   for (int position = 0; position < values.length; position++) {
                     values[position] = new float[parameters.get(position).size()];
                     results.readParameterGradient(position, FloatBuffer.wrap(values[position]));
                   }
+                  scores.addAll(targets.scores(results));
                 });
     targets.locatingFaults(executable, feed, row -> row, pass);
     String[] names = parameters.stream().map(Program.Parameter::name).toArray(String[]::new);

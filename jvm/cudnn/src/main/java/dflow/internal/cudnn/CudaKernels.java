@@ -25,7 +25,7 @@ final class CudaKernels implements Kernels {
   private static final int MOST_STEPS = 65_535;
 
   /** The most rows that cuBLAS sums over at once, in floats. More are summed in doubles. */
-  private static final int MOST_TERMS = 8192;
+  private static final int MOST_TERMS = 4096;
 
   private final Handles handles;
   private final Transfers transfers;
