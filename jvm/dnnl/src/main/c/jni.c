@@ -80,6 +80,8 @@ NATIVE(jint, exchange, jobjectArray states, jint rows, jintArray slices, jlong b
   return first_bad;
 }
 
+NATIVE(jlong, address, jobject buffer) { return (jlong)(*env)->GetDirectBufferAddress(env, buffer); }
+
 NATIVE(jlong, teamBytes) { return team_bytes(); }
 NATIVE(void, openTeam, jlong team, jint members) { team_open((void *)team, members); }
 NATIVE(jboolean, serve, jlong team, jint member) { return team_serve((Team *)team, member); }

@@ -3,6 +3,7 @@ package dflow.internal.backend;
 import dflow.internal.Arguments;
 import java.nio.FloatBuffer;
 import java.util.List;
+import java.util.function.DoubleSupplier;
 import java.util.function.IntConsumer;
 
 /**
@@ -66,13 +67,21 @@ public interface Kernels extends AutoCloseable {
     }
   }
 
-  /** Gives back scratch space that a failed call may have made too large for the next to fit. */
+  /**
+   * Forgets what a failed call left unfinished, and gives back scratch space that it may have made
+   * too large for the next to fit.
+   */
   default void shrink() {}
+
+  /** Host values as a tensor, with no copy, or null if the device cannot reach them. */
+  default Tensor view(FloatBuffer values, int width) {
+    return null;
+  }
 
   /** Copies host values, from index 0, to the device. */
   void upload(FloatBuffer source, Tensor result);
 
-  /** Copies a tensor to the host, from index 0. */
+  /** Copies a tensor to the host, from index 0. The values are there after {@link #await}. */
   void download(Tensor source, FloatBuffer result);
 
   /**
@@ -95,6 +104,7 @@ public interface Kernels extends AutoCloseable {
   default int scatterStates(Tensor batch, int[] slices, float[][] states) {
     FloatBuffer values = FloatBuffer.allocate(batch.size());
     download(batch, values);
+    await();
     for (int at = 0; at < slices.length; at += 2) {
       for (int row = 0; row < batch.rows(); row++) {
         values.get(states[row], slices[at], slices[at + 1]);
@@ -107,6 +117,10 @@ public interface Kernels extends AutoCloseable {
     }
     return -1;
   }
+   * Starts all work that was put off, and waits once for every download and sum asked for so far.
+   * It must come before the memory of a call is freed.
+   */
+  default void await() {}
 
   /** Sets every value to zero. */
   void clear(Tensor result);
@@ -186,19 +200,19 @@ public interface Kernels extends AutoCloseable {
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters);
 
   /**
-   * The sum of weight times loss over all targets.
+   * The sum of weight times loss over all targets. Reading it may {@link #await}.
    *
    * @param weights shaped like the targets, or null for ones
    * @param gradient receives {@code scale} times that sum's gradient
    */
-  double loss(
+  DoubleSupplier loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient);
 
-  /** The sum of the squares of all values. A GPU makes the host wait only once for it. */
-  double sumOfSquares(List<Tensor> sources);
+  /** The sum of the squares of all values. Reading it may {@link #await}. */
+  DoubleSupplier sumOfSquares(List<Tensor> sources);
 
-  /** Updates a parameter and its running averages in place. */
-  void update(Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter);
+  /** Updates parameters and their running averages in place. */
+  void update(Optimizer.Update update, List<Optimizer.Variable> variables);
 
   @Override
   void close();

@@ -1,4 +1,6 @@
 package dflow.internal.dnnl;
+import java.util.function.DoubleSupplier;
+import java.nio.ByteOrder;
 
 import static dflow.internal.dnnl.Commands.require;
 
@@ -116,6 +118,15 @@ final class DnnlKernels implements Kernels {
       turn.accept(0);
       commands.repeat(1, turns, turn);
     }
+  }
+
+  @Override
+  public Tensor view(FloatBuffer values, int width) {
+    if (!values.isDirect() || values.order() != ByteOrder.nativeOrder()) {
+      return null;
+    }
+    Block block = new Block(Native.address(values), values.limit(), values, null);
+    return new Tensor(block, 0, values.limit() / width, width);
   }
 
   @Override
@@ -329,32 +340,34 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public double loss(
+  public DoubleSupplier loss(
       Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
     sumView.put(0, 0);
     losses.run(loss, scores, targets, weights, scale, gradient, sum.address());
-    return sumView.get(0);
+    return takeSum();
   }
 
   @Override
-  public double sumOfSquares(List<Tensor> sources) {
+  public DoubleSupplier sumOfSquares(List<Tensor> sources) {
     sumView.put(0, 0);
     for (Tensor source : sources) {
       rows.total(source, true, sum.address());
     }
-    return sumView.get(0);
+    return takeSum();
+  }
+
+  private DoubleSupplier takeSum() {
+    double value = sumView.get(0);
+    return () -> value;
   }
 
   @Override
-  public void update(
-      Optimizer.Update update, Tensor gradient, List<Tensor> slots, Tensor parameter) {
-    Tensor[] sources = new Tensor[slots.size() + 2];
-    sources[0] = parameter.reshape(1);
-    for (int slot = 0; slot < slots.size(); slot++) {
-      sources[1 + slot] = slots.get(slot).reshape(1);
+  public void update(Optimizer.Update update, List<Optimizer.Variable> variables) {
+    Formula formula = Updates.formula(update);
+    for (Optimizer.Variable variable : variables) {
+      Tensor[] sources = Updates.sources(variable);
+      formulas.run(formula, sources, Arrays.copyOf(sources, sources.length - 1));
     }
-    sources[sources.length - 1] = gradient.reshape(1);
-    formulas.run(Updates.formula(update), sources, Arrays.copyOf(sources, sources.length - 1));
   }
 
   @Override

@@ -1,4 +1,5 @@
 package dflow.internal.dnnl;
+import java.nio.FloatBuffer;
 
 import dflow.FileException;
 import dflow.internal.file.Storage;
@@ -69,6 +70,9 @@ final class Native {
    * @return on scattering, the first row that is not finite, or -1
    */
   static native int exchange(float[][] states, int rows, int[] slices, long batch, boolean gathers);
+
+  /** Where a direct buffer starts. */
+  static native long address(FloatBuffer buffer);
 
   // team.h explains these.
 

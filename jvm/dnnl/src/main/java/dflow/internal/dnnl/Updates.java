@@ -1,4 +1,5 @@
 package dflow.internal.dnnl;
+import dflow.internal.backend.Tensor;
 
 import static dflow.internal.backend.Formula.Operation.ADD;
 import static dflow.internal.backend.Formula.Operation.DIVIDE;
@@ -13,7 +14,18 @@ import dflow.internal.tape.Algebra;
 final class Updates {
   private Updates() {}
 
-  /** It reads the parameter, each running average and the gradient, and writes all but the last. */
+  /** The parameter, each running average and the gradient, each as one column. */
+  static Tensor[] sources(Optimizer.Variable variable) {
+    Tensor[] sources = new Tensor[variable.slots().size() + 2];
+    sources[0] = variable.parameter().reshape(1);
+    for (int slot = 0; slot < variable.slots().size(); slot++) {
+      sources[1 + slot] = variable.slots().get(slot).reshape(1);
+    }
+    sources[sources.length - 1] = variable.gradient().reshape(1);
+    return sources;
+  }
+
+  /** It reads the {@link #sources}, and writes all but the last. */
   static Formula formula(Optimizer.Update update) {
     Optimizer optimizer = update.optimizer();
     Algebra algebra = new Algebra(1);
