@@ -1,6 +1,7 @@
 """Calls into Java. Arrays cross as raw addresses; Bridge.java says what each call expects."""
 
 import array
+import ctypes
 import functools
 import threading
 import weakref
@@ -46,18 +47,15 @@ def call(name: str, *arguments: Any) -> Any:
     """
     start.callers.add(caller := threading.get_ident())
     try:
-        return _call(start.connect(), name, arguments)
+        jpype = start.connect()
+        try:
+            return _method(name)(*arguments)
+        except jpype.JException as error:
+            failure = _translated(error)
+        except UnicodeEncodeError as error:
+            failure = OptionError(f"Java takes only valid Unicode, got {error.object!r}.")
     finally:
         start.callers.discard(caller)
-
-
-def _call(jpype: Any, name: str, arguments: tuple[Any, ...]) -> Any:
-    try:
-        return _method(name)(*arguments)
-    except jpype.JException as error:
-        failure = _translated(error)
-    except UnicodeEncodeError as error:
-        failure = OptionError(f"Java takes only valid Unicode, got {error.object!r}.")
     try:
         raise failure  # Out here it has no Java exception as its context, and so it can be pickled.
     finally:
@@ -89,8 +87,15 @@ def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
     for each in frame:
         if each is not None and not each.flags.c_contiguous:
             raise Error("A fault in dflow itself; please report it: an array is not contiguous.")
-        table.extend((0, -1) if each is None else (each.ctypes.data, each.nbytes))
+        table.extend((0, -1) if each is None else (_address(each), each.nbytes))
     return call(name, table.buffer_info()[0], len(frame), *arguments)
+
+
+def _address(values: NDArray[Any]) -> int:
+    # The first way is several times as fast, but takes only writable arrays that hold something.
+    if values.size and values.flags.writeable:
+        return ctypes.addressof(ctypes.c_char.from_buffer(values))
+    return values.ctypes.data
 
 
 def closer(owner: object, resource: Any) -> Callable[[], object]:

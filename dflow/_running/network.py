@@ -50,6 +50,8 @@ class Network:
         >>> [y.shape for y in net([np.ones((5, 3)), np.ones((2, 3))])]
         [(5, 8), (2, 8)]
         """
+        if (y := self._shortcut.predict(x, lengths)) is not None:
+            return y
         feed = self._compiled.reader.read(x, lengths)
         return feed.restore(self._compiled.predict(feed))
 

@@ -1,11 +1,13 @@
-"""The commonest kind of stream step, without the checks that cost more than the step itself."""
+"""The commonest kinds of call, without the general checks that can cost more than the work."""
 
 from typing import Any
 
 import numpy as np
 
+from dflow import _memory as memory
 from dflow._arrays import Floats, as_real
 from dflow._blueprint.graph import Graph
+from dflow._checks import MAX_SIZE
 from dflow._jvm import bridge
 from dflow._running.port import Port
 from dflow._running.state import State, StateLayout
@@ -16,20 +18,48 @@ _WIDEST = 2**16
 
 
 class Shortcut:
-    """Steps a causal network of one sequence of numbers and one output, from its model's state."""
+    """Runs a network of one sequence of numbers and one output.
+
+    Each method gives None if its arguments are in any way unusual: wrong ones need the general checks.
+    """
 
     def __init__(self, graph: Graph, layout: StateLayout, handle: Any) -> None:
         (first, *others), output = graph.inputs.values(), next(iter(graph.outputs.values()))
         small = max(first.shape.width, output.shape.width, layout.row_size) <= _WIDEST
-        suits = small and not (others or first.shape.ids or graph.named_outputs)
-        self._input_width = first.shape.width if suits else None
+        suits = small and first.shape.sequence and not (others or first.shape.ids)
+        self._input_width = first.shape.width if suits and not graph.named_outputs else None
+        self._keeps_lengths = not any(node.outline.lengths for node in graph.nodes)
+        self._gives_sequences = output.shape.sequence
         self._output_width = output.shape.width
         self._idle: dict[str, Port] = {}
         self._layout = layout
         self._handle = handle
 
+    def predict(self, x: Any, lengths: Any) -> Floats | None:
+        """Java reads the padded array where it lies, and pads the result."""
+        if type(x) is not np.ndarray or x.shape[2:] != (self._input_width,):
+            return None
+        rows, steps, _ = x.shape
+        shape = (rows, steps) if self._gives_sequences else (rows,)
+        fits = 0 < rows * steps * max(x.shape[2], self._output_width) <= MAX_SIZE
+        if not (fits and self._keeps_lengths and x.dtype == np.float32 and x.flags.c_contiguous):
+            return None
+        if lengths is not None:
+            if type(lengths) is not np.ndarray or lengths.shape != (rows,):
+                return None
+            if lengths.dtype.kind != "i":
+                return None
+            if lengths.itemsize > 4:
+                lengths = lengths.clip(-1, steps + 1)  # Java refuses these as it would the true ones.
+            lengths = np.ascontiguousarray(lengths, np.int32)
+        if not (x.flags.aligned and np.isfinite(x).all()):
+            return None
+        y = memory.empty(*shape, self._output_width)
+        done = bridge.call_with("bridge.Padded.run", (x, lengths, y), self._handle, rows, steps)
+        return y if done else None
+
     def step(self, x: Any, state: Any) -> tuple[Floats, State] | None:
-        """None if the arguments are in any way unusual: wrong ones need the general checks."""
+        """For a causal network, from its own model's state."""
         if type(state) is not State or state._layout is None:
             return None
         if state._layout is not self._layout:  # Restored from bytes, say.

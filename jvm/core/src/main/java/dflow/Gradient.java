@@ -23,6 +23,9 @@ public final class Gradient implements Serializable {
   private final double loss;
   private final double targets;
 
+  /** What rounding took from a mean of others, or null. It keeps a long chain of them exact. */
+  private transient float[][] remainders;
+
   private Gradient(String digest, String[] names, float[][] values, double loss, double targets) {
     this.digest = digest;
     this.names = names;
@@ -82,18 +85,25 @@ public final class Gradient implements Serializable {
     }
     double total = targets + other.targets;
     double share = total == 0 ? 0 : other.targets / total;
-    float mine = (float) (1 - share);
-    float theirs = (float) share;
     float[][] mean = new float[values.length][];
+    float[][] lost = new float[values.length][];
     for (int position = 0; position < mean.length; position++) {
-      float[] left = values[position];
-      float[] right = other.values[position];
-      float[] sum = mean[position] = new float[left.length];
-      for (int index = 0; index < sum.length; index++) {
-        sum[index] = mine * left[index] + theirs * right[index];
+      mean[position] = new float[values[position].length];
+      lost[position] = new float[values[position].length];
+      for (int index = 0; index < mean[position].length; index++) {
+        double value = (1 - share) * exact(position, index) + share * other.exact(position, index);
+        float rounded = mean[position][index] = (float) value;
+        lost[position][index] = Float.isFinite(rounded) ? (float) (value - rounded) : 0;
       }
     }
-    return new Gradient(digest, names, mean, loss + share * (other.loss - loss), total);
+    Gradient both = new Gradient(digest, names, mean, loss + share * (other.loss - loss), total);
+    both.remainders = lost;
+    return both;
+  }
+
+  private double exact(int position, int index) {
+    return (double) values[position][index]
+        + (remainders == null ? 0 : remainders[position][index]);
   }
 
   /** The values, if they have the names and sizes of these parameters. */

@@ -2,11 +2,15 @@ package dflow;
 
 import static dflow.internal.Arguments.given;
 
+import dflow.internal.Arguments;
 import dflow.internal.engine.Executable;
+import dflow.internal.engine.StepPlan;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Noise;
+import dflow.internal.graph.Program;
 import dflow.internal.stream.Runner;
 import dflow.internal.stream.Store;
+import java.nio.FloatBuffer;
 import java.time.Duration;
 import java.time.InstantSource;
 import java.time.temporal.ChronoUnit;
@@ -27,10 +31,16 @@ public final class Network implements AutoCloseable {
   private final Executable executable;
   private final Runner runner;
 
+  /** The width of the input, if there is one of numbers and one output. Otherwise -1. */
+  private final int plainWidth;
+
   Network(Model model, Executable executable) {
     this.model = model;
     this.executable = executable;
     runner = new Runner(executable, model.layout);
+    Program.Input input = model.program.inputs().get(0);
+    boolean plain = model.inputs().size() == 1 && model.outputs().size() == 1;
+    plainWidth = plain && !input.shape().ids() ? input.columns() : -1;
   }
 
   /** The model that this runs. */
@@ -80,15 +90,22 @@ public final class Network implements AutoCloseable {
   public Result run(Map<String, Batch> inputs, State state) {
     Feed feed = model.feeder.whole(inputs, null);
     float[] last = runner.blankState(feed.rows());
-    Runner.Outputs outputs = runner.run(feed, first(state, feed), last);
+    Runner.Outputs outputs = runner.run(feed, first(state, feed.rows()), last);
     return new Result(
         batches(outputs.values(), outputs.lengths()), new State(model.layout, feed.rows(), last));
   }
 
   /** One step of one stream, for a model with one input of numbers and one output. */
   public Step step(float[] input, State state) {
-    Result result = step(Batch.vectors(given("input", input)), state);
-    return new Step(result.output().numbers, result.state());
+    if (given("input", input).length != plainWidth || Arguments.firstNotFinite(input) >= 0) {
+      Result result = step(Batch.vectors(input), state); // It says what is wrong.
+      return new Step(result.output().numbers, result.state());
+    }
+    model.checkStreamable();
+    float[] last = runner.blankState(1);
+    List<Feed.Input> inputs = List.of(new Feed.Input(FloatBuffer.wrap(input), null, null));
+    return new Step(
+        runner.step(inputs, 1, first(state, 1), last)[0], new State(model.layout, 1, last));
   }
 
   /** {@link #step(Map, State)} for a model with one input. */
@@ -104,7 +121,11 @@ public final class Network implements AutoCloseable {
     model.checkStreamable();
     Feed feed = model.feeder.oneStep(inputs);
     float[] last = runner.blankState(feed.rows());
-    float[][] outputs = runner.step(feed, first(state, feed), last);
+    float[] first = first(state, feed.rows());
+    float[][] outputs =
+        feed.rows() == 0 || feed.rows() > StepPlan.MAX_ROWS
+            ? runner.run(feed, first, last).values()
+            : runner.step(feed.inputs(), feed.rows(), first, last);
     return new Result(batches(outputs, null), new State(model.layout, feed.rows(), last));
   }
 
@@ -167,8 +188,7 @@ public final class Network implements AutoCloseable {
     return Collections.unmodifiableMap(outputs);
   }
 
-  private float[] first(State state, Feed feed) {
-    return given("A state, such as model.initialState(),", state)
-        .valuesFor(model.layout, feed.rows());
+  private float[] first(State state, int rows) {
+    return given("A state, such as model.initialState(),", state).valuesFor(model.layout, rows);
   }
 }

@@ -117,6 +117,8 @@ public interface Kernels extends AutoCloseable {
     }
     return -1;
   }
+
+  /**
    * Starts all work that was put off, and waits once for every download and sum asked for so far.
    * It must come before the memory of a call is freed.
    */

@@ -6,8 +6,6 @@ import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Signal;
-import dflow.internal.tape.Movement;
-import dflow.internal.tape.Value;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -76,13 +74,38 @@ public final class Results {
   }
 
   private void readOutput(int number, int output, FloatBuffer into) {
-    Pass pass = passes[number];
-    Signal signal = pass.output(output);
-    Value value = pass.tape().leaf(signal.value().tensor(), false);
-    if (signal.packing() != null) {
-      value = Movement.permute(pass.tape(), value, signal.packing().fromRows().inverse());
+    Signal signal = passes[number].output(output);
+    FloatBuffer part = part(number, output, into, signal.value().width());
+    if (signal.packing() == null || signal.packing().fromRows().identity()) {
+      kernelsOf(passes[number]).download(signal.value().tensor(), part);
+    } else {
+      readRows(passes[number], signal, signal.packing().fromRows().inverseIndex(), part);
     }
-    kernelsOf(pass).download(value.tensor(), part(number, output, into, value.width()));
+  }
+
+  /** Copies an output of sequences, with each row padded with zeros to so many steps. */
+  public void readPadded(int output, int steps, FloatBuffer into) {
+    int width = passes[0].output(output).value().width();
+    checkRoom((long) passes[0].share().feed().rows() * steps * width, into);
+    fill(
+        into,
+        number -> {
+          Pass pass = passes[number];
+          int[] index = pass.output(output).packing().padded(steps);
+          FloatBuffer part = into.slice(pass.share().first() * steps * width, index.length * width);
+          readRows(pass, pass.output(output), index, part);
+        });
+  }
+
+  private static void readRows(Pass pass, Signal signal, int[] index, FloatBuffer into) {
+    Tensor source = signal.value().tensor();
+    Tensor view = kernelsOf(pass).view(into, source.width());
+    Tensor rows =
+        view == null ? pass.tape().lane().arena().allocate(index.length, source.width()) : view;
+    kernelsOf(pass).gather(source, index, rows);
+    if (view == null) {
+      kernelsOf(pass).download(rows, into);
+    }
   }
 
   /** Copies an entry of the last state. */

@@ -16,11 +16,29 @@ import java.util.List;
  */
 public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, Noise noise) {
   /**
-   * One input's rows, one after another with no padding: numbers or ids.
+   * One input's rows, one after another: numbers or ids.
    *
    * @param lengths null unless the rows are sequences
+   * @param paddedTo the steps that each row of numbers takes up, or 0 if there is no padding
    */
-  public record Input(FloatBuffer numbers, IntBuffer ids, int[] lengths) {}
+  public record Input(FloatBuffer numbers, IntBuffer ids, int[] lengths, int paddedTo) {
+    /** Rows with no padding. */
+    public Input(FloatBuffer numbers, IntBuffer ids, int[] lengths) {
+      this(numbers, ids, lengths, 0);
+    }
+
+    /** How many steps or vectors the first rows take up. */
+    long extent(int rows) {
+      if (lengths == null || paddedTo > 0) {
+        return (long) rows * Math.max(1, paddedTo);
+      }
+      long steps = 0;
+      for (int row = 0; row < rows; row++) {
+        steps += lengths[row];
+      }
+      return steps;
+    }
+  }
 
   /** The lengths of a batch in which each row is one step. */
   public static int[] ones(int rows) {
@@ -33,12 +51,8 @@ public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, Noise 
   public void check(Program program) {
     for (int position = 0; position < inputs.size(); position++) {
       Input input = inputs.get(position);
-      long count = input.lengths == null ? rows : 0;
-      for (int row = 0; input.lengths != null && row < rows; row++) {
-        count += input.lengths[row];
-      }
       int width = program.inputs().get(position).columns();
-      checkSize(input.ids == null ? input.numbers : input.ids, count, width);
+      checkSize(input.ids == null ? input.numbers : input.ids, input.extent(rows), width);
     }
     for (int position = 0; position < state.size(); position++) {
       Program.StateEntry entry = program.states().get(position);

@@ -37,6 +37,12 @@ final class Inputs {
           if (shape.ids()) {
             return ids(pass, input, index, 0, packing);
           }
+          int steps = data.paddedTo();
+          if (steps > 0) {
+            Value padded = pass.loadInput(index, pass.rows() * steps, shape.width());
+            int[] real = packing.map((row, step) -> row * steps + step);
+            return Signal.numbers(Movement.gather(pass.tape(), padded, real), packing);
+          }
           int count = packing == null ? pass.rows() : packing.tokens();
           Value rows = pass.loadInput(index, count, shape.width());
           return Signal.numbers(

@@ -161,7 +161,7 @@ public final class Pass {
     } else {
       Feed.Input data = feed().inputs().get(position);
       FloatBuffer numbers = data.numbers().slice(share.start(data) * width, rows * width);
-      inputs[position] = Movement.upload(tape, numbers, rows, width, trackData);
+      inputs[position] = Movement.borrow(tape, numbers, rows, width, trackData);
     }
     return inputs[position];
   }

@@ -46,11 +46,7 @@ public record Share(Feed feed, int first, int rows, Resident resident) {
 
   /** How many of an input's steps or vectors belong to earlier rows. */
   int start(Feed.Input input) {
-    int start = input.lengths() == null ? first : 0;
-    for (int row = 0; input.lengths() != null && row < first; row++) {
-      start += input.lengths()[row];
-    }
-    return start;
+    return (int) input.extent(first);
   }
 
   /** These rows of one slice of a state entry, which is {@code [depth, batch, width]}. */

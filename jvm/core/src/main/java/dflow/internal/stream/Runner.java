@@ -2,7 +2,6 @@ package dflow.internal.stream;
 
 import dflow.internal.backend.Tensor;
 import dflow.internal.engine.Executable;
-import dflow.internal.engine.StepPlan;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Program.StateEntry;
@@ -83,16 +82,12 @@ public final class Runner {
   }
 
   /**
-   * Runs one step of each row of a streamable program, and gives each output.
+   * Runs one step of a streamable program, on as many rows as a plan takes, and gives each output.
    *
    * @param first the state to start from, or null for zeros
    * @param last room for the next state
    */
-  public float[][] step(Feed feed, float[] first, float[] last) {
-    int rows = feed.rows();
-    if (rows == 0 || rows > StepPlan.MAX_ROWS) {
-      return run(feed, first, last).values;
-    }
+  public float[][] step(List<Feed.Input> inputs, int rows, float[] first, float[] last) {
     float[][] outputs = blankOutputs(rows);
     executable.step(
         1,
@@ -103,7 +98,7 @@ public final class Runner {
           } else {
             forEachEntry(state, first, (part, values) -> plan.kernels().upload(values, part));
           }
-          forEachEntry(plan.run(feed.inputs()), last, plan.kernels()::download);
+          forEachEntry(plan.run(inputs), last, plan.kernels()::download);
           for (int output = 0; output < outputs.length; output++) {
             plan.readOutput(output, FloatBuffer.wrap(outputs[output]));
           }

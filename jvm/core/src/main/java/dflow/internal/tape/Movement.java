@@ -21,6 +21,14 @@ public final class Movement {
     return tape.leaf(tensor, track);
   }
 
+  /** The same for a call's own data, which the device reads where it lies if it can. */
+  public static Value borrow(Tape tape, FloatBuffer values, long rows, int width, boolean track) {
+    // A tape that can be played again outlives the call.
+    boolean lasts = !tape.repeatable() && values.limit() == rows * width;
+    Tensor view = lasts ? tape.kernels().view(values, width) : null;
+    return view == null ? upload(tape, values, rows, width, track) : tape.leaf(view, track);
+  }
+
   /** Constants in rows of the given width. */
   public static Value constant(Tape tape, int width, float... values) {
     return upload(tape, FloatBuffer.wrap(values), values.length / width, width, false);

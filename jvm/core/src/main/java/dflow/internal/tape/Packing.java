@@ -116,6 +116,19 @@ public final class Packing {
     return result;
   }
 
+  /** The packed position of each step of a batch that is padded to so many steps, or -1. */
+  public int[] padded(int steps) {
+    int[] index = new int[lengths.length * steps];
+    Arrays.fill(index, -1);
+    for (int row = 0; row < lengths.length; row++) {
+      int rank = sorting.inverseIndex()[row];
+      for (int step = 0; step < lengths[row]; step++) {
+        index[row * steps + step] = stepStarts[step] + rank;
+      }
+    }
+    return index;
+  }
+
   /** The row of each packed position. */
   public int[] rowOfToken() {
     return map((row, step) -> row);

@@ -1,6 +1,4 @@
 package dflow.internal.dnnl;
-import java.util.function.DoubleSupplier;
-import java.nio.ByteOrder;
 
 import static dflow.internal.dnnl.Commands.require;
 
@@ -21,11 +19,13 @@ import dflow.internal.backend.Recording;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Tensor;
 import dflow.internal.dnnl.Commands.Kind;
+import java.nio.ByteOrder;
 import java.nio.DoubleBuffer;
 import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.DoubleSupplier;
 import java.util.function.IntConsumer;
 
 /** Sends each operation to one of dflow's native kernels, or to a oneDNN primitive. */

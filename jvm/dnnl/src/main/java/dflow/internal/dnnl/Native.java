@@ -1,10 +1,10 @@
 package dflow.internal.dnnl;
-import java.nio.FloatBuffer;
 
 import dflow.FileException;
 import dflow.internal.file.Storage;
 import java.io.IOException;
 import java.io.InputStream;
+import java.nio.FloatBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.zip.CRC32;

@@ -4,6 +4,7 @@ import static dflow.internal.dnnl.Commands.require;
 
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Cell;
+import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Sweep.Side;
 import dflow.internal.backend.Tensor;
@@ -32,8 +33,14 @@ record Sweeper(Commands commands) {
     int layers = sweep.cells().size() / sweep.directions();
     Tensor last = sweep.out().sequence();
     Trace trace = new Trace(sweep, new ArrayList<>(), new ArrayList<>());
-    // Without a gradient to come, layers write to the result and to one other tensor in turn.
-    Tensor spare = training || layers == 1 ? null : arena.like(last);
+    // Without a gradient to come, layers write to the result and to one other tensor in turn. A
+    // lone
+    // thread going one way has read each token before it writes it, and so needs no other.
+    boolean inPlace = sweep.directions() == 1;
+    for (CellWeights weights : sweep.cells()) {
+      inPlace &= parts(sweep, weights.cell()) == 1;
+    }
+    Tensor spare = training || layers == 1 || inPlace ? last : arena.like(last);
     Tensor x = sweep.in().sequence();
     for (int layer = 0; layer < layers; layer++) {
       int left = layers - 1 - layer;
@@ -106,8 +113,7 @@ record Sweeper(Commands commands) {
     int batch = batch(sweep);
     require(has(cell) && x.width() == cell.inputWidth(), "a sweep");
     require(Rows.fits(y, x.rows(), sweep.directions() * cell.width()), "a sweep");
-    int parts = Plans.sweepParts(cell, sweep.runs(), commands.threads.available());
-    commands.begin(kind, parts).word(cell.kind().ordinal()).word(cell.inputWidth());
+    commands.begin(kind, parts(sweep, cell)).word(cell.kind().ordinal()).word(cell.inputWidth());
     commands.word(cell.width()).word(batch).word(side);
     commands.word(kind == Kind.SWEEP ? Plans.window(cell) : Plans.gradientWindow(cell));
     commands.number(cell.alpha()).at(x);
@@ -145,6 +151,10 @@ record Sweeper(Commands commands) {
           case TANH, RELU, SIGMOID -> "vanilla_rnn";
         };
     commands.end(name, "packed");
+  }
+
+  private int parts(Sweep sweep, Cell cell) {
+    return Plans.sweepParts(cell, sweep.runs(), commands.threads.available());
   }
 
   private static int batch(Sweep sweep) {

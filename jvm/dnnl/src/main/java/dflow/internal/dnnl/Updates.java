@@ -1,5 +1,4 @@
 package dflow.internal.dnnl;
-import dflow.internal.backend.Tensor;
 
 import static dflow.internal.backend.Formula.Operation.ADD;
 import static dflow.internal.backend.Formula.Operation.DIVIDE;
@@ -8,6 +7,7 @@ import static dflow.internal.backend.Formula.Operation.SQRT;
 
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Optimizer;
+import dflow.internal.backend.Tensor;
 import dflow.internal.tape.Algebra;
 
 /** The optimizers' arithmetic, which is PyTorch's, as a formula. */
