@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MAVEN := mvn --batch-mode --no-transfer-progress --file jvm/pom.xml
 JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
+C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/*/*))
 
 .PHONY: setup demo test test-heavy lint format bench gpu-bundle clean
 
@@ -22,11 +23,13 @@ lint: .venv/.dflow .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 	$(MAVEN) --activate-profiles peers --quiet spotless:check
 
 format: .venv/.lint
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+	$(BIN)/clang-format -i $(C_SOURCES)
 	$(MAVEN) --activate-profiles peers --quiet spotless:apply
 
 bench: .venv/.dflow .venv/.peers

@@ -52,9 +52,11 @@ INLINE void read_tile(const Instruction *step, Tile tile, float *to) {
   const float *from = step->block + tile.row * step->stride + (step->repeats ? 0 : tile.column);
   if (!step->repeats && step->stride == tile.columns) tile.columns *= tile.rows, tile.rows = 1;
   for (Size row = 0; row < tile.rows; row++, from += step->stride, to += tile.columns) {
-    for (Size at = 0; at < tile.columns; at += LANES) {
-      store(to + at, step->repeats ? splat(*from) : load_some(from + at, tile.columns - at));
+    if (!step->repeats) {
+      load_floats(to, from, tile.columns);
+      continue;
     }
+    for (Size at = 0; at < tile.columns; at += LANES) store(to + at, splat(*from));
   }
 }
 
@@ -68,6 +70,7 @@ INLINE void write_tile(const Instruction *step, Tile tile, const float *from) {
 
 #define LOOP(name, value)                                                          \
   case FUNCTION_##name:                                                            \
+    _Pragma("GCC unroll 2") \
     for (Size at = 0; at < size; at += LANES) {                                    \
       __attribute__((unused)) Vector x = load(left + at), y = load(right + at);    \
       store(result + at, value);                                                   \

@@ -31,13 +31,12 @@ INLINE Vector exponential_minus_one(Vector x) {
 
 INLINE Vector sigmoid(Vector x) { return 1.f / (1.f + exponential(-x)); }
 
-// A rational function, within 5e-7 relatively. The last clamp undoes rounding near 1.
+// Within 6e-7, relatively: a rational function, until 1 is as near as that.
 INLINE Vector hyperbolic_tangent(Vector x) {
-  x = clamp(x, -7.76f, 7.76f);
-  Vector square = x * x;
+  Vector square = x * x, one = (Vector)(((Mask)x & INT32_MIN) | (Mask)splat(1));
   Vector odd = 1.f + square * (0.12912951f + square * (2.93704e-3f + square * 1.1270943e-5f));
   Vector high = 2.3759197e-2f + square * (2.366536e-4f + square * 2.4077806e-7f);
-  return clamp(x * odd / (1.f + square * (0.4624619f + square * high)), -1.f, 1.f);
+  return pick(square > 57.f, one, x * odd / (1.f + square * (0.4624619f + square * high)));
 }
 
 INLINE Vector leaky_relu(Vector x, Vector slope) {

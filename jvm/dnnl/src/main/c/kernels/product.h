@@ -83,13 +83,16 @@ INLINE const float *panel_at(Packed weights, Size panel, Size k) {
   return weights.at + panel * PANEL * LANES * weights.depth + k * stride;
 }
 
+// A deep panel is taken in stretches of about 24 kB, which stay in the first-level cache.
+enum { STRETCH = 6144 / (PANEL * LANES) };
+
 static void multiply(const Product *product) {
   if (product->columns <= 0) return;
   Packed weights = product->weights;
   Size low = product->first / PANEL;
   Size panels = divide_up(product->first + divide_up(product->columns, LANES), PANEL) - low;
   Size stretch = weights.depth;
-  if (stretch > BLOCK_TERMS) stretch = divide_up(stretch, divide_up(stretch, BLOCK_TERMS));
+  if (3 * stretch > 4 * STRETCH) stretch = divide_up(stretch, divide_up(stretch, STRETCH));
   Size turn = product->backward ? -1 : 1, panel = product->backward ? low + panels - 1 : low;
   for (Size done = 0; done < panels; done++, panel += turn) {
     Size start = most(panel * PANEL, product->first), column = (start - product->first) * LANES;

@@ -73,11 +73,7 @@ INLINE Units units_of(Size width, Size part, Size parts) {
 
 // Copies rows of a state. The rows of scratch are whole vectors, with zeros after the last unit.
 static void load_state(float *scratch, Size stride, const float *state, Size rows, Size width) {
-  for (Size row = 0; row < rows; row++) {
-    for (Size at = 0; at < width; at += LANES) {
-      store(scratch + row * stride + at, load_some(state + row * width + at, width - at));
-    }
-  }
+  for (Size row = 0; row < rows; row++) load_floats(scratch + row * stride, state + row * width, width);
 }
 
 static void store_state(float *state, const float *scratch, Size stride, Size first, Size end,

@@ -85,13 +85,30 @@ INLINE void store_some(float *at, Vector value, Size count) {
 #endif
 }
 
-INLINE void copy_floats(float *to, const float *from, Size count) {
+// Copies as many whole vectors as there are, and gives the count of their values.
+INLINE Size copy_vectors(float *to, const float *from, Size count) {
   Size at = 0;
-  for (; at + LANES <= count; at += LANES) {
-    store(to + at, load(from + at));
+  for (; at + 4 * LANES <= count; at += 4 * LANES) {
+    UNROLLED
+    for (int next = 0; next < 4 * LANES; next += LANES) store(to + at + next, load(from + at + next));
     __asm__ volatile("");  // Or the compiler calls memmove, which is slower on short rows.
   }
+  for (; at + LANES <= count; at += LANES) {
+    store(to + at, load(from + at));
+    __asm__ volatile("");
+  }
+  return at;
+}
+
+INLINE void copy_floats(float *to, const float *from, Size count) {
+  Size at = copy_vectors(to, from, count);
   if (at < count) store_some(to + at, load_some(from + at, count - at), count - at);
+}
+
+// The same into scratch, where zeros may fill up the last vector.
+INLINE void load_floats(float *to, const float *from, Size count) {
+  Size at = copy_vectors(to, from, count);
+  if (at < count) store(to + at, load_some(from + at, count - at));
 }
 
 // Starts to bring values into the nearest cache.

@@ -103,7 +103,7 @@ public final class Plans {
    * cache, and many pay for fetching large weights.
    */
   static int window(Cell cell) {
-    return weights(cell) > 2 * SMALL_MATRIX ? 192 : 24;
+    return weights(cell) > 2 * SMALL_MATRIX ? 96 : 24;
   }
 
   /** The same for the weights' gradients, which are read and written once for each window. */
