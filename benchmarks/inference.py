@@ -55,12 +55,15 @@ def _turn(work: Workload, name: str, threads: int, run: peers.Peer) -> timing.Tu
     return lambda number: [each for _, each in _calls(work, name, threads, run, number + 1)][1:]
 
 
-def measure(work: Workload, cell: str, rounds: int) -> dict[str, list[float]]:
+def measure(
+    work: Workload, cell: str, rounds: int, own: d.Model | None = None
+) -> dict[str, list[float]]:
+    """`own` is what dflow runs in place of the built-in stack."""
     model = work.model(cell)
     with contextlib.ExitStack() as scopes:
         runs = {}
         for threads in timing.THREAD_COUNTS:
-            network = scopes.enter_context(d.scope(threads=threads)).compile(model)
+            network = scopes.enter_context(d.scope(threads=threads)).compile(own or model)
             runs["dflow", threads] = _dflow(work, network)
             runs |= {(name, threads): PEERS[name](work, cell, model, threads) for name in PEERS}
         expected = None
@@ -75,8 +78,8 @@ def measure(work: Workload, cell: str, rounds: int) -> dict[str, list[float]]:
         return timing.compete(turns, rounds, warm_ups=3 if work.steps == 1 else 1)
 
 
-def report(workloads: list[Workload], rounds: int) -> None:
-    timing.heading("Inference", "workload", "cell", "dflow", *PEERS, "ratio", "of peak")
+def report(workloads: list[Workload], rounds: int, title: str = "Inference") -> None:
+    timing.heading(title, "workload", "cell", "dflow", *PEERS, "ratio", "of peak")
     ratios = []
     for work, cell in itertools.product(workloads, CELLS):
         times = measure(work, cell, rounds)

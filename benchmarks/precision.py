@@ -19,7 +19,9 @@ def report(rounds: int) -> None:
         print(f"\n## bfloat16\n\nNot measured. {error}")
         return
     timing.heading("bfloat16", "workload", "cell", "inference", "training", "largest error")
-    for work, cell in itertools.product((WORKLOADS["text"], WORKLOADS["lm"]), CELLS):
+    for work, cell in itertools.product(
+        (WORKLOADS[name] for name in ("forecast", "text", "lm")), CELLS
+    ):
         x = np.stack(work.sequences()[: work.batch])
         outputs, calls, steps = [], {}, {}
         with contextlib.ExitStack() as scopes:

@@ -1,7 +1,9 @@
 """Runs the CPU benchmarks, and prints Markdown tables. Times are in milliseconds."""
 
 import argparse
+from collections.abc import Callable
 
+import crowding
 import fitting
 import inference
 import peak
@@ -11,17 +13,19 @@ import scaling
 import scan
 import startup
 import training
-from workloads import WORKLOADS
+from workloads import ODD, WORKLOADS
 
 import dflow as d
 
 BY_WORKLOAD = {"inference": inference.report, "training": training.report}
-OTHERS = {
+OTHERS: dict[str, Callable[[int], None]] = {
+    "odd": lambda rounds: inference.report(ODD, rounds, "Inference at odd sizes"),
     "fitting": fitting.report,
     "startup": startup.report,
     "scaling": scaling.report,
     "precision": precision.report,
     "scan": scan.report,
+    "crowding": crowding.report,
 }
 
 

@@ -51,6 +51,15 @@ class Workload:
         return 2.0 * weights * sum(map(len, self.sequences())) / self.batches
 
 
+# Sizes that are multiples of nothing, and that no tuning has looked at.
+ODD = [
+    Workload("odd step", 2, 1, 1, 23, 75, batches=500),
+    Workload("odd utterance", 2, 131, 1, 39, 201, batches=5),
+    Workload("odd forecast", 2, 77, 27, 11, 50, batches=10),
+    Workload("odd text", 1, 61, 45, 99, 301, batches=3),
+    Workload("odd ragged", 1, 60, 19, 51, 93, batches=10, ragged=True),
+]
+
 WORKLOADS = {
     work.name: work
     for work in (

@@ -36,3 +36,8 @@ def test_both_frameworks_fit_the_same_model(load, reference_data):
     for job in fitting.vowels(), fitting.tagger(reference_data / "data" / "ud_ewt_dev.tsv"):
         short = dataclasses.replace(job, epochs=1)
         assert fitting.dflow_fit(short, 1) == pytest.approx(fitting.torch_fit(short, 1), rel=0.1)
+
+
+def test_an_lstm_written_with_scan_agrees_with_the_peers(load, capsys):
+    load("scan").report(2)
+    assert capsys.readouterr().out.count("±") == 4

@@ -7,7 +7,9 @@ import sys
 import pytest
 from support import python_command, run_python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the process's state in /proc")
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux", reason="reads the process's state in /proc"
+)
 
 USE = """
 import atexit, ctypes, locale, os, resource, signal, sys, threading, time
@@ -70,7 +72,8 @@ def state():
     status = dict(line.split(":") for line in open("/proc/self/status"))
     return (
         status["SigIgn"], status["SigBlk"], status["Cpus_allowed"], status["Name"],
-        locale.setlocale(locale.LC_ALL), resource.getrlimit(resource.RLIMIT_NOFILE), dict(os.environ)
+        locale.setlocale(locale.LC_ALL), resource.getrlimit(resource.RLIMIT_NOFILE),
+        dict(os.environ),
     )
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (200, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))

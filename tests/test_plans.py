@@ -102,20 +102,51 @@ def test_products_of_every_block_size(scope, random, cell, rows):
         assert_close(gradients[name] / abs(gradient).max(), gradient / abs(gradient).max(), 1e-4)
 
 
-@pytest.mark.parametrize(
-    ("width", "lengths", "primitive"),
-    [
-        (128, [5], "lstm"),
-        (16, [5] * 8, "lstm"),
-        (128, [5] * 8, "matmul"),
-        (16, [5, 3, 4], "matmul"),
-    ],
-)
-def test_the_choice_goes_by_shape(random, width, lengths, primitive):
-    with d.scope(threads=1) as scope:
-        network = scope.compile(d.init(d.lstm(width)(d.sequence(3))))
-        explained = network.explain([normal(random, length, 3) for length in lengths])
-    assert {each.primitive for each in explained} & {"lstm", "matmul"} == {primitive}
+@pytest.mark.parametrize("plan", ["chosen", "fused in parts", "fused in shares"])
+@pytest.mark.parametrize("width", [1, 17, 70])
+@pytest.mark.parametrize("cell", ["lstm", "gru after", "gru before", "tanh"])
+def test_widths_that_leave_part_of_a_vector(scope, random, cell, width, plan):
+    """The weights are small enough for rounding errors to fade from step to step."""
+    blueprint = CELLS[cell](width, layers=3, direction="both")(d.sequence(19))
+    model, lengths = d.init(blueprint), random.integers(0, 12, 37)
+    x = [normal(random, length, 19) for length in lengths]
+    y = [normal(random, length, 2 * width) for length in lengths]
+    network = scope.compile(model)
+    with forced("stepped"):
+        expected = network.grad(x, y, loss="mse")[1]
+    with forced(plan):
+        outputs, gradients = network(x), network.grad(x, y, loss="mse")[1]
+    exact = reference.run(blueprint, model.params, {"x": x})[0]
+    assert_close(np.concatenate(outputs), np.concatenate(exact))
+    for name, gradient in expected.items():
+        assert_close(gradients[name] / abs(gradient).max(), gradient / abs(gradient).max(), 1e-4)
+
+
+@pytest.mark.parametrize("threads", [3, 8, 64, 1024])
+@pytest.mark.parametrize("rows", [1, 9])
+def test_more_threads_than_cores_agree_and_repeat_exactly(random, threads, rows):
+    model = d.init(pipe(d.sequence(20), d.lstm(200, layers=2), d.dense(700)))
+    x, y = normal(random, rows, 30, 20), normal(random, rows, 30, 700)
+
+    def results(threads):
+        with d.scope(threads=threads) as scope:
+            network = scope.compile(model)
+            return {"y": network(x), **network.grad(x, y, loss="mse")[1]}
+
+    first, again = results(threads), results(threads)
+    for name, expected in results(1).items():
+        np.testing.assert_array_equal(first[name], again[name])
+        assert_close(first[name] / abs(expected).max(), expected / abs(expected).max(), what=name)
+
+
+@pytest.mark.parametrize("plan", ["chosen", "fused in parts"])
+def test_a_large_weights_gradient(scope, random, plan):
+    """oneDNN takes it, by halves when there are this many rows."""
+    model = d.init(d.dense(513)(d.vector(520)))
+    x, d_y = normal(random, 17_000, 520), normal(random, 17_000, 513)
+    with forced(plan):
+        gradient = scope.compile(model).vjp(x)[2](d_y).params["dense.weight"]
+    assert_close(gradient, reference.float64(d_y).T @ x)
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -127,83 +158,3 @@ def test_a_narrow_cell_on_a_wide_dense_batch(scope, random, cell):
     with forced("stepped"):
         for name, expected in network.grad(x, y, loss="mse")[1].items():
             assert_close(gradients[name], expected, what=name)
-
-
-def test_adam_takes_full_steps_on_tiny_gradients():
-    model = d.Model(d.dense(1)(d.vector(1)), {"dense.weight": [[0]], "dense.bias": [0]})
-    trained = d.fit(model, [[1e-15]], [[-1.0]], loss="mse", optimizer=d.adam(1e-3, epsilon=1e-16))
-    assert trained.params["dense.weight"].item() == pytest.approx(-1e-3 * 20 / 21, rel=1e-3)
-    with pytest.raises(d.OptionError, match="epsilon"):
-        d.adam(epsilon=1e-20)
-
-
-def through_a_step(scope, kind, values):
-    def step(x, state):
-        return d.activation(kind)(d.add(x, state["zero"])), state
-
-    network = scope.compile(d.init(d.scan(step, state={"zero": 1})(d.sequence(1))))
-    return network(values.reshape(-1, 1, 1)).ravel()
-
-
-def test_the_fast_tanh_and_sigmoid_are_accurate_and_bounded(scope):
-    near_the_clamp = np.arange(*np.float32([7, 8]).view(np.int32), dtype=np.int32).view(np.float32)
-    x = np.float32([*np.geomspace(1e-20, 3e38, 5000), *np.linspace(0, 20, 50_000)])
-    x = np.concatenate([x, near_the_clamp, -x])
-    tanh, sigmoid = (through_a_step(scope, kind, x) for kind in ("tanh", "sigmoid"))
-    exact = reference.float64(x)
-    np.testing.assert_allclose(tanh, np.tanh(exact), rtol=6e-7)
-    np.testing.assert_allclose(sigmoid, (1 + np.tanh(exact / 2)) / 2, atol=3e-7)
-    assert (tanh.min(), tanh.max(), sigmoid.min(), sigmoid.max()) == (-1, 1, 0, 1)
-
-
-def is_denormal(values):
-    return (values != 0) & (abs(values) < np.finfo(np.float32).tiny)
-
-
-def test_vanishing_gradients_skip_the_denormals_and_numpy_keeps_them(scope, random):
-    network = scope.compile(d.init(pipe(d.sequence(3), d.lstm(48), d.abbreviate())))
-    y, _, pullback = network.vjp(normal(random, 3, 400, 3))
-    gradient = pullback(np.ones_like(y)).inputs
-    assert abs(gradient[:, -1]).min() > 1e-4 and abs(gradient[:, 0]).max() < 1e-30
-    assert not is_denormal(gradient).any()
-    assert is_denormal(np.float32([1e-30]) * np.float32(1e-10)).all()
-
-
-def test_an_unused_embeddings_averages_never_become_denormal():
-    model = d.init(pipe(d.category(2), d.embedding(2)))
-    ids = np.array([1] + [0] * 1000)
-    options = {"loss": "mse", "optimizer": d.adam(1e-3), "batch_size": 1, "shuffle": False}
-    checkpoint = next(d.epochs(model, ids, np.zeros((len(ids), 2)), **options))
-    means = checkpoint._slots[0]["embedding.weight"][1]
-    assert abs(means).max() < 1e-25 and not is_denormal(means).any()
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
-def test_steps_take_any_array_and_never_change_a_state(scope, random, dtype):
-    network = scope.compile(d.init(pipe(d.sequence(3), d.conv1d(4, 2), d.lstm(5, layers=2))))
-    x = (3 * normal(random, 2, 6, 3)).astype(dtype)
-    x.flags.writeable = False
-    whole, states = network(x), [None]
-    for time in range(6):
-        y, state = network.step(x[:, time], states[-1])
-        assert_close(y, whole[:, time])
-        states.append(state)
-    assert_close(network.step(x[:, 2], states[2])[0], whole[:, 2])
-    with pytest.raises(ValueError, match="WRITEABLE"):
-        states[1]["lstm.h"].flags.writeable = True
-
-
-@pytest.mark.parametrize(
-    ("x", "message"),
-    [
-        (np.float32([[0, np.nan, 0]]), "got nan at row 0, step 0, column 1"),
-        (np.array([[0, 0, 1e300]]), "Scale the data down"),
-        (np.zeros((1, 4), np.float32), "Its width is 4"),
-        (np.zeros((2, 3), np.float32), r"expects shape \[1, 2, 5\]"),
-    ],
-)
-def test_a_bad_step_in_mid_stream_is_named(scope, x, message):
-    network = scope.compile(d.init(pipe(d.sequence(3), d.gru(5))))
-    _, state = network.step(np.ones((1, 3)), None)
-    with pytest.raises(d.ShapeError, match=message):
-        network.step(x, state)

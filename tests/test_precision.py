@@ -1,5 +1,7 @@
 """bfloat16 products, where the CPU has them."""
 
+import re
+
 import numpy as np
 import pytest
 from support import normal, run_python
@@ -54,3 +56,31 @@ def test_another_cpu_is_told_what_it_lacks(monkeypatch):
             print(error)
     """)
     assert "AVX512-BF16" in output and "Use float32" in output
+
+
+def test_explain_agrees_with_onednns_own_log(rounding, monkeypatch):
+    monkeypatch.setenv("ONEDNN_VERBOSE", "profile_exec")
+    output = run_python("""
+        model = d.init(pipe(d.vector(20), d.dense(70), d.dense(4)))
+        for each in d.scope(precision="bfloat16").compile(model).explain(np.ones((4, 20))):
+            if each.primitive == "matmul":
+                print("explained", each.implementation, each.layout)
+    """)
+    explained = re.findall(r"^explained (\S+) (\S+)$", output, re.M)
+    logged = re.findall(r"exec,cpu,matmul,([^,]+),.*wei:bf16:\w*:blocked:(\w+):", output)
+    assert len(explained) == 2 and explained == logged[-2:]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1301, 70, 33), (300, 333, 700)])
+def test_products_that_are_cut_among_threads(
+    scope, rounding, random, threads, rows, inputs, outputs
+):
+    model = d.init(pipe(d.vector(inputs), d.dense(inputs), d.dense(outputs)))
+    x, y = normal(random, rows, inputs), normal(random, rows, outputs)
+    with d.scope(precision="bfloat16", threads=threads) as own:
+        exact, rounded = scope.compile(model), own.compile(model)
+        assert 1e-5 < error(rounded(x), exact(x)) < 1e-2
+        expected, gradients = (network.grad(x, y, loss="mse")[1] for network in (exact, rounded))
+    for name, gradient in expected.items():
+        assert error(gradients[name], gradient) < 2e-2, name

@@ -1,5 +1,6 @@
 """What needs a process of its own: starting the JVM, signals, forks and the command line."""
 
+import platform
 import signal
 import subprocess
 import sys
@@ -42,10 +43,15 @@ print(2 in seen)
     assert (run_python(code), run_python(HOST_JVM + code)) == ("False\n", "True\n")
 
 
-def test_the_kernels_of_an_older_cpu(monkeypatch):
-    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "SSE41")
-    tests = [ROOT / "tests" / "test_ragged.py", "-k", "both or other_kernels"]
-    assert " passed" in run_command([sys.executable, "-m", "pytest", "-q", *tests], cwd=ROOT)
+@pytest.mark.heavy
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Arm has one build of the kernels")
+@pytest.mark.parametrize(("instructions", "build"), [("SSE41", "baseline"), ("AVX2", "avx2")])
+def test_the_kernels_of_an_older_cpu(monkeypatch, instructions, build):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", instructions)
+    code = "print(d.scope().compile(d.init(d.gru(2)(d.sequence(1)))).explain([[[1]]]))"
+    assert f"native:{build}" in run_python(code)
+    files = [f"tests/test_{name}.py" for name in ("layers", "losses", "numbers", "plans")]
+    assert " passed" in run_command([sys.executable, "-m", "pytest", "-q", *files], cwd=ROOT)
 
 
 def test_a_running_jvm_is_joined():

@@ -1,4 +1,5 @@
 import copy
+import os
 import pickle
 import sys
 import threading
@@ -162,19 +163,32 @@ def test_closing_during_calls_is_safe(start, device):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 @pytest.mark.cpu
-def test_threads_caps_the_threads_that_start(monkeypatch):
-    for name in ("OMP_THREAD_LIMIT", "OMP_DYNAMIC"):
-        monkeypatch.delenv(name, raising=False)
+def test_threads_caps_the_threads_that_start_and_they_end_with_the_scope():
     output = run_python("""
+        import os, time
         from pathlib import Path
-        model = d.init(d.lstm(256)(d.sequence(256)))
-        for threads in (1, 6):
-            d.predict(model, np.ones((64, 4, 256)), threads=threads)
-            names = [task.read_text() for task in Path("/proc/self/task").glob("*/comm")]
-            print(names.count(Path("/proc/self/comm").read_text()))
+        model, x = d.init(pipe(d.sequence(256), d.lstm(256), d.dense(1100))), np.ones((64, 4, 256))
+
+        def count(name):
+            return [task.read_text() for task in Path("/proc/self/task").glob("*/comm")].count(name)
+
+        d.scope().close()
+        own = Path("/proc/self/comm").read_text()  # OpenMP's threads would have this name.
+        before = count(own)
+        for threads in (1, 2, 1024):
+            with d.scope(threads=threads) as scope:
+                scope.compile(model).vjp(x)[2](np.ones((64, 4, 1100)))
+                print(count("dflow-helper\\n"), count(own) - before)
+                if threads == 2:
+                    time.sleep(0.2)
+                    tasks = [task.read_text() for task in Path("/proc/self/task").glob("*/stat")]
+                    assert not any("(dflow-helper) R" in task for task in tasks)
+            time.sleep(0.2)
+            assert count("dflow-helper\\n") == 0
     """)
-    one, six = map(int, output.split())
-    assert six - one == 5
+    cores = len(os.sched_getaffinity(0))
+    one, two, many = (tuple(map(int, line.split())) for line in output.splitlines())
+    assert (one, two) == ((0, 0), (min(cores, 2) - 1, 0)) and many[0] < cores and many[1] == 0
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def process_preserved() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _handlers_preserved() -> Iterator[None]:
-    """Through C's sigaction, which knows handlers that are not Python's, and works on any thread."""
+    """Through sigaction, which knows handlers that are not Python's, and works on any thread."""
     sigaction = ctypes.CDLL(None).sigaction
     needed = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
     # No system's struct sigaction is larger than this, and each starts with the handler.

@@ -20,7 +20,7 @@ _WIDEST = 2**16
 class Shortcut:
     """Runs a network of one sequence of numbers and one output.
 
-    Each method gives None if its arguments are in any way unusual: wrong ones need the general checks.
+    Each method gives None if its arguments are at all unusual: wrong ones need the general checks.
     """
 
     def __init__(self, graph: Graph, layout: StateLayout, handle: Any) -> None:
@@ -50,7 +50,9 @@ class Shortcut:
             if lengths.dtype.kind != "i":
                 return None
             if lengths.itemsize > 4:
-                lengths = lengths.clip(-1, steps + 1)  # Java refuses these as it would the true ones.
+                lengths = lengths.clip(
+                    -1, steps + 1
+                )  # Java refuses these as it would the true ones.
             lengths = np.ascontiguousarray(lengths, np.int32)
         if not (x.flags.aligned and np.isfinite(x).all()):
             return None

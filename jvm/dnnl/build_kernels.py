@@ -58,7 +58,9 @@ def build(target: str, java_home: Path, library: Path) -> None:
     def compile_kernels(name: str, cpu: str, lanes: int) -> Path:
         result = WORK / f"{name}.o"
         options = [f"-mcpu={cpu}", f"-DNAME={name}", f"-DLANES={lanes}", "-c"]
-        subprocess.run([*command, *options, SOURCES / "kernels/kernels.c", "-o", result], check=True)
+        subprocess.run(
+            [*command, *options, SOURCES / "kernels/kernels.c", "-o", result], check=True
+        )
         return result
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

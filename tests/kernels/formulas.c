@@ -6,8 +6,10 @@ static double below(double x) { return erfc(-x / sqrt(2)) / 2; }
 
 // NaN for a function that has no line here, which fails the check.
 static double value_of(const char *name, double x, double y, double a) {
-#define LINE(function, value) \
-  if (strncmp(name, #function, strcspn(name, " ")) == 0 && strcspn(name, " ") == strlen(#function)) return value;
+#define LINE(function, value)                              \
+  if (strncmp(name, #function, strcspn(name, " ")) == 0 && \
+      strcspn(name, " ") == strlen(#function))             \
+    return value;
   LINE(CONSTANT, a)
   LINE(ADD, x + y)
   LINE(SUBTRACT, x - y)

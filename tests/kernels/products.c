@@ -55,7 +55,11 @@ void check_products(void) {
   Size large = draw(0, 11), rows = draw(1, 20), depth = draw_width(), width = draw_width();
   check_project(large == 0 ? draw(200, 700) : rows - 1, large <= 1 ? draw(250, 600) : depth,
                 large == 2 ? draw(200, 600) : width);
-  check_matmul(large == 3 ? draw(1024, 1100) : large == 4 ? 3 : rows,
-               large == 4 ? draw(16000, 40000) : large == 5 ? draw(250, 600) : depth,
+  check_matmul(large == 3   ? draw(1024, 1100)
+               : large == 4 ? 3
+                            : rows,
+               large == 4   ? draw(16000, 40000)
+               : large == 5 ? draw(250, 600)
+                            : depth,
                large == 4 ? 5 : width);
 }

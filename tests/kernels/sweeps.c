@@ -92,9 +92,16 @@ static Sweep *start_sweep(const Case *c, Kind kind) {
     runs[count - 1].steps++;
   }
   Sweep *self = command(kind, sizeof *self + count * sizeof(Run));
-  *self = (Sweep){self->command, c->cell, c->inputs, c->width, c->batch, c->reversed,
-                  .window = draw(0, 1) ? draw(1, 4) : draw(5, 256), .alpha = c->alpha,
-                  .y_stride = c->width + draw(0, 3), .run_count = count};
+  *self = (Sweep){self->command,
+                  c->cell,
+                  c->inputs,
+                  c->width,
+                  c->batch,
+                  c->reversed,
+                  .window = draw(0, 1) ? draw(1, 4) : draw(5, 256),
+                  .alpha = c->alpha,
+                  .y_stride = c->width + draw(0, 3),
+                  .run_count = count};
   memcpy(self->runs, runs, count * sizeof(Run));
   self->hidden_out = blank(c->sizes[HIDDEN]);
   self->memory_out = c->cell == LSTM ? blank(c->sizes[MEMORY]) : 0;

@@ -30,7 +30,9 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
   BLAS({ *handle = (cublasHandle_t)create("cublas"); });
 }
 
-cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) { BLAS({ destroy(handle, "cublas"); }); }
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
+  BLAS({ destroy(handle, "cublas"); });
+}
 
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
   BLAS({ stream_of(handle, "cublas") = stream; });

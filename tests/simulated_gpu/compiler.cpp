@@ -14,8 +14,8 @@
 
 namespace {
 
-auto& programs = *new std::map<nvrtcProgram, std::string>;
-auto& sources = *new std::map<std::string, std::string>;  // By their machine code.
+auto &programs = *new std::map<nvrtcProgram, std::string>;
+auto &sources = *new std::map<std::string, std::string>;  // By their machine code.
 
 // Headers would take most of the time that a formula needs to compile.
 constexpr char BEFORE[] = R"(
@@ -39,8 +39,8 @@ extern "C" void run(int size, int width, const void *blocks) {
 
 }  // namespace
 
-nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* name,
-                               int count, const char* const* headers, const char* const* names) {
+nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const char *name,
+                               int count, const char *const *headers, const char *const *names) {
   nvrtcResult status = REAL(nvrtcCreateProgram)(program, source, name, count, headers, names);
   std::lock_guard guard(lock);
   programs[*program] = source;
@@ -48,7 +48,7 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
   return status;
 }
 
-nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) {
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char *cubin) {
   size_t size = 0;
   nvrtcGetCUBINSize(program, &size);
   nvrtcResult status = REAL(nvrtcGetCUBIN)(program, cubin);
@@ -57,10 +57,10 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) {
   return status;
 }
 
-const std::string& source_of(const void* code) {
-  auto found = std::ranges::find_if(sources, [&](const auto& entry) {
+const std::string &source_of(const void *code) {
+  auto found = std::ranges::find_if(sources, [&](const auto &entry) {
     // Unlike memcmp, this reads nothing past the first difference.
-    return std::ranges::mismatch(entry.first.begin(), entry.first.end(), (const char*)code,
+    return std::ranges::mismatch(entry.first.begin(), entry.first.end(), (const char *)code,
                                  std::unreachable_sentinel)
                .in1 == entry.first.end();
   });
@@ -68,7 +68,7 @@ const std::string& source_of(const void* code) {
   return found->second;
 }
 
-HostFormula compile_formula(const std::string& source) {
+HostFormula compile_formula(const std::string &source) {
   Dl_info self;
   REQUIRE(dladdr(&controls, &self));
   std::string text = BEFORE + source + AFTER;
@@ -78,14 +78,14 @@ HostFormula compile_formula(const std::string& source) {
     std::string unfinished = library.string() + "." + std::to_string(getpid());
     std::string command =
         "LD_PRELOAD= g++ -xc++ -std=c++20 -O1 -shared -fPIC -nostdlib -o '" + unfinished + "' -";
-    FILE* compiler = popen(command.c_str(), "w");
+    FILE *compiler = popen(command.c_str(), "w");
     REQUIRE(compiler);
     fputs(text.c_str(), compiler);
     REQUIRE(pclose(compiler) == 0);
     std::filesystem::rename(unfinished, library);
   }
-  void* loaded = dlopen(library.c_str(), RTLD_NOW);
+  void *loaded = dlopen(library.c_str(), RTLD_NOW);
   REQUIRE(loaded);
-  return {*(const int*)dlsym(loaded, "block_count"),
+  return {*(const int *)dlsym(loaded, "block_count"),
           (decltype(HostFormula::run))dlsym(loaded, "run")};
 }

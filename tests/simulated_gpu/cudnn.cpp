@@ -171,12 +171,12 @@ size_t digest(const void *values, size_t bytes) {
 }  // namespace
 
 // Descriptors are the real ones, and are counted.
-#define COUNTED(Kind)                                                               \
-  cudnnStatus_t cudnnCreate##Kind##Descriptor(cudnn##Kind##Descriptor_t *result) {  \
-    CUDNN({ REAL(cudnnCreate##Kind##Descriptor, result), controls.objects++; });    \
-  }                                                                                 \
-  cudnnStatus_t cudnnDestroy##Kind##Descriptor(cudnn##Kind##Descriptor_t made) {    \
-    CUDNN({ REAL(cudnnDestroy##Kind##Descriptor, made), controls.objects--; });     \
+#define COUNTED(Kind)                                                              \
+  cudnnStatus_t cudnnCreate##Kind##Descriptor(cudnn##Kind##Descriptor_t *result) { \
+    CUDNN({ REAL(cudnnCreate##Kind##Descriptor, result), controls.objects++; });   \
+  }                                                                                \
+  cudnnStatus_t cudnnDestroy##Kind##Descriptor(cudnn##Kind##Descriptor_t made) {   \
+    CUDNN({ REAL(cudnnDestroy##Kind##Descriptor, made), controls.objects--; });    \
   }
 COUNTED(RNN)
 COUNTED(RNNData)
@@ -189,7 +189,9 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
   CUDNN({ *handle = (cudnnHandle_t)create("cudnn"); });
 }
 
-cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { CUDNN({ destroy(handle, "cudnn"); }); }
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  CUDNN({ destroy(handle, "cudnn"); });
+}
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   CUDNN({ stream_of(handle, "cudnn") = stream; });
@@ -270,9 +272,12 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
       }
       if (mode == CUDNN_FWD_MODE_TRAINING) {
         check_space(reserve, reserve_bytes, batch.reserve_bytes);
-        *(Reserve *)reserve = {Reserve::FORWARD,          batch.network,
-                               digest(x, batch.x_bytes),  digest(y, batch.y_bytes),
-                               digest(hx, batch.h_bytes), digest(cx, batch.c_bytes),
+        *(Reserve *)reserve = {Reserve::FORWARD,
+                               batch.network,
+                               digest(x, batch.x_bytes),
+                               digest(y, batch.y_bytes),
+                               digest(hx, batch.h_bytes),
+                               digest(cx, batch.c_bytes),
                                digest(weights, batch.weight_bytes)};
         memcpy((char *)reserve + sizeof(Reserve) + batch.weight_bytes, x, batch.x_bytes);
       }
@@ -280,13 +285,15 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
   });
 }
 
-cudnnStatus_t cudnnRNNBackwardData_v8(
-    cudnnHandle_t handle, cudnnRNNDescriptor_t rnn, const int32_t lengths[],
-    cudnnRNNDataDescriptor_t y_shape, const void *y, const void *dy,
-    cudnnRNNDataDescriptor_t x_shape, void *dx, cudnnTensorDescriptor_t h_shape, const void *hx,
-    const void *dhy, void *dhx, cudnnTensorDescriptor_t c_shape, const void *cx, const void *dcy,
-    void *dcx, size_t weight_bytes, const void *weights, size_t work_bytes, void *work,
-    size_t reserve_bytes, void *reserve) {
+cudnnStatus_t cudnnRNNBackwardData_v8(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
+                                      const int32_t lengths[], cudnnRNNDataDescriptor_t y_shape,
+                                      const void *y, const void *dy,
+                                      cudnnRNNDataDescriptor_t x_shape, void *dx,
+                                      cudnnTensorDescriptor_t h_shape, const void *hx,
+                                      const void *dhy, void *dhx, cudnnTensorDescriptor_t c_shape,
+                                      const void *cx, const void *dcy, void *dcx,
+                                      size_t weight_bytes, const void *weights, size_t work_bytes,
+                                      void *work, size_t reserve_bytes, void *reserve) {
   CUDNN({
     Batch batch(rnn, x_shape);
     batch.check(y_shape, lengths);
@@ -325,11 +332,13 @@ cudnnStatus_t cudnnRNNBackwardData_v8(
   });
 }
 
-cudnnStatus_t cudnnRNNBackwardWeights_v8(
-    cudnnHandle_t handle, cudnnRNNDescriptor_t rnn, cudnnWgradMode_t mode, const int32_t lengths[],
-    cudnnRNNDataDescriptor_t x_shape, const void *x, cudnnTensorDescriptor_t h_shape,
-    const void *hx, cudnnRNNDataDescriptor_t y_shape, const void *y, size_t weight_bytes,
-    void *result, size_t work_bytes, void *work, size_t reserve_bytes, void *reserve) {
+cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
+                                         cudnnWgradMode_t mode, const int32_t lengths[],
+                                         cudnnRNNDataDescriptor_t x_shape, const void *x,
+                                         cudnnTensorDescriptor_t h_shape, const void *hx,
+                                         cudnnRNNDataDescriptor_t y_shape, const void *y,
+                                         size_t weight_bytes, void *result, size_t work_bytes,
+                                         void *work, size_t reserve_bytes, void *reserve) {
   CUDNN({
     REQUIRE(mode == CUDNN_WGRAD_MODE_ADD);
     Batch batch(rnn, x_shape);

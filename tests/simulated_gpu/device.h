@@ -13,8 +13,8 @@
 // What tests read and set: __init__.py has the same fields.
 struct Controls {
   long driver = 13000, gpus = 2, capability = 90, cudnn_cuda = 13000, capacity = 1L << 32;
-  long fail_in = 0;  // Counts calls down, and the one that reaches 0 fails.
-  long declines = 0;  // Unless 0, cuDNN refuses its persistent algorithm, and counts up.
+  long fail_in = 0;        // Counts calls down, and the one that reaches 0 fails.
+  long declines = 0;       // Unless 0, cuDNN refuses its persistent algorithm, and counts up.
   long extra_reserve = 0;  // Bytes that cuDNN asks for in a reserve, and never touches.
   long objects = 0, bytes = 0, violations = 0;
   long allocations = 0, waits = 0, bytes_up = 0, bytes_down = 0, compilations = 0;

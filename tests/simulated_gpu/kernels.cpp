@@ -27,7 +27,7 @@ EACH_CELL(BACKWARD)
 
 namespace {
 
-bool reachable(const void* start, size_t bytes) {
+bool reachable(const void *start, size_t bytes) {
   return on_device(start, bytes) || in_pinned(start, bytes);
 }
 
@@ -39,27 +39,27 @@ void check(Argument argument) {
 }
 
 // A table of chunks. What a block reads from the host or writes to it is counted.
-void check(const size_t* table) {
+void check(const size_t *table) {
   REQUIRE(in_pinned(table, gridDim.x * 5 * sizeof *table));
-  for (const size_t* entry = table; entry < table + 5 * gridDim.x; entry += 5) {
+  for (const size_t *entry = table; entry < table + 5 * gridDim.x; entry += 5) {
     size_t bytes = entry[4] * sizeof(float);
-    for (int at = 0; at < 4; at++) REQUIRE(!entry[at] || reachable((void*)entry[at], bytes));
-    controls.bytes_up += in_pinned((void*)entry[0], bytes) * bytes;
-    controls.bytes_down += in_pinned((void*)entry[1], bytes) * bytes;
+    for (int at = 0; at < 4; at++) REQUIRE(!entry[at] || reachable((void *)entry[at], bytes));
+    controls.bytes_up += in_pinned((void *)entry[0], bytes) * bytes;
+    controls.bytes_down += in_pinned((void *)entry[1], bytes) * bytes;
   }
 }
 
 // Copies a launch's arguments, by the types of the kernel's parameters, and gives its work.
-using Kernel = std::function<std::function<void()>(dim3, dim3, void**)>;
+using Kernel = std::function<std::function<void()>(dim3, dim3, void **)>;
 
 template <typename... Parameters>
 Kernel launcher(void (*kernel)(Parameters...), bool cooperate) {
-  return [=](dim3 grid, dim3 block, void** pointers) {
+  return [=](dim3 grid, dim3 block, void **pointers) {
     std::tuple<Parameters...> arguments;
-    std::apply([&](auto&... each) { (memcpy(&each, *pointers++, sizeof each), ...); }, arguments);
+    std::apply([&](auto &...each) { (memcpy(&each, *pointers++, sizeof each), ...); }, arguments);
     return [=] {
       gridDim = grid;
-      std::apply([](auto&... each) { (check(each), ...); }, arguments);
+      std::apply([](auto &...each) { (check(each), ...); }, arguments);
       run_grid(grid, block, cooperate, [&] { std::apply(kernel, arguments); });
     };
   };
@@ -67,12 +67,12 @@ Kernel launcher(void (*kernel)(Parameters...), bool cooperate) {
 
 Kernel launcher(HostFormula formula) {
   struct Block {
-    float* first;
+    float *first;
     long stride;
   };
-  return [=](dim3 grid, dim3 block, void** pointers) {
-    int size = *(int*)pointers[0], width = *(int*)pointers[1];
-    std::vector blocks((Block*)pointers[2], (Block*)pointers[2] + formula.blocks);
+  return [=](dim3 grid, dim3 block, void **pointers) {
+    int size = *(int *)pointers[0], width = *(int *)pointers[1];
+    std::vector blocks((Block *)pointers[2], (Block *)pointers[2] + formula.blocks);
     return [=] {
       for (auto [first, stride] : blocks) {
         REQUIRE(on_device(first, ((size / width - 1) * stride + width) * sizeof(float)));
@@ -88,7 +88,7 @@ Kernel launcher(HostFormula formula) {
   TOGETHER(forward_##gates##_##width), TOGETHER(backward_##gates##_##width),
 
 // By name, or a formula's by its source.
-auto& kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
+auto &kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
                                                    ALONE(gather),
                                                    ALONE(scatter),
                                                    ALONE(maximum),
@@ -96,8 +96,6 @@ auto& kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
                                                    ALONE(combine),
                                                    ALONE(add_term),
                                                    ALONE(dropout),
-                                                   ALONE(activate),
-                                                   ALONE(activate_backward),
                                                    TOGETHER(copy),
                                                    TOGETHER(sum_each_row),
                                                    TOGETHER(sum_each_column),
@@ -110,17 +108,17 @@ auto& kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
                                                    TOGETHER(update),
                                                    EACH_CELL(CELL)};
 
-auto& modules = *new std::map<cudaLibrary_t, std::string>;
+auto &modules = *new std::map<cudaLibrary_t, std::string>;
 
 }  // namespace
 
 #define RUNTIME(...) CALL(cudaSuccess, cudaErrorUnknown, __VA_ARGS__)
 
-cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**,
-                                unsigned, cudaLibraryOption*, void**, unsigned) {
+cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *code, cudaJitOption *, void **,
+                                unsigned, cudaLibraryOption *, void **, unsigned) {
   RUNTIME({
-    const std::string& source = source_of(code);
-    modules[*library = (cudaLibrary_t)create("library")] = source;
+    const std::string &source = source_of(code);
+    modules[ *library = (cudaLibrary_t)create("library")] = source;
   });
 }
 
@@ -131,7 +129,7 @@ cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
   });
 }
 
-cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
+cudaError_t cudaLibraryGetKernel(cudaKernel_t *kernel, cudaLibrary_t library, const char *name) {
   RUNTIME({
     stream_of(library, "library");
     std::string key = name;
@@ -144,12 +142,12 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, co
   });
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
+cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                              size_t shared, cudaStream_t stream) {
   RUNTIME({
     REQUIRE(grid.x > 0 && grid.y == 1 && grid.z == 1 && shared == 0);
     REQUIRE(block.x > 0 && block.x <= 1024 && block.x % WARP == 0 && block.y == 1 && block.z == 1);
     controls.launches++;
-    enqueue(stream, (*(const Kernel*)kernel)(grid, block, arguments));
+    enqueue(stream, (*(const Kernel *)kernel)(grid, block, arguments));
   });
 }

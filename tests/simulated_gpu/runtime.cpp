@@ -129,16 +129,22 @@ float rounded(float value, int bits) {
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
-cudaError_t cudaDriverGetVersion(int *version) { RUNTIME({ *version = controls.driver; }); }
+cudaError_t cudaDriverGetVersion(int *version) {
+  RUNTIME({ *version = controls.driver; });
+}
 
 cudaError_t cudaGetDeviceCount(int *count) {
   if (controls.gpus == 0) return cudaErrorNoDevice;
   RUNTIME({ *count = controls.gpus; });
 }
 
-cudaError_t cudaGetDevice(int *gpu) { RUNTIME({ *gpu = current_gpu; }); }
+cudaError_t cudaGetDevice(int *gpu) {
+  RUNTIME({ *gpu = current_gpu; });
+}
 
-cudaError_t cudaSetDevice(int gpu) { RUNTIME({ current_gpu = gpu; }); }
+cudaError_t cudaSetDevice(int gpu) {
+  RUNTIME({ current_gpu = gpu; });
+}
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int) {
   RUNTIME({
@@ -161,9 +167,13 @@ cudaError_t cudaMalloc(void **memory, size_t bytes) {
 }
 
 // Neither of these promises to wait for work that uses the memory.
-cudaError_t cudaFree(void *memory) { RUNTIME({ controls.bytes -= release(device, memory); }); }
+cudaError_t cudaFree(void *memory) {
+  RUNTIME({ controls.bytes -= release(device, memory); });
+}
 
-cudaError_t cudaFreeHost(void *memory) { RUNTIME({ release(pinned, memory); }); }
+cudaError_t cudaFreeHost(void *memory) {
+  RUNTIME({ release(pinned, memory); });
+}
 
 cudaError_t cudaMallocHost(void **memory, size_t bytes) {
   RUNTIME({ *memory = allocate(pinned, bytes); });
@@ -173,7 +183,9 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned) {
   RUNTIME({ *stream = (cudaStream_t)create("stream"); });
 }
 
-cudaError_t cudaStreamDestroy(cudaStream_t stream) { RUNTIME({ destroy(stream, "stream"); }); }
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  RUNTIME({ destroy(stream, "stream"); });
+}
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   RUNTIME({

@@ -8,7 +8,7 @@ dim3 blockDim, gridDim;
 
 // Leaves this stack for another. swapcontext would make a system call each time, and a step of a
 // small cell takes thousands of turns. The GPU backend is for x86-64 alone.
-extern "C" __attribute__((visibility("hidden"))) void switch_stack(void** left, void* entered);
+extern "C" __attribute__((visibility("hidden"))) void switch_stack(void **left, void *entered);
 asm(R"(
   .pushsection .text
 switch_stack:
@@ -28,16 +28,16 @@ constexpr int STACK_WORDS = 2048;
 enum class Stop { SHUFFLE, BARRIER, END };
 
 struct Thread {
-  alignas(16) void* stack[STACK_WORDS];
-  void* top;
+  alignas(16) void *stack[STACK_WORDS];
+  void *top;
   double values[2];
   unsigned shuffles;
   Stop stop;
 };
 
 Thread threads[1024];
-void* scheduler;
-const std::function<void()>* body;
+void *scheduler;
+const std::function<void()> *body;
 
 void pause_at(Stop stop) {
   threads[threadIdx.x].stop = stop;
@@ -62,9 +62,9 @@ Stop run_warp(unsigned first) {
 
 void run_block() {
   for (unsigned number = 0; number < blockDim.x; number++) {
-    Thread& thread = threads[number];
+    Thread &thread = threads[number];
     // A function starts with its stack one word short of a multiple of 16 bytes.
-    thread.stack[STACK_WORDS - 2] = reinterpret_cast<void*>(begin);
+    thread.stack[STACK_WORDS - 2] = reinterpret_cast<void *>(begin);
     thread.top = &thread.stack[STACK_WORDS - 2 - SAVED_REGISTERS];
     thread.shuffles = 0;
   }
@@ -82,7 +82,7 @@ void run_block() {
 void __syncthreads() { pause_at(Stop::BARRIER); }
 
 double __shfl_xor_sync(unsigned, double value, int mask) {
-  Thread& thread = threads[threadIdx.x];
+  Thread &thread = threads[threadIdx.x];
   unsigned turn = thread.shuffles++ % 2;
   thread.values[turn] = value;
   pause_at(Stop::SHUFFLE);
@@ -90,7 +90,7 @@ double __shfl_xor_sync(unsigned, double value, int mask) {
 }
 
 // Threads run last to first, so that a kernel which counts on their order gives wrong numbers.
-void run_grid(dim3 grid, dim3 block, bool cooperate, const std::function<void()>& thread) {
+void run_grid(dim3 grid, dim3 block, bool cooperate, const std::function<void()> &thread) {
   gridDim = grid, blockDim = block, body = &thread;
   for (blockIdx.x = grid.x; blockIdx.x-- > 0;) {
     if (cooperate) {

@@ -12,7 +12,7 @@ extern dim3 blockDim, gridDim;
 constexpr unsigned WARP = 32;
 
 // Runs each thread of a launch. Only those that `cooperate` may shuffle or wait at a barrier.
-void run_grid(dim3 grid, dim3 block, bool cooperate, const std::function<void()>& thread);
+void run_grid(dim3 grid, dim3 block, bool cooperate, const std::function<void()> &thread);
 
 void __syncthreads();
 double __shfl_xor_sync(unsigned lanes, double value, int mask);

@@ -10,8 +10,8 @@
 #include <sys/mman.h>
 #endif
 
-#define NATIVE(Result, name, ...)                                        \
-  JNIEXPORT Result JNICALL Java_dflow_internal_dnnl_Native_##name(       \
+#define NATIVE(Result, name, ...)                                  \
+  JNIEXPORT Result JNICALL Java_dflow_internal_dnnl_Native_##name( \
       __attribute__((unused)) JNIEnv *env, __attribute__((unused)) jclass owner, ##__VA_ARGS__)
 
 #if defined(__x86_64__)
@@ -80,7 +80,9 @@ NATIVE(jint, exchange, jobjectArray states, jint rows, jintArray slices, jlong b
   return first_bad;
 }
 
-NATIVE(jlong, address, jobject buffer) { return (jlong)(*env)->GetDirectBufferAddress(env, buffer); }
+NATIVE(jlong, address, jobject buffer) {
+  return (jlong)(*env)->GetDirectBufferAddress(env, buffer);
+}
 
 NATIVE(jlong, teamBytes) { return team_bytes(); }
 NATIVE(void, openTeam, jlong team, jint members) { team_open((void *)team, members); }

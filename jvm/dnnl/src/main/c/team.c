@@ -126,7 +126,8 @@ void team_join(Team *team) {
   for (int part = parts - 1; part > 0; part--) {
     if (part % team->members == 0) continue;
     bool finished;
-    while (!(finished = atomic_load(&team->parts[part].finished) == ticket) && moment-- > 0) relax();
+    while (!(finished = atomic_load(&team->parts[part].finished) == ticket) && moment-- > 0)
+      relax();
     if (!finished && start_part(team, part, ticket)) {
       if (team->task) team->task(team->context, part);
       atomic_store_explicit(&team->parts[part].finished, ticket, memory_order_relaxed);

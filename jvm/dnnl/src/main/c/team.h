@@ -1,7 +1,7 @@
-// Threads that share the parts of a job. One leads: it posts each job, and returns when all is done.
-// Each part has a usual member, so that its weights stay in one cache. But the leader takes any
-// part that has not been started, so a member that is asleep or has lost its core delays nothing.
-// The threads are Java's, and Team.java starts them.
+// Threads that share the parts of a job. One leads: it posts each job, and returns when all is
+// done. Each part has a usual member, so that its weights stay in one cache. But the leader takes
+// any part that has not been started, so a member that is asleep or has lost its core delays
+// nothing. The threads are Java's, and Team.java starts them.
 #pragma once
 
 #include "commands.h"

@@ -68,13 +68,12 @@ INLINE void write_tile(const Instruction *step, Tile tile, const float *from) {
   }
 }
 
-#define LOOP(name, value)                                                          \
-  case FUNCTION_##name:                                                            \
-    _Pragma("GCC unroll 2") \
-    for (Size at = 0; at < size; at += LANES) {                                    \
-      __attribute__((unused)) Vector x = load(left + at), y = load(right + at);    \
-      store(result + at, value);                                                   \
-    }                                                                              \
+#define LOOP(name, value)                                                       \
+  case FUNCTION_##name:                                                         \
+    _Pragma("GCC unroll 2") for (Size at = 0; at < size; at += LANES) {         \
+      __attribute__((unused)) Vector x = load(left + at), y = load(right + at); \
+      store(result + at, value);                                                \
+    }                                                                           \
     break;
 
 static void evaluate_tile(const Evaluate *formula, Tile tile, float *registers) {
@@ -82,7 +81,8 @@ static void evaluate_tile(const Evaluate *formula, Tile tile, float *registers) 
   for (Size index = 0; index < formula->count; index++) {
     const Instruction step = formula->instructions[index];
     float *result = registers + step.result * REGISTER;
-    const float *left = registers + step.left * REGISTER, *right = registers + step.right * REGISTER;
+    const float *left = registers + step.left * REGISTER,
+                *right = registers + step.right * REGISTER;
     Vector a = splat(step.number);
     switch (step.function) {
       case FUNCTION_READ:

@@ -10,7 +10,8 @@ typedef struct {
 
 INLINE Exponential split_exponential(Vector x) {
   x = clamp(x, -88.f, 89.f);  // There the scale's exponent field gives 0 and infinity.
-  // Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the low bits, with a bias of 127.
+  // Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the low bits, with a bias of
+  // 127.
   Vector shifted = x * 1.44269504f + 12583039.f, power = shifted - 12583039.f;
   // log(2) comes in two pieces, of which the first gives an exact product.
   Vector r = x - power * 0.693359375f + power * 2.12194440e-4f;

@@ -184,7 +184,8 @@ static void multiply_unpacked(Size rows, Size depth, Size width, Strided left, S
         }
       }
       for (Size row = 0; row < count; row += strip) {
-        Strided factor = packs_left ? (Strided){strips + row * depth, 1, STRIP} : from(left, first, 0);
+        Strided factor =
+            packs_left ? (Strided){strips + row * depth, 1, STRIP} : from(left, first, 0);
         float *corner = result + (first + row) * width + column;
         multiply_block(&(Block){least(strip, count - row), depth, columns, factor, panel, stride, 0,
                                 adds ? corner : 0, corner, width, 0, 0});
@@ -196,7 +197,8 @@ static void multiply_unpacked(Size rows, Size depth, Size width, Strided left, S
 static Size matmul_needs(const void *command) {
   const Matmul *self = command;
   Size blocks = divide_up(self->depth, BLOCK_TERMS);
-  return self->command.parts * unpacked_needs(self->rows, self->depth) + long_sums_need(self->rows * self->width, blocks);
+  return self->command.parts * unpacked_needs(self->rows, self->depth) +
+         long_sums_need(self->rows * self->width, blocks);
 }
 
 static void matmul_part(const void *context, int part) {

@@ -6,16 +6,16 @@
 #include "sums.h"
 
 // Defines a kernel from what it does to one row, whose values start at `start`.
-#define ROWWISE(name)                                                                 \
-  INLINE void name##_row(const Rowwise *self, Size start, Size width);                \
-  static void name##_part(const void *context, int part) {                            \
-    const Rowwise *self = ((const Job *)context)->command;                            \
-    Size end = cut(self->rows, part + 1, self->command.parts);                        \
-    for (Size row = cut(self->rows, part, self->command.parts); row < end; row++) {   \
-      name##_row(self, row * self->width, self->width);                               \
-    }                                                                                 \
-  }                                                                                   \
-  IN_PARTS(name)                                                                      \
+#define ROWWISE(name)                                                               \
+  INLINE void name##_row(const Rowwise *self, Size start, Size width);              \
+  static void name##_part(const void *context, int part) {                          \
+    const Rowwise *self = ((const Job *)context)->command;                          \
+    Size end = cut(self->rows, part + 1, self->command.parts);                      \
+    for (Size row = cut(self->rows, part, self->command.parts); row < end; row++) { \
+      name##_row(self, row * self->width, self->width);                             \
+    }                                                                               \
+  }                                                                                 \
+  IN_PARTS(name)                                                                    \
   INLINE void name##_row(const Rowwise *self, Size start, Size width)
 
 INLINE Vector in_row(Size left, Vector value, float otherwise) {

@@ -43,7 +43,8 @@ static Segment next_segment(Cursor *cursor) {
   Segment segment = {run.step + step, cursor->down ? left - rows : row, rows,
                      cursor->token - (cursor->down ? rows : 0)};
   cursor->token += cursor->down ? -rows : rows;
-  if (cursor->token == (cursor->down ? run.start : end_of(run))) cursor->run += cursor->down ? -1 : 1;
+  if (cursor->token == (cursor->down ? run.start : end_of(run)))
+    cursor->run += cursor->down ? -1 : 1;
   return segment;
 }
 
@@ -73,7 +74,8 @@ INLINE Units units_of(Size width, Size part, Size parts) {
 
 // Copies rows of a state. The rows of scratch are whole vectors, with zeros after the last unit.
 static void load_state(float *scratch, Size stride, const float *state, Size rows, Size width) {
-  for (Size row = 0; row < rows; row++) load_floats(scratch + row * stride, state + row * width, width);
+  for (Size row = 0; row < rows; row++)
+    load_floats(scratch + row * stride, state + row * width, width);
 }
 
 static void store_state(float *state, const float *scratch, Size stride, Size first, Size end,

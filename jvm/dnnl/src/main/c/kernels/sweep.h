@@ -1,5 +1,5 @@
-// A cell's forward pass over a packed batch. The input's product is made for a window of tokens at a
-// time. Then each step takes the state's product and applies the gates, while both are in cache.
+// A cell's forward pass over a packed batch. The input's product is made for a window of tokens at
+// a time. Then each step takes the state's product and applies the gates, while both are in cache.
 // Parts split the units, and meet after each step.
 #pragma once
 
@@ -37,9 +37,9 @@ static Forward lay_out_forward(const Sweep *sweep, Room *room) {
 }
 
 // Some rows' product with all the gates of some units.
-INLINE void multiply_gates(const Forward *pass, Units units, Size gates, Size rows, const float *left,
-                           Size left_stride, Size depth, const float *weights, const float *bias,
-                           float *result) {
+INLINE void multiply_gates(const Forward *pass, Units units, Size gates, Size rows,
+                           const float *left, Size left_stride, Size depth, const float *weights,
+                           const float *bias, float *result) {
   Packed packed = {weights, depth, gates * divide_up(pass->sweep->width, LANES)};
   multiply(&(Product){rows, left, left_stride, packed, gates * units.first,
                       gates * units.vectors * LANES, bias + gates * units.unit, 0, result,
@@ -113,7 +113,7 @@ static void forward_step(const void *context, int part) {
                  pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_bias,
                  pass->from_hidden + own);
   switch ((CellKind)sweep->cell) {
-    // clang-format off
+      // clang-format off
     case LSTM: APPLY(LSTM, GATES), APPLY(LSTM, OUTPUTS); break;
     case GRU_AFTER: APPLY(GRU_AFTER, GATES), APPLY(GRU_AFTER, OUTPUTS); break;
     case GRU_BEFORE: APPLY(GRU_BEFORE, GATES); break;

@@ -47,7 +47,8 @@ static Backward lay_out_backward(const Sweep *sweep, Room *room) {
   pass.hidden = take(room, sweep->batch * pass.stride);
   pass.other = take(room, has_other_state(sweep->cell) ? sweep->batch * pass.stride : 0);
   pass.input_sums = take(room, window * pass.sums_stride);
-  pass.hidden_sums = sweep->cell == GRU_AFTER ? take(room, window * pass.sums_stride) : pass.input_sums;
+  pass.hidden_sums =
+      sweep->cell == GRU_AFTER ? take(room, window * pass.sums_stride) : pass.input_sums;
   pass.packing_size = unpacked_needs(sums, window);
   pass.packing = take(room, sweep->command.parts * pass.packing_size);
   if (is_long(count_windows(sweep))) {
@@ -77,7 +78,8 @@ INLINE void find_gates(const Backward *pass, Units units, CellKind cell, bool re
       Size count = units.count - at;
       Vector d[4], d_h = load(hidden + at);
       if (reset) {
-        store(hidden + at, d_h + gru_reset_backward(saved, OLD_HIDDEN, load_some(other + at, count), d));
+        store(hidden + at,
+              d_h + gru_reset_backward(saved, OLD_HIDDEN, load_some(other + at, count), d));
         store_some(input_sums + at, d[0], count);
         continue;
       }
@@ -90,7 +92,8 @@ INLINE void find_gates(const Backward *pass, Units units, CellKind cell, bool re
         plain_backward(cell, alpha, saved, d_h, d);
       }
       if (cell == GRU_AFTER) {
-        store_some(hidden_sums + 2 * width + at, gru_reset_backward(saved, RECALLED, d[2], d), count);
+        store_some(hidden_sums + 2 * width + at, gru_reset_backward(saved, RECALLED, d[2], d),
+                   count);
         store_some(hidden_sums + width + at, d[1], count);
         store_some(hidden_sums + at, d[0], count);
       }
@@ -106,7 +109,7 @@ static void backward_gates(const void *context, int part) {
   const Backward *pass = context;
   Units units = units_of(pass->sweep->width, part, pass->sweep->command.parts);
   switch ((CellKind)pass->sweep->cell) {
-    // clang-format off
+      // clang-format off
     case LSTM: find_gates(pass, units, LSTM, false); break;
     case GRU_AFTER: find_gates(pass, units, GRU_AFTER, false); break;
     case GRU_BEFORE: find_gates(pass, units, GRU_BEFORE, false); break;
@@ -118,15 +121,14 @@ static void backward_gates(const void *context, int part) {
 }
 
 // Carries the segment's gradients of some gates, from `first_gate`, to some units of a state.
-static void carry(const Backward *pass, Units units, Size first_gate, Size gates, const float *weights,
-                  bool adds, float *state) {
+static void carry(const Backward *pass, Units units, Size first_gate, Size gates,
+                  const float *weights, bool adds, float *state) {
   Size width = pass->sweep->width, row = pass->segment.token - pass->window.token;
   float *result = state + pass->segment.row * pass->stride + units.unit;
-  multiply(&(Product){pass->segment.rows,
-                      pass->hidden_sums + row * pass->sums_stride + first_gate * width,
-                      pass->sums_stride, (Packed){weights, gates * width, divide_up(width, LANES)},
-                      units.first, units.vectors * LANES, 0, adds ? result : 0, result, pass->stride,
-                      pass->segment.step % 2});
+  multiply(&(Product){
+      pass->segment.rows, pass->hidden_sums + row * pass->sums_stride + first_gate * width,
+      pass->sums_stride, (Packed){weights, gates * width, divide_up(width, LANES)}, units.first,
+      units.vectors * LANES, 0, adds ? result : 0, result, pass->stride, pass->segment.step % 2});
 }
 
 static void backward_candidate(const void *context, int part) {
@@ -145,8 +147,9 @@ static void backward_state(const void *context, int part) {
 }
 
 // Adds the window's share to the rows from `first` up to `end` of a weight's gradient.
-static void add_outer_products(const Backward *pass, int part, const float *sums, Size first, Size end,
-                               const float *factor, Size stride, Size width, float *result) {
+static void add_outer_products(const Backward *pass, int part, const float *sums, Size first,
+                               Size end, const float *factor, Size stride, Size width,
+                               float *result) {
   if (first >= end) return;
   multiply_unpacked(end - first, pass->window.tokens, width,
                     (Strided){sums + first, 1, pass->sums_stride},

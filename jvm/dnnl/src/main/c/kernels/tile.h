@@ -22,7 +22,8 @@ typedef struct {
 
 INLINE void multiply_tile(int rows, int vectors, const Block *block, Size first, const char *ahead,
                           Size ahead_step) {
-  Size stride = block->stride, offset = first * stride, last = block->columns - (vectors - 1) * LANES;
+  Size stride = block->stride, offset = first * stride,
+       last = block->columns - (vectors - 1) * LANES;
   Vector sums[TALLEST][PANEL];
   const float *left[TALLEST];
   UNROLLED
@@ -32,7 +33,8 @@ INLINE void multiply_tile(int rows, int vectors, const Block *block, Size first,
     UNROLLED
     for (int at = 0; at < vectors; at++) {
       sums[row][at] = splat(0);
-      if (at * LANES % 16 == 0) __builtin_prefetch(block->result + offset + row * stride + at * LANES, 1);
+      if (at * LANES % 16 == 0)
+        __builtin_prefetch(block->result + offset + row * stride + at * LANES, 1);
     }
   }
   const float *panel = block->panel;
@@ -75,14 +77,16 @@ INLINE void multiply_tile(int rows, int vectors, const Block *block, Size first,
 typedef void TileKernel(const Block *, Size first, const char *ahead, Size ahead_step);
 
 #define FITS(rows, vectors) (rows <= TALLEST && rows * vectors <= SUMS)
-#define DEFINE_TILE(rows, vectors)                                                       \
-  static void tile_##rows##_##vectors(const Block *block, Size first, const char *ahead, \
-                                      Size ahead_step) {                                 \
+#define DEFINE_TILE(rows, vectors)                                                          \
+  static void tile_##rows##_##vectors(const Block *block, Size first, const char *ahead,    \
+                                      Size ahead_step) {                                    \
     if (FITS(rows, vectors)) multiply_tile(rows, vectors, block, first, ahead, ahead_step); \
   }
 #define NAME_TILE(rows, vectors) tile_##rows##_##vectors,
-#define HEIGHTS(F, vectors) \
-  F(1, vectors) F(2, vectors) F(3, vectors) F(4, vectors) F(5, vectors) F(6, vectors) F(7, vectors) F(8, vectors)
+#define HEIGHTS(F, vectors)                                                           \
+  F(1, vectors)                                                                       \
+  F(2, vectors) F(3, vectors) F(4, vectors) F(5, vectors) F(6, vectors) F(7, vectors) \
+      F(8, vectors)
 #define SHAPES(F) HEIGHTS(F, 1) HEIGHTS(F, 2) HEIGHTS(F, 3) HEIGHTS(F, 4)
 
 SHAPES(DEFINE_TILE)

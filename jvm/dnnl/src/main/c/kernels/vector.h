@@ -90,7 +90,8 @@ INLINE Size copy_vectors(float *to, const float *from, Size count) {
   Size at = 0;
   for (; at + 4 * LANES <= count; at += 4 * LANES) {
     UNROLLED
-    for (int next = 0; next < 4 * LANES; next += LANES) store(to + at + next, load(from + at + next));
+    for (int next = 0; next < 4 * LANES; next += LANES)
+      store(to + at + next, load(from + at + next));
     __asm__ volatile("");  // Or the compiler calls memmove, which is slower on short rows.
   }
   for (; at + LANES <= count; at += LANES) {

@@ -4,6 +4,9 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 
+import dflow.internal.backend.Loss;
+import dflow.internal.backend.Optimizer;
+import dflow.internal.graph.Program;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.util.Arrays;
@@ -27,6 +30,24 @@ class TrainingTest extends Streams {
     spread.apply(sum);
     assertEquals(1, spread.updates());
     assertArrayEquals(predict(training.model()), predict(spread.model()), 1e-6f);
+  }
+
+  @Test
+  void aLongChainOfGradientsKeepsItsDigits() {
+    Gradient one = grad(1);
+    Gradient other = grad(2);
+    Gradient sum = one.plus(other);
+    Gradient chain = sum;
+    for (int count = 0; count < 20_000; count++) {
+      chain = chain.plus(one).plus(other);
+    }
+    for (Program.Parameter parameter : MODEL.program.parameters()) {
+      float[] expected = sum.get(parameter.name());
+      float[] found = chain.get(parameter.name());
+      for (int index = 0; index < expected.length; index++) {
+        assertEquals(expected[index], found[index], Math.ulp(expected[index]));
+      }
+    }
   }
 
   @Test

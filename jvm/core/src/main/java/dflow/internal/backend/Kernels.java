@@ -166,12 +166,11 @@ public interface Kernels extends AutoCloseable {
   /** Adds the source to the result, summing along any axis where the result has size one. */
   void accumulate(Tensor source, Tensor result);
 
-  /** Applies an activation. */
-  void activate(Activation activation, Tensor source, Tensor result);
+  /** The softmax of each row, or its logarithm. */
+  void softmax(boolean logarithm, Tensor source, Tensor result);
 
-  /** The gradient of {@link #activate}. */
-  void activateBackward(
-      Activation activation, Tensor source, Tensor output, Tensor gradient, Tensor result);
+  /** The gradient of {@link #softmax}. */
+  void softmaxBackward(boolean logarithm, Tensor output, Tensor gradient, Tensor result);
 
   /** Gives each row zero mean and unit variance. */
   void normalize(Tensor source, float epsilon, Tensor result);

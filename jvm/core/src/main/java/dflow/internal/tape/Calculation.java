@@ -58,21 +58,21 @@ public final class Calculation {
   /** The same for any number of sources of one width. */
   public static BiFunction<Tape, Value, Value> activation(Activation activation, int width) {
     if (activation.spansRow()) {
-      return (tape, source) -> softmax(tape, activation, source);
+      boolean logarithm = activation.kind() == Activation.Kind.LOG_SOFTMAX;
+      return (tape, source) -> softmax(tape, logarithm, source);
     }
     Algebra algebra = new Algebra(width);
     Fused fused = new Fused(algebra, 1, List.of(algebra.activate(activation, algebra.read(0, 0))));
     return (tape, source) -> fused.apply(tape, new Value[] {source})[0];
   }
 
-  private static Value softmax(Tape tape, Activation activation, Value source) {
+  private static Value softmax(Tape tape, boolean logarithm, Value source) {
     Tensor result = tape.arena().like(source.tensor);
-    tape.kernels().activate(activation, source.tensor, result);
+    tape.kernels().softmax(logarithm, source.tensor, result);
     return tape.derived(
         result,
         source,
-        (gradient, into) ->
-            tape.kernels().activateBackward(activation, source.tensor, result, gradient, into));
+        (gradient, into) -> tape.kernels().softmaxBackward(logarithm, result, gradient, into));
   }
 
   /** Each row with zero mean and unit variance. */

@@ -1,6 +1,5 @@
 package dflow.internal.cudnn;
 
-import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Cell;
@@ -249,27 +248,20 @@ final class CudaKernels implements Kernels {
   }
 
   @Override
-  public void activate(Activation activation, Tensor source, Tensor result) {
-    Activation.Kind kind = activation.kind();
-    if (activation.spansRow()) {
-      launcher.overRows("softmax", source.rows(), source.width(), kind, source, result);
-    } else {
-      launcher.overValues("activate", source.size(), kind, activation.alpha(), source, result);
-    }
+  public void softmax(boolean logarithm, Tensor source, Tensor result) {
+    launcher.overRows("softmax", source.rows(), source.width(), logarithm ? 1 : 0, source, result);
   }
 
   @Override
-  public void activateBackward(
-      Activation activation, Tensor source, Tensor output, Tensor gradient, Tensor result) {
-    Activation.Kind kind = activation.kind();
-    if (activation.spansRow()) {
-      launcher.overRows(
-          "softmax_backward", source.rows(), source.width(), kind, output, gradient, result);
-    } else {
-      float alpha = activation.alpha();
-      launcher.overValues(
-          "activate_backward", source.size(), kind, alpha, source, output, gradient, result);
-    }
+  public void softmaxBackward(boolean logarithm, Tensor output, Tensor gradient, Tensor result) {
+    launcher.overRows(
+        "softmax_backward",
+        output.rows(),
+        output.width(),
+        logarithm ? 1 : 0,
+        output,
+        gradient,
+        result);
   }
 
   @Override

@@ -185,20 +185,9 @@ KERNEL dropout(int size, int width, const float *source, const unsigned *keys, u
   }
 }
 
-// Functions of each value.
-
-KERNEL activate(int size, Activation kind, float alpha, const float *source, float *result) {
-  EACH(at, size) result[at] = value_of(kind, alpha, source[at]);
-}
-
-KERNEL activate_backward(int size, Activation kind, float alpha, const float *source,
-                         const float *output, const float *gradient, float *result) {
-  EACH(at, size) result[at] = gradient[at] * slope_of(kind, alpha, source[at], output[at]);
-}
-
 // Functions of each row.
 
-KERNEL softmax(int rows, int width, Activation kind, const float *source, float *result) {
+KERNEL softmax(int rows, int width, int logarithm, const float *source, float *result) {
   EACH_ROW(row, rows) {
     float top = source[row * width];
     EACH_IN_ROW(at, row, width) top = fmaxf(top, source[at]);
@@ -208,14 +197,14 @@ KERNEL softmax(int rows, int width, Activation kind, const float *source, float 
     float sum = warp_sum(part);
     EACH_IN_ROW(at, row, width) {
       float shifted = source[at] - top;
-      result[at] = kind == Activation::SOFTMAX ? expf(shifted) / sum : shifted - logf(sum);
+      result[at] = logarithm ? shifted - logf(sum) : expf(shifted) / sum;
     }
   }
 }
 
-KERNEL softmax_backward(int rows, int width, Activation kind, const float *output,
+KERNEL softmax_backward(int rows, int width, int logarithm, const float *output,
                         const float *gradient, float *result) {
-  bool plain = kind == Activation::SOFTMAX;
+  bool plain = !logarithm;
   EACH_ROW(row, rows) {
     double part = 0;
     EACH_IN_ROW(at, row, width) part += plain ? gradient[at] * output[at] : gradient[at];

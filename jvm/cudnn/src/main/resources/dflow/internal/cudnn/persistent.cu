@@ -14,7 +14,7 @@
 // One layer of a packed batch. Arrays of tokens and of rows hold one direction after the other.
 struct Layer {
   int rows, tokens, width, directions;
-  const int* lengths;  // For each row. Then, for each step, its first token.
+  const int *lengths;  // For each row. Then, for each step, its first token.
   const float *weights[2], *input_bias[2], *hidden_bias[2];
   // What the backward pass needs of each token, or null: four gates, and the state before it.
   float *gates, *previous_h, *previous_c;
@@ -22,11 +22,11 @@ struct Layer {
 
 // A thread's place in a layer.
 struct Place {
-  const Layer& layer;
+  const Layer &layer;
   int direction, unit, part;
   bool live;
 
-  __device__ explicit Place(const Layer& layer)
+  __device__ explicit Place(const Layer &layer)
       : layer(layer),
         direction(blockIdx.x % layer.directions),
         unit(threadIdx.x / 4),
@@ -72,7 +72,7 @@ __device__ float add_products(float sum, float4 left, float4 right) {
 }
 
 // Four values at a stride, of which those past `count` are zeros.
-__device__ float4 read_four(const float* first, int stride, int count) {
+__device__ float4 read_four(const float *first, int stride, int count) {
   return {count > 0 ? first[0] : 0, count > 1 ? first[stride] : 0,
           count > 2 ? first[2 * stride] : 0, count > 3 ? first[3 * stride] : 0};
 }
@@ -80,8 +80,8 @@ __device__ float4 read_four(const float* first, int stride, int count) {
 // `products` holds the inputs times their weights. A GRU has four sums too: r, z, and the state's
 // and the input's share of n. Each part brings the input and the biases of one sum.
 template <int GATES, int WIDTH>
-__device__ void forward(const Layer& layer, const float* products, const float* first_h,
-                        const float* first_c, float* outputs, float* last_h, float* last_c) {
+__device__ void forward(const Layer &layer, const float *products, const float *first_h,
+                        const float *first_c, float *outputs, float *last_h, float *last_c) {
   constexpr bool LSTM = GATES == 4;
   constexpr int GROUPS = WIDTH / 16;
   __shared__ float4 hidden[2][WIDTH / 4];
@@ -91,10 +91,10 @@ __device__ void forward(const Layer& layer, const float* products, const float* 
   float4 weights[GATES][GROUPS];
   const bool whole = width == WIDTH && size_t(layer.weights[at.direction]) % sizeof(float4) == 0;
   UNROLLED for (int gate = 0; gate < GATES; gate++) {
-    const float* row = layer.weights[at.direction] + (gate * width + at.unit) * width;
+    const float *row = layer.weights[at.direction] + (gate * width + at.unit) * width;
     UNROLLED for (int group = 0; group < GROUPS; group++) {
       int term = at.term(group);
-      weights[gate][group] = whole ? *reinterpret_cast<const float4*>(row + term)
+      weights[gate][group] = whole ? *reinterpret_cast<const float4 *>(row + term)
                                    : read_four(row + term, 1, at.live ? width - term : 0);
     }
   }
@@ -110,7 +110,7 @@ __device__ void forward(const Layer& layer, const float* products, const float* 
     int token = length ? at.token(row, length, 0) : 0;
     float input = length && takes_input ? products[at.value(token, GATES, gate)] : 0;
     for (int step = 0; step < length; step++) {
-      if (at.part == 0) reinterpret_cast<float*>(hidden[step % 2])[at.unit] = h;
+      if (at.part == 0) reinterpret_cast<float *>(hidden[step % 2])[at.unit] = h;
       // The next step's input is on its way while this one is computed.
       int next = at.token(row, length, step + 1 < length ? step + 1 : step);
       float next_input = takes_input ? products[at.value(next, GATES, gate)] : 0;
@@ -158,7 +158,7 @@ __device__ void forward(const Layer& layer, const float* products, const float* 
 struct Recalled {
   float gates[4] = {}, state = 0, d_output = 0;
 
-  __device__ Recalled(const Place& at, int token, const float* states, const float* d_outputs) {
+  __device__ Recalled(const Place &at, int token, const float *states, const float *d_outputs) {
     if (!at.live) return;
     for (int gate = 0; gate < 4; gate++) gates[gate] = at.layer.gates[at.value(token, 4, gate)];
     state = states[at.value(token)];
@@ -169,20 +169,20 @@ struct Recalled {
 // Gives the gradients of the first state, and of the input's and the state's products. An LSTM's
 // two are the same, and only the first is written.
 template <int GATES, int WIDTH>
-__device__ void backward(const Layer& layer, const float* d_outputs, const float* d_last_h,
-                         const float* d_last_c, float* d_input_products, float* d_hidden_products,
-                         float* d_first_h, float* d_first_c) {
+__device__ void backward(const Layer &layer, const float *d_outputs, const float *d_last_h,
+                         const float *d_last_c, float *d_input_products, float *d_hidden_products,
+                         float *d_first_h, float *d_first_c) {
   constexpr bool LSTM = GATES == 4;
   constexpr int GROUPS = WIDTH / 16;
   // The padding puts the four parts' writes in different banks.
   __shared__ float4 shared_slopes[2][GATES][WIDTH / 4 + 2];
   const Place at(layer);
   const int width = layer.width;
-  const float* states = LSTM ? layer.previous_c : layer.previous_h;
+  const float *states = LSTM ? layer.previous_c : layer.previous_h;
 
   float4 weights[GATES][GROUPS];
   UNROLLED for (int gate = 0; gate < GATES; gate++) {
-    const float* column = layer.weights[at.direction] + gate * width * width + at.unit;
+    const float *column = layer.weights[at.direction] + gate * width * width + at.unit;
     UNROLLED for (int group = 0; group < GROUPS; group++) {
       int term = at.term(group);
       weights[gate][group] = read_four(column + term * width, width, at.live ? width - term : 0);
@@ -215,7 +215,7 @@ __device__ void backward(const Layer& layer, const float* d_outputs, const float
         d_h *= z;
       }
       if (at.part < GATES) {
-        float* slopes = reinterpret_cast<float*>(shared_slopes[step % 2][at.part]);
+        float *slopes = reinterpret_cast<float *>(shared_slopes[step % 2][at.part]);
         slopes[at.unit] = at.live ? hidden_slope : 0;
         if (at.live) d_input_products[at.value(token, GATES, at.part)] = input_slope;
         if (at.live && !LSTM) d_hidden_products[at.value(token, GATES, at.part)] = hidden_slope;
@@ -243,16 +243,16 @@ __device__ void backward(const Layer& layer, const float* d_outputs, const float
 // Each size is compiled when it is first used, by one of these after this file.
 #define FORWARD(GATES, WIDTH)                                                           \
   KERNEL __launch_bounds__(4 * WIDTH, 1) forward_##GATES##_##WIDTH(                     \
-      const __grid_constant__ Layer layer, const float* products, const float* first_h, \
-      const float* first_c, float* outputs, float* last_h, float* last_c) {             \
+      const __grid_constant__ Layer layer, const float *products, const float *first_h, \
+      const float *first_c, float *outputs, float *last_h, float *last_c) {             \
     forward<GATES, WIDTH>(layer, products, first_h, first_c, outputs, last_h, last_c);  \
   }
 
 #define BACKWARD(GATES, WIDTH)                                                                    \
   KERNEL __launch_bounds__(4 * WIDTH, 1) backward_##GATES##_##WIDTH(                              \
-      const __grid_constant__ Layer layer, const float* d_outputs, const float* d_last_h,         \
-      const float* d_last_c, float* d_input_products, float* d_hidden_products, float* d_first_h, \
-      float* d_first_c) {                                                                         \
+      const __grid_constant__ Layer layer, const float *d_outputs, const float *d_last_h,         \
+      const float *d_last_c, float *d_input_products, float *d_hidden_products, float *d_first_h, \
+      float *d_first_c) {                                                                         \
     backward<GATES, WIDTH>(layer, d_outputs, d_last_h, d_last_c, d_input_products,                \
                            d_hidden_products, d_first_h, d_first_c);                              \
   }

@@ -4,7 +4,7 @@
 enum class Loss { MSE, MAE, HUBER, CROSS_ENTROPY, BINARY_CROSS_ENTROPY, QUANTILE };
 
 // Leaves one sum for each block, which the host adds up.
-__device__ void report(double value, double* sums) {
+__device__ void report(double value, double *sums) {
   __shared__ double warps[32];
   value = warp_sum(value);
   if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
@@ -16,9 +16,9 @@ __device__ void report(double value, double* sums) {
 }
 
 // Each target has `spread` adjacent scores: one, a row of classes, or one for each level.
-KERNEL loss(int size, int spread, Loss kind, const float* levels, const float* scores,
-            const float* targets, const float* weights, float scale, float* gradient,
-            double* sums) {
+KERNEL loss(int size, int spread, Loss kind, const float *levels, const float *scores,
+            const float *targets, const float *weights, float scale, float *gradient,
+            double *sums) {
   double total = 0;
   EACH(at, size) {
     float score = scores[at], target = targets[at / spread], error = score - target;
@@ -59,7 +59,7 @@ KERNEL loss(int size, int spread, Loss kind, const float* levels, const float* s
   report(total, sums);
 }
 
-KERNEL sum_of_squares(const size_t* table, double* sums) {
+KERNEL sum_of_squares(const size_t *table, double *sums) {
   Chunk chunk(table);
   double total = 0;
   EACH_IN_CHUNK(at, chunk) total += double(chunk.arrays[0][at]) * chunk.arrays[0][at];
@@ -67,7 +67,7 @@ KERNEL sum_of_squares(const size_t* table, double* sums) {
 }
 
 // Each average keeps one share of itself and takes another. With no squares, this is SGD.
-KERNEL update(const size_t* table, float clip, float mean_keep, float mean_take, float square_keep,
+KERNEL update(const size_t *table, float clip, float mean_keep, float mean_take, float square_keep,
               float square_take, float root_scale, float epsilon, float value_keep, float rate) {
   Chunk chunk(table);
   auto [values, gradient, means, squares] = chunk.arrays;

@@ -4,7 +4,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Loss;
 import java.io.IOException;
@@ -20,7 +19,6 @@ class SourceTest {
   @Test
   void enumsAreNumberedAsInJava() throws IOException {
     assertNumbered("kernels.cu", "Arithmetic", Arithmetic.values());
-    assertNumbered("common.cu", "Activation", Activation.Kind.values());
     assertNumbered("training.cu", "Loss", Loss.Kind.values());
   }
 

@@ -2,7 +2,6 @@ package dflow.internal.dnnl;
 
 import static dflow.internal.dnnl.Commands.require;
 
-import dflow.internal.backend.Activation;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Block;
@@ -289,18 +288,13 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public void activate(Activation activation, Tensor source, Tensor result) {
-    rows.rowwise(Kind.SOFTMAX, logarithm(activation), source, null, result);
+  public void softmax(boolean logarithm, Tensor source, Tensor result) {
+    rows.rowwise(Kind.SOFTMAX, logarithm ? 1 : 0, source, null, result);
   }
 
   @Override
-  public void activateBackward(
-      Activation activation, Tensor source, Tensor output, Tensor gradient, Tensor result) {
-    rows.rowwise(Kind.SOFTMAX_BACKWARD, logarithm(activation), output, gradient, result);
-  }
-
-  private static int logarithm(Activation softmax) {
-    return softmax.kind() == Activation.Kind.LOG_SOFTMAX ? 1 : 0;
+  public void softmaxBackward(boolean logarithm, Tensor output, Tensor gradient, Tensor result) {
+    rows.rowwise(Kind.SOFTMAX_BACKWARD, logarithm ? 1 : 0, output, gradient, result);
   }
 
   @Override

@@ -112,6 +112,18 @@ final class Layout {
         + inner;
   }
 
+  /**
+   * The floats that are really reached. With strides, the size also counts a gap after the last.
+   */
+  long extent() {
+    int axes = (int) signature[0];
+    long extent = 1;
+    for (int axis = 0; axis < axes; axis++) {
+      extent += (signature[2 + axis] - 1) * signature[2 + axes + axis];
+    }
+    return signature.length == 2 + 2 * axes ? extent : size;
+  }
+
   byte[] blob() {
     return blob;
   }

@@ -136,7 +136,7 @@ final class Primitive implements AutoCloseable {
     for (int position = 0; position < ids.length; position++) {
       if (memories[position] != null) {
         Tensor tensor = position < ids.length - 1 ? tensors[position] : scratchpad;
-        if (tensor.size() < sizes[position]) {
+        if (tensor.size() < sizes[position] && tensor.size() < layout(position).extent()) {
           throw new IllegalArgumentException(
               "Argument " + position + " is too small for " + recipe);
         }
