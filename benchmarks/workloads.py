@@ -53,7 +53,7 @@ class Workload:
 
 # Sizes that are multiples of nothing, and that no tuning has looked at.
 ODD = [
-    Workload("odd step", 2, 1, 1, 23, 75, batches=500),
+    Workload("odd step", 1, 1, 1, 23, 75, batches=500),
     Workload("odd utterance", 2, 131, 1, 39, 201, batches=5),
     Workload("odd forecast", 2, 77, 27, 11, 50, batches=10),
     Workload("odd text", 1, 61, 45, 99, 301, batches=3),

@@ -61,8 +61,8 @@ def test_another_cpu_is_told_what_it_lacks(monkeypatch):
 def test_explain_agrees_with_onednns_own_log(rounding, monkeypatch):
     monkeypatch.setenv("ONEDNN_VERBOSE", "profile_exec")
     output = run_python("""
-        model = d.init(pipe(d.vector(20), d.dense(70), d.dense(4)))
-        for each in d.scope(precision="bfloat16").compile(model).explain(np.ones((4, 20))):
+        model = d.init(pipe(d.vector(100), d.dense(70), d.dense(4)))
+        for each in d.scope(precision="bfloat16").compile(model).explain(np.ones((4, 100))):
             if each.primitive == "matmul":
                 print("explained", each.implementation, each.layout)
     """)

@@ -4,8 +4,6 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 
-import dflow.internal.backend.Loss;
-import dflow.internal.backend.Optimizer;
 import dflow.internal.graph.Program;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;

@@ -12,7 +12,7 @@ import java.util.function.IntConsumer;
  * uses an instance at a time, between {@link #begin} and {@link #end}.
  */
 public interface Kernels extends AutoCloseable {
-  /** Hears of each primitive that the backend's library runs. */
+  /** Hears of the operations that the backend can say more about than their names. */
   interface Listener {
     /** Reports one run, which took some time. */
     void ran(String primitive, String implementation, String layout, long nanos);

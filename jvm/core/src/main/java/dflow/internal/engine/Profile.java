@@ -14,6 +14,9 @@ import java.util.Map;
 
 /** Times the operations of one pass, and puts each down to the layer that is running. */
 final class Profile implements Kernels.Listener {
+  /** The methods of {@link Kernels} that do no work. */
+  private static final List<String> QUESTIONS = List.of("fuses", "fusesLayers", "view");
+
   private final Map<List<String>, Execution> executions = new LinkedHashMap<>();
   private String layer;
   private long reportedNanos;
@@ -73,7 +76,7 @@ final class Profile implements Kernels.Listener {
       throw failure.getCause();
     }
     long nanos = System.nanoTime() - start;
-    if (reportedNanos == reportedBefore && !method.getName().startsWith("fuses")) {
+    if (reportedNanos == reportedBefore && !QUESTIONS.contains(method.getName())) {
       String name = method.getName().replaceAll("[A-Z]", "_$0").toLowerCase(Locale.ROOT);
       ran(name, kernels.implementation(), "ab", nanos);
     }

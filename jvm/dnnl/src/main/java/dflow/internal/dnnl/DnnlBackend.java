@@ -87,8 +87,14 @@ public final class DnnlBackend implements Backend {
   @Override
   public String describe() {
     dnnl_version_t version = dnnl_version();
-    return "oneDNN %d.%d.%d, %s, %d threads"
-        .formatted(version.major(), version.minor(), version.patch(), Cpu.describe(), threads);
+    return "oneDNN %d.%d.%d and %s, %s, %d threads"
+        .formatted(
+            version.major(),
+            version.minor(),
+            version.patch(),
+            Native.NAME,
+            Cpu.describe(),
+            threads);
   }
 
   @Override
