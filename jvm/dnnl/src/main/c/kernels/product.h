@@ -41,22 +41,22 @@ INLINE Strided from(Strided matrix, Size row, Size column) {
   return matrix;
 }
 
-// A stretch of the depth at a time, so that the source's cache lines serve every panel.
-enum { PACKED_DEPTH = 64 };
-
+// Parts split the source's rows, so that each reads on through memory.
 static void pack_part(const void *context, int part) {
   const Pack *self = ((const Job *)context)->command;
   Size vectors = self->gates * divide_up(self->width, LANES), panels = divide_up(vectors, PANEL);
-  Size first = PANEL * cut(panels, part, self->command.parts);
-  Size end = least(vectors, PANEL * cut(panels, part + 1, self->command.parts));
-  Size stretch = self->source.column == 1 ? PACKED_DEPTH : self->depth;
-  for (Size k = 0; k < self->depth; k += stretch) {
+  Size depth = self->depth, parts = self->command.parts;
+  bool transposes = self->source.column != 1;
+  Size first = transposes ? PANEL * cut(panels, part, parts) : 0;
+  Size end = transposes ? least(vectors, PANEL * cut(panels, part + 1, parts)) : vectors;
+  Size k = transposes ? 0 : cut(depth, part, parts);
+  Size last = transposes ? depth : cut(depth, part + 1, parts);
+  for (Size stretch = transposes ? depth : 16; k < last; k += stretch) {
     for (Size vector = first; vector < end; vector++) {
       Size start = vector - vector % PANEL, stride = least(PANEL, vectors - start) * LANES;
       Size unit = vector / self->gates * LANES, column = vector % self->gates * self->width + unit;
-      float *result = self->result + (start * self->depth + vector - start) * LANES + k * stride;
-      pack_vector(from(self->source, k, column), least(stretch, self->depth - k),
-                  self->width - unit, result, stride);
+      float *result = self->result + (start * depth + vector - start) * LANES + k * stride;
+      pack_vector(from(self->source, k, column), least(stretch, last - k), self->width - unit, result, stride);
     }
   }
 }
@@ -76,6 +76,7 @@ typedef struct {
   Size stride;
   // Whether the last panel comes first. Turning round at each step finds the latest still in cache.
   bool backward;
+  Errand *errand;
 } Product;
 
 INLINE const float *panel_at(Packed weights, Size panel, Size k) {
@@ -86,8 +87,7 @@ INLINE const float *panel_at(Packed weights, Size panel, Size k) {
 // A deep panel is taken in stretches of about 24 kB, which stay in the first-level cache.
 enum { STRETCH = 6144 / (PANEL * LANES) };
 
-static void multiply(const Product *product) {
-  if (product->columns <= 0) return;
+static void multiply_rows(const Product *product) {
   Packed weights = product->weights;
   Size low = product->first / PANEL;
   Size panels = divide_up(product->first + divide_up(product->columns, LANES), PANEL) - low;
@@ -104,6 +104,7 @@ static void multiply(const Product *product) {
         .addend = product->addend ? product->addend + column : 0,
         .result = product->result + column,
         .stride = product->stride,
+        .errand = product->errand,
     };
     for (Size k = 0; k < weights.depth; k += stretch) {
       block.depth = least(stretch, weights.depth - k);
@@ -121,7 +122,26 @@ static void multiply(const Product *product) {
 }
 
 // The values of the left factor that stay in the second-level cache while the weights pass.
-enum { LEFT_VALUES = 1 << 15, FEWEST_ROWS = 48 };
+enum { LEFT_VALUES = 1 << 16, FEWEST_ROWS = 48, MOST_ROWS = 192 };
+
+static void multiply(const Product *product) {
+  if (product->columns <= 0 || product->rows == 0) return;
+  if (product->rows <= FEWEST_ROWS) {
+    multiply_rows(product);
+    return;
+  }
+  Product block = *product;
+  Size height = least(MOST_ROWS, most(FEWEST_ROWS, LEFT_VALUES / product->weights.depth));
+  for (Size left = product->rows, blocks = divide_up(left, height); blocks > 0; blocks--) {
+    block.rows = left / blocks;
+    multiply_rows(&block);
+    left -= block.rows;
+    block.left += block.rows * block.left_stride;
+    block.result += block.rows * block.stride;
+    block.addend = block.addend ? block.addend + block.rows * block.stride : 0;
+    block.backward = !block.backward;
+  }
+}
 
 // Parts split the rows if there are enough, and otherwise the panels.
 static void project_part(const void *context, int part) {
@@ -132,16 +152,11 @@ static void project_part(const void *context, int part) {
   Size end = by_rows ? cut(self->rows, part + 1, parts) : self->rows;
   Size first = by_rows ? 0 : cut(vectors, part, parts), column = first * LANES;
   Size stop = by_rows ? self->width : least(self->width, cut(vectors, part + 1, parts) * LANES);
-  Size blocks = divide_up(end - row, most(2 * FEWEST_ROWS, LEFT_VALUES / self->depth));
-  for (; blocks > 0; blocks--) {
-    Size rows = (end - row) / blocks;
-    float *result = self->result + row * self->width + column;
-    multiply(&(Product){rows, self->source + row * self->depth, self->depth,
-                        (Packed){self->packed, self->depth, vectors}, first, stop - column,
-                        self->bias ? self->bias + column : 0, self->adds ? result : 0, result,
-                        self->width, blocks % 2 == 0});
-    row += rows;
-  }
+  float *result = self->result + row * self->width + column;
+  multiply(&(Product){end - row, self->source + row * self->depth, self->depth,
+                      (Packed){self->packed, self->depth, vectors}, first, stop - column,
+                      self->bias ? self->bias + column : 0, self->adds ? result : 0, result,
+                      self->width, false, 0});
 }
 
 static void project(const void *command, Team *team, float *scratch) {
@@ -150,54 +165,52 @@ static void project(const void *command, Team *team, float *scratch) {
   team_run(team, self->command.parts, brief, project_part, &(Job){command, scratch});
 }
 
-// The left factor is taken UNPACKED_ROWS at a time, in strips whose heights suit every tile.
-enum { UNPACKED_ROWS = 240, STRIP = 24, PAGE = 1024 };
+// The right factor is packed up to this many columns at a time. The left is taken in strips of
+// rows, whose height suits every tile.
+enum { UNPACKED_COLUMNS = 768, STRIP = 24 };
 
 // The scratch for one call of multiply_unpacked.
-INLINE Size unpacked_needs(Size rows, Size depth) {
-  Size across = PANEL * LANES + least(UNPACKED_ROWS, round_up(rows, STRIP));
-  return round_up(across * least(depth, BLOCK_TERMS), 16);
+INLINE Size unpacked_needs(Size depth, Size width) {
+  return round_up(least(UNPACKED_COLUMNS, round_up(width, LANES)) * least(depth, BLOCK_TERMS), 16);
 }
 
-// The product of two matrices as they lie, up to BLOCK_TERMS deep. It packs them as it goes.
+// The product of two matrices as they lie, up to BLOCK_TERMS deep. The result has a stride.
+static void multiply_columns(Size rows, Size depth, Size width, Strided left, Strided right, bool adds,
+                             float *result, Size stride, float *scratch) {
+  Packed packed = {scratch, depth, divide_up(width, LANES)};
+  pack_part(&(Job){&(Pack){{.parts = 1}, depth, 1, width, right, scratch}, 0}, 0);
+  Size panels = divide_up(packed.vectors, PANEL);
+  bool far = left.row == 1 && rows * depth > LEFT_VALUES;
+  for (Size row = 0; row < rows; row += STRIP) {
+    Size count = least(STRIP, rows - row), later = least(STRIP, rows - row - count);
+    Strided factor = from(left, row, 0);
+    // While this strip is multiplied, fetch the next one and its rows of the result.
+    Errand errand = {0};
+    if (far && later) errand = (Errand){factor.at + STRIP, depth, later + 15, left.column, 0};
+    Size ahead = stride == width ? later * width / panels : 0;
+    for (Size panel = 0; panel < panels; panel++) {
+      Size column = panel * PANEL * LANES, columns = least(PANEL * LANES, width - column);
+      float *corner = result + row * stride + column;
+      multiply_block(&(Block){count, depth, columns, factor,
+                              panel_at(packed, panel, 0), round_up(columns, LANES), 0,
+                              adds ? corner : 0, corner, stride,
+                              ahead ? result + (row + STRIP) * stride + panel * ahead : 0, ahead, &errand});
+    }
+  }
+}
+
 static void multiply_unpacked(Size rows, Size depth, Size width, Strided left, Strided right,
                               bool adds, float *result, float *scratch) {
-  float *panel = scratch, *strips = scratch + depth * PANEL * LANES;
-  // A transposed factor is copied if going down it takes a new page at each step, for many panels.
-  bool packs_left = left.row == 1 && left.column >= PAGE && width > PANEL * LANES;
-  for (Size first = 0; first < rows; first += UNPACKED_ROWS) {
-    Size count = least(UNPACKED_ROWS, rows - first), strip = packs_left ? STRIP : count;
-    for (Size k = 0; packs_left && k < depth; k++) {
-      const float *source = from(left, first, k).at;
-      Size row = 0;
-      for (; row + STRIP <= count; row += STRIP) {
-        memcpy(strips + row * depth + k * STRIP, source + row, STRIP * sizeof(float));
-      }
-      if (row < count) copy_floats(strips + row * depth + k * STRIP, source + row, count - row);
-    }
-    for (Size column = 0; column < width; column += PANEL * LANES) {
-      Size columns = least(PANEL * LANES, width - column), stride = round_up(columns, LANES);
-      for (Size k = 0; k < depth; k += LANES) {
-        for (Size at = 0; at < columns; at += LANES) {
-          pack_vector(from(right, k, column + at), least(LANES, depth - k), columns - at,
-                      panel + k * stride + at, stride);
-        }
-      }
-      for (Size row = 0; row < count; row += strip) {
-        Strided factor =
-            packs_left ? (Strided){strips + row * depth, 1, STRIP} : from(left, first, 0);
-        float *corner = result + (first + row) * width + column;
-        multiply_block(&(Block){least(strip, count - row), depth, columns, factor, panel, stride, 0,
-                                adds ? corner : 0, corner, width, 0, 0});
-      }
-    }
+  for (Size column = 0; column < width; column += UNPACKED_COLUMNS) {
+    multiply_columns(rows, depth, least(UNPACKED_COLUMNS, width - column), left,
+                     from(right, 0, column), adds, result + column, width, scratch);
   }
 }
 
 static Size matmul_needs(const void *command) {
   const Matmul *self = command;
   Size blocks = divide_up(self->depth, BLOCK_TERMS);
-  return self->command.parts * unpacked_needs(self->rows, self->depth) +
+  return self->command.parts * unpacked_needs(self->depth, self->width) +
          long_sums_need(self->rows * self->width, blocks);
 }
 
@@ -206,7 +219,7 @@ static void matmul_part(const void *context, int part) {
   const Matmul *self = job->command;
   Size parts = self->command.parts, width = self->width, row = cut(self->rows, part, parts);
   Size rows = cut(self->rows, part + 1, parts) - row, blocks = divide_up(self->depth, BLOCK_TERMS);
-  Size each = unpacked_needs(self->rows, self->depth);
+  Size each = unpacked_needs(self->depth, self->width);
   double *totals = (double *)(job->scratch + parts * each);
   LongSums sums = {self->result + row * width, is_long(blocks) ? totals + row * width : 0,
                    rows * width};

@@ -36,14 +36,21 @@ static Forward lay_out_forward(const Sweep *sweep, Room *room) {
   return pass;
 }
 
+// Where training keeps some units of some tokens.
+INLINE Errand saved_by(const Sweep *sweep, Units units, Size token, Size tokens) {
+  Size padded = round_up(sweep->width, LANES), fields = fields_of(sweep->cell);
+  if (tokens <= 0 || units.count <= 0) return (Errand){0};
+  return (Errand){sweep->saved + token * fields * padded + units.unit, tokens * fields, units.count, padded, 0};
+}
+
 // Some rows' product with all the gates of some units.
 INLINE void multiply_gates(const Forward *pass, Units units, Size gates, Size rows,
                            const float *left, Size left_stride, Size depth, const float *weights,
-                           const float *bias, float *result) {
+                           const float *bias, float *result, Errand *errand) {
   Packed packed = {weights, depth, gates * divide_up(pass->sweep->width, LANES)};
   multiply(&(Product){rows, left, left_stride, packed, gates * units.first,
                       gates * units.vectors * LANES, bias + gates * units.unit, 0, result,
-                      pass->sums_stride, pass->segment.step % 2});
+                      pass->sums_stride, pass->segment.step % 2, errand});
 }
 
 typedef enum { GATES, OUTPUTS } Half;
@@ -104,14 +111,15 @@ static void forward_step(const void *context, int part) {
   for (Size row = 0; sweep->command.parts > 1 && row < least(pass->segment.rows, TALLEST); row++) {
     fetch(hidden + row * pass->stride, sweep->width);
   }
+  Errand saves = saved_by(sweep, units, pass->segment.token, sweep->saved ? pass->segment.rows : 0);
   if (pass->opens_window) {
     multiply_gates(pass, units, gates, pass->window.tokens,
                    sweep->x + pass->window.token * sweep->inputs, sweep->inputs, sweep->inputs,
-                   sweep->input_weights, sweep->input_bias, pass->from_input + own);
+                   sweep->input_weights, sweep->input_bias, pass->from_input + own, &saves);
   }
   multiply_gates(pass, units, sweep->cell == GRU_BEFORE ? 2 : gates, pass->segment.rows, hidden,
                  pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_bias,
-                 pass->from_hidden + own);
+                 pass->from_hidden + own, &saves);
   switch ((CellKind)sweep->cell) {
       // clang-format off
     case LSTM: APPLY(LSTM, GATES), APPLY(LSTM, OUTPUTS); break;
@@ -130,7 +138,7 @@ static void forward_candidate(const void *context, int part) {
   Units units = units_of(sweep->width, part, sweep->command.parts);
   multiply_gates(pass, units, 1, pass->segment.rows, pass->other + pass->segment.row * pass->stride,
                  pass->stride, sweep->width, sweep->candidate_weights, sweep->candidate_bias,
-                 pass->from_hidden + part * pass->part_size);
+                 pass->from_hidden + part * pass->part_size, 0);
   APPLY(GRU_BEFORE, OUTPUTS);
 }
 

@@ -6,6 +6,7 @@
 #include "cells.h"
 #include "product.h"
 #include "segments.h"
+#include "sweep.h"
 
 enum { PARAMETERS = 4 };
 
@@ -49,7 +50,7 @@ static Backward lay_out_backward(const Sweep *sweep, Room *room) {
   pass.input_sums = take(room, window * pass.sums_stride);
   pass.hidden_sums =
       sweep->cell == GRU_AFTER ? take(room, window * pass.sums_stride) : pass.input_sums;
-  pass.packing_size = unpacked_needs(sums, window);
+  pass.packing_size = unpacked_needs(window, most(sweep->inputs, sweep->width));
   pass.packing = take(room, sweep->command.parts * pass.packing_size);
   if (is_long(count_windows(sweep))) {
     for (int at = 0; at < PARAMETERS; at++) {
@@ -125,10 +126,15 @@ static void carry(const Backward *pass, Units units, Size first_gate, Size gates
                   const float *weights, bool adds, float *state) {
   Size width = pass->sweep->width, row = pass->segment.token - pass->window.token;
   float *result = state + pass->segment.row * pass->stride + units.unit;
+  // The next segment is about as large as this one, and lies next to it.
+  Size rows = pass->segment.rows, token = pass->segment.token;
+  Size next = pass->sweep->reversed ? token + rows : most(0, token - rows);
+  Size end = pass->sweep->reversed ? least(next + rows, tokens_of(pass->sweep)) : token;
+  Errand saved = saved_by(pass->sweep, units, next, first_gate ? 0 : end - next);
   multiply(&(Product){
       pass->segment.rows, pass->hidden_sums + row * pass->sums_stride + first_gate * width,
       pass->sums_stride, (Packed){weights, gates * width, divide_up(width, LANES)}, units.first,
-      units.vectors * LANES, 0, adds ? result : 0, result, pass->stride, pass->segment.step % 2});
+      units.vectors * LANES, 0, adds ? result : 0, result, pass->stride, pass->segment.step % 2, &saved});
 }
 
 static void backward_candidate(const void *context, int part) {
@@ -167,7 +173,7 @@ static void backward_window(const void *context, int part) {
     float *result = sweep->d_x + pass->window.token * inputs + units.unit;
     multiply(&(Product){tokens, pass->input_sums, pass->sums_stride,
                         (Packed){sweep->input_weights, sums, divide_up(inputs, LANES)}, units.first,
-                        units.count, 0, sweep->adds ? result : 0, result, inputs, false});
+                        units.count, 0, sweep->adds ? result : 0, result, inputs, false, 0});
   }
   Size first = cut(sums, part, parts), end = cut(sums, part + 1, parts);
   Size padded = round_up(width, LANES), stride = fields_of(sweep->cell) * padded;

@@ -6,6 +6,21 @@
 // A tile is up to PANEL vectors wide. Its sums take three quarters of the registers.
 enum { PANEL = 4, SUMS = REGISTERS * 3 / 4, TALLEST = REGISTERS == 32 ? 8 : 6 };
 
+// Rows of memory that the work after a product will want. Each tile fetches a few cache lines of
+// them, so few that it never waits for one.
+typedef struct {
+  const float *at;
+  Size rows, width, stride, column;
+} Errand;
+
+INLINE void run_errand(Errand *errand) {
+  for (int lines = 16; lines > 0 && errand->rows > 0; lines--) {
+    __builtin_prefetch(errand->at + errand->column, 0, 2);
+    errand->column += 16;
+    if (errand->column >= errand->width) errand->column = 0, errand->rows--, errand->at += errand->stride;
+  }
+}
+
 // result = left * panel + bias + addend, for any number of rows. The last two may be null.
 typedef struct {
   Size rows, depth, columns;
@@ -18,6 +33,7 @@ typedef struct {
   // What the next product will read. It is fetched from farther caches while this one runs.
   const float *ahead;
   Size ahead_size;
+  Errand *errand;  // Or null.
 } Block;
 
 INLINE void multiply_tile(int rows, int vectors, const Block *block, Size first, const char *ahead,
@@ -103,6 +119,7 @@ static void multiply_block(const Block *block) {
   const char *ahead = (const char *)(block->ahead ? block->ahead : block->panel);
   for (unsigned tile = 0, first = 0; tile < tiles; tile++) {
     unsigned count = height + (tile < taller);
+    if (block->errand) run_errand(block->errand);
     TILE_KERNELS[(vectors - 1) * 8 + count - 1](block, first, ahead, ahead_step);
     first += count;
     ahead += ahead_step * block->depth;
