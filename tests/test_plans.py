@@ -158,3 +158,24 @@ def test_a_narrow_cell_on_a_wide_dense_batch(scope, random, cell):
     with forced("stepped"):
         for name, expected in network.grad(x, y, loss="mse")[1].items():
             assert_close(gradients[name], expected, what=name)
+
+
+@pytest.mark.parametrize("layer", [d.dense(1), d.gru(1)], ids=repr)
+def test_a_narrow_layer_of_many_inputs_is_not_padded(random, start, layer):
+    model = d.init(layer(d.sequence(300_000)))
+    x = normal(random, 1, 2, 300_000)
+    with d.scope(threads=1) as scope:
+        network = scope.compile(model)
+        assert_close(network(x)[0], reference.run(model.blueprint, model.params, {"x": x})[0][0])
+        assert d.memory() - start < 5 * sum(array.nbytes for array in model.params.values())
+
+
+@pytest.mark.heavy
+def test_a_sweep_may_save_more_than_one_array_holds(random):
+    model = d.init(pipe(d.sequence(1), d.lstm(16), d.abbreviate()))
+    x, y = normal(random, 1, 1000, 1), np.ones((1, 16))
+    with d.scope(threads=1) as scope:
+        network = scope.compile(model)
+        gradients = network.grad(x.repeat(5300, 0), y.repeat(5300, 0), loss="mse")[1]
+        for name, expected in network.grad(x, y, loss="mse")[1].items():
+            assert_close(gradients[name], expected, what=name)

@@ -91,3 +91,29 @@ def test_a_bad_step_in_mid_stream_is_named(scope, x, message):
     _, state = network.step(np.ones((1, 3)), None)
     with pytest.raises(d.ShapeError, match=message):
         network.step(x, state)
+
+
+def test_networks_that_step_in_turn_share_their_working_memory(random, start):
+    blueprint = pipe(d.sequence(2), d.gru(3), d.dense(5000), d.dense(1))
+    x = normal(random, 200, 3, 2)
+    with d.scope(threads=1) as scope:
+        networks = [scope.compile(random_model(blueprint, random)) for _ in range(8)]
+        states, outputs = [None] * 8, []
+        for time in range(3):
+            for number, network in enumerate(networks):
+                y, states[number] = network.step(x[:, time], states[number])
+                outputs.append(y)
+        assert d.memory() - start < 2 * 200 * 5000 * 4
+        for number, network in enumerate(networks):
+            assert_close(np.stack(outputs[number::8], axis=1), network(x))
+            assert_close(network.step(x[:, 0], network.run(x[:, :0])[1])[0], outputs[number])
+
+
+@pytest.mark.heavy
+def test_a_step_that_needs_more_than_one_block_of_memory(random):
+    layers = d.gru(1), d.dense(1_000_000, activation="relu"), d.dense(1)
+    x = normal(random, 256, 2, 1)
+    with d.scope(threads=1) as scope:
+        network = scope.compile(d.init(pipe(d.sequence(1), *layers)))
+        y = network.step(x[:, 1], network.step(x[:, 0])[1])[0]
+        assert_close(y[:3], network(x[:3])[:, 1])

@@ -56,9 +56,10 @@ def _handlers_preserved() -> Iterator[None]:
     actions = {number: (ctypes.c_void_p * 32)() for number in signal.valid_signals() - needed}
     for number, action in actions.items():
         sigaction(number, None, action)
-    # Java sends itself this one to break off blocked I/O, and by default it would end the process.
-    if sys.platform == "linux" and not actions[signal.SIGRTMAX - 2][0]:
-        del actions[signal.SIGRTMAX - 2]
+    # Java sends itself these, to break off blocked I/O and to profile. By default they would kill.
+    for number in (signal.SIGRTMAX - 2, signal.SIGRTMAX - 1) if sys.platform == "linux" else ():
+        if not actions[number][0]:
+            del actions[number]
     try:
         yield
     finally:

@@ -49,10 +49,8 @@ class Shortcut:
                 return None
             if lengths.dtype.kind != "i":
                 return None
-            if lengths.itemsize > 4:
-                lengths = lengths.clip(
-                    -1, steps + 1
-                )  # Java refuses these as it would the true ones.
+            if lengths.itemsize > 4:  # Those that int32 cannot hold must still be out of range.
+                lengths = lengths.clip(-1, steps + 1)
             lengths = np.ascontiguousarray(lengths, np.int32)
         if not (x.flags.aligned and np.isfinite(x).all()):
             return None

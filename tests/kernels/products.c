@@ -1,12 +1,17 @@
 #include "check.h"
 
-float *pack(Size depth, Size gates, Size width, Strided source) {
-  Size lanes = checked_kernels.lanes;
+static float *pack_columns(Size depth, Size gates, Size width, Size columns, Strided source) {
   Pack *self = command(PACK, sizeof *self);
-  float *packed = blank(depth * gates * ((width + lanes - 1) / lanes * lanes));
-  *self = (Pack){self->command, depth, gates, width, source, packed};
+  float *packed =
+      blank(depth * columns + (columns % checked_kernels.lanes ? checked_kernels.lanes : 0));
+  *self = (Pack){self->command, depth, gates, width, columns, source, packed};
   run(self);
   return packed;
+}
+
+float *pack(Size depth, Size gates, Size width, Strided source) {
+  Size lanes = checked_kernels.lanes;
+  return pack_columns(depth, gates, width, gates * ((width + lanes - 1) / lanes * lanes), source);
 }
 
 static Strided draw_matrix(Size rows, Size columns, float spread) {
@@ -30,7 +35,7 @@ static void check_project(Size rows, Size depth, Size width) {
   double *before = widened(result, rows * width);
   Project *self = command(PROJECT, sizeof *self);
   *self = (Project){self->command, rows, depth, width, draw(0, 1), left.at, 0, bias, result};
-  self->packed = pack(depth, 1, width, right);
+  self->packed = pack_columns(depth, 1, width, width, right);
   run(self);
   for (Size at = 0; at < rows * width; at++) {
     double rest = (bias ? bias[at % width] : 0) + (self->adds ? before[at] : 0);
@@ -61,5 +66,7 @@ void check_products(void) {
                large == 4   ? draw(16000, 40000)
                : large == 5 ? draw(250, 600)
                             : depth,
-               large == 4 ? 5 : width);
+               large == 4   ? 5
+               : large == 6 ? draw(760, 900)
+                            : width);
 }

@@ -132,7 +132,7 @@ typedef struct {
 // Lays a [depth, gates * width] matrix out as product.h describes.
 typedef struct {
   Command command;
-  Size depth, gates, width;
+  Size depth, gates, width, columns;
   Strided source;
   float *result;
 } Pack;

@@ -52,7 +52,8 @@ INLINE void read_tile(const Instruction *step, Tile tile, float *to) {
   const float *from = step->block + tile.row * step->stride + (step->repeats ? 0 : tile.column);
   if (!step->repeats && step->stride == tile.columns) tile.columns *= tile.rows, tile.rows = 1;
   // A long row is one of several that take turns, which the CPU would be slow to see.
-  for (Size at = 0; tile.columns == TILE && at < TILE; at += 16) __builtin_prefetch(from + TILE + at, 0, 2);
+  for (Size at = 0; tile.columns == TILE && at < TILE; at += 16)
+    __builtin_prefetch(from + TILE + at, 0, 2);
   for (Size row = 0; row < tile.rows; row++, from += step->stride, to += tile.columns) {
     if (!step->repeats) {
       load_floats(to, from, tile.columns);

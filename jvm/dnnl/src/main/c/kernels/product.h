@@ -2,7 +2,9 @@
 //
 // A packed [depth, gates * width] matrix has its columns in vectors: the first LANES units of each
 // gate in turn, then the next LANES, with zeros after the last unit. So any range of units has all
-// its gates together. Each PANEL vectors make a panel, which is stored whole as [depth, vectors].
+// its gates together. Each PANEL vectors make a panel, which is stored whole as [depth, columns].
+// With one gate the zeros may be left out. A tile then reads on into the next row, and never stores
+// those lanes, so LANES floats must follow the matrix.
 #pragma once
 
 #include "job.h"
@@ -11,14 +13,19 @@
 
 typedef struct {
   const float *at;
-  Size depth, vectors;
+  Size depth, columns;
 } Packed;
 
-// Fills one vector of each of `depth` rows, from `count` columns of the source.
-static void pack_vector(Strided source, Size depth, Size count, float *result, Size stride) {
+INLINE Size panel_width(Size columns, Size panel) {
+  return least(PANEL * LANES, columns - panel * PANEL * LANES);
+}
+
+// Fills `stored` lanes in each of `depth` rows, from `count` columns of the source.
+static void pack_vector(Strided source, Size depth, Size count, float *result, Size stored,
+                        Size stride) {
   if (source.column == 1) {
     for (Size k = 0; k < depth; k++) {
-      store(result + k * stride, load_some(source.at + k * source.row, count));
+      store_some(result + k * stride, load_some(source.at + k * source.row, count), stored);
     }
     return;
   }
@@ -31,7 +38,7 @@ static void pack_vector(Strided source, Size depth, Size count, float *result, S
     transpose(square);
     UNROLLED
     for (int at = 0; at < LANES; at++) {
-      if (k + at < depth) store(result + (k + at) * stride, square[at]);
+      if (k + at < depth) store_some(result + (k + at) * stride, square[at], stored);
     }
   }
 }
@@ -53,10 +60,11 @@ static void pack_part(const void *context, int part) {
   Size last = transposes ? depth : cut(depth, part + 1, parts);
   for (Size stretch = transposes ? depth : 16; k < last; k += stretch) {
     for (Size vector = first; vector < end; vector++) {
-      Size start = vector - vector % PANEL, stride = least(PANEL, vectors - start) * LANES;
+      Size start = vector - vector % PANEL, stride = panel_width(self->columns, vector / PANEL);
       Size unit = vector / self->gates * LANES, column = vector % self->gates * self->width + unit;
       float *result = self->result + (start * depth + vector - start) * LANES + k * stride;
-      pack_vector(from(self->source, k, column), least(stretch, last - k), self->width - unit, result, stride);
+      pack_vector(from(self->source, k, column), least(stretch, last - k), self->width - unit,
+                  result, self->columns - vector * LANES, stride);
     }
   }
 }
@@ -80,8 +88,8 @@ typedef struct {
 } Product;
 
 INLINE const float *panel_at(Packed weights, Size panel, Size k) {
-  Size stride = least(PANEL, weights.vectors - panel * PANEL) * LANES;
-  return weights.at + panel * PANEL * LANES * weights.depth + k * stride;
+  return weights.at + panel * PANEL * LANES * weights.depth +
+         k * panel_width(weights.columns, panel);
 }
 
 // A deep panel is taken in stretches of about 24 kB, which stay in the first-level cache.
@@ -99,7 +107,7 @@ static void multiply_rows(const Product *product) {
     Block block = {
         .rows = product->rows,
         .columns = least(((panel + 1) * PANEL - start) * LANES, product->columns - column),
-        .panel_stride = least(PANEL, weights.vectors - panel * PANEL) * LANES,
+        .panel_stride = panel_width(weights.columns, panel),
         .bias = product->bias ? product->bias + column : 0,
         .addend = product->addend ? product->addend + column : 0,
         .result = product->result + column,
@@ -154,7 +162,7 @@ static void project_part(const void *context, int part) {
   Size stop = by_rows ? self->width : least(self->width, cut(vectors, part + 1, parts) * LANES);
   float *result = self->result + row * self->width + column;
   multiply(&(Product){end - row, self->source + row * self->depth, self->depth,
-                      (Packed){self->packed, self->depth, vectors}, first, stop - column,
+                      (Packed){self->packed, self->depth, self->width}, first, stop - column,
                       self->bias ? self->bias + column : 0, self->adds ? result : 0, result,
                       self->width, false, 0});
 }
@@ -175,11 +183,11 @@ INLINE Size unpacked_needs(Size depth, Size width) {
 }
 
 // The product of two matrices as they lie, up to BLOCK_TERMS deep. The result has a stride.
-static void multiply_columns(Size rows, Size depth, Size width, Strided left, Strided right, bool adds,
-                             float *result, Size stride, float *scratch) {
-  Packed packed = {scratch, depth, divide_up(width, LANES)};
-  pack_part(&(Job){&(Pack){{.parts = 1}, depth, 1, width, right, scratch}, 0}, 0);
-  Size panels = divide_up(packed.vectors, PANEL);
+static void multiply_columns(Size rows, Size depth, Size width, Strided left, Strided right,
+                             bool adds, float *result, Size stride, float *scratch) {
+  Packed packed = {scratch, depth, round_up(width, LANES)};
+  pack_part(&(Job){&(Pack){{.parts = 1}, depth, 1, width, packed.columns, right, scratch}, 0}, 0);
+  Size panels = divide_up(width, PANEL * LANES);
   bool far = left.row == 1 && rows * depth > LEFT_VALUES;
   for (Size row = 0; row < rows; row += STRIP) {
     Size count = least(STRIP, rows - row), later = least(STRIP, rows - row - count);
@@ -191,10 +199,10 @@ static void multiply_columns(Size rows, Size depth, Size width, Strided left, St
     for (Size panel = 0; panel < panels; panel++) {
       Size column = panel * PANEL * LANES, columns = least(PANEL * LANES, width - column);
       float *corner = result + row * stride + column;
-      multiply_block(&(Block){count, depth, columns, factor,
-                              panel_at(packed, panel, 0), round_up(columns, LANES), 0,
-                              adds ? corner : 0, corner, stride,
-                              ahead ? result + (row + STRIP) * stride + panel * ahead : 0, ahead, &errand});
+      multiply_block(&(Block){count, depth, columns, factor, panel_at(packed, panel, 0),
+                              round_up(columns, LANES), 0, adds ? corner : 0, corner, stride,
+                              ahead ? result + (row + STRIP) * stride + panel * ahead : 0, ahead,
+                              &errand});
     }
   }
 }

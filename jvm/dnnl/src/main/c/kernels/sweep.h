@@ -40,14 +40,15 @@ static Forward lay_out_forward(const Sweep *sweep, Room *room) {
 INLINE Errand saved_by(const Sweep *sweep, Units units, Size token, Size tokens) {
   Size padded = round_up(sweep->width, LANES), fields = fields_of(sweep->cell);
   if (tokens <= 0 || units.count <= 0) return (Errand){0};
-  return (Errand){sweep->saved + token * fields * padded + units.unit, tokens * fields, units.count, padded, 0};
+  return (Errand){sweep->saved + token * fields * padded + units.unit, tokens * fields, units.count,
+                  padded, 0};
 }
 
 // Some rows' product with all the gates of some units.
 INLINE void multiply_gates(const Forward *pass, Units units, Size gates, Size rows,
                            const float *left, Size left_stride, Size depth, const float *weights,
                            const float *bias, float *result, Errand *errand) {
-  Packed packed = {weights, depth, gates * divide_up(pass->sweep->width, LANES)};
+  Packed packed = {weights, depth, gates * round_up(pass->sweep->width, LANES)};
   multiply(&(Product){rows, left, left_stride, packed, gates * units.first,
                       gates * units.vectors * LANES, bias + gates * units.unit, 0, result,
                       pass->sums_stride, pass->segment.step % 2, errand});

@@ -131,10 +131,11 @@ static void carry(const Backward *pass, Units units, Size first_gate, Size gates
   Size next = pass->sweep->reversed ? token + rows : most(0, token - rows);
   Size end = pass->sweep->reversed ? least(next + rows, tokens_of(pass->sweep)) : token;
   Errand saved = saved_by(pass->sweep, units, next, first_gate ? 0 : end - next);
-  multiply(&(Product){
-      pass->segment.rows, pass->hidden_sums + row * pass->sums_stride + first_gate * width,
-      pass->sums_stride, (Packed){weights, gates * width, divide_up(width, LANES)}, units.first,
-      units.vectors * LANES, 0, adds ? result : 0, result, pass->stride, pass->segment.step % 2, &saved});
+  multiply(&(Product){pass->segment.rows,
+                      pass->hidden_sums + row * pass->sums_stride + first_gate * width,
+                      pass->sums_stride, (Packed){weights, gates * width, round_up(width, LANES)},
+                      units.first, units.vectors * LANES, 0, adds ? result : 0, result,
+                      pass->stride, pass->segment.step % 2, &saved});
 }
 
 static void backward_candidate(const void *context, int part) {
@@ -172,7 +173,7 @@ static void backward_window(const void *context, int part) {
     Units units = units_of(inputs, part, parts);
     float *result = sweep->d_x + pass->window.token * inputs + units.unit;
     multiply(&(Product){tokens, pass->input_sums, pass->sums_stride,
-                        (Packed){sweep->input_weights, sums, divide_up(inputs, LANES)}, units.first,
+                        (Packed){sweep->input_weights, sums, round_up(inputs, LANES)}, units.first,
                         units.count, 0, sweep->adds ? result : 0, result, inputs, false, 0});
   }
   Size first = cut(sums, part, parts), end = cut(sums, part + 1, parts);

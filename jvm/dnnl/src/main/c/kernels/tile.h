@@ -17,7 +17,8 @@ INLINE void run_errand(Errand *errand) {
   for (int lines = 16; lines > 0 && errand->rows > 0; lines--) {
     __builtin_prefetch(errand->at + errand->column, 0, 2);
     errand->column += 16;
-    if (errand->column >= errand->width) errand->column = 0, errand->rows--, errand->at += errand->stride;
+    if (errand->column >= errand->width)
+      errand->column = 0, errand->rows--, errand->at += errand->stride;
   }
 }
 
@@ -99,10 +100,9 @@ typedef void TileKernel(const Block *, Size first, const char *ahead, Size ahead
     if (FITS(rows, vectors)) multiply_tile(rows, vectors, block, first, ahead, ahead_step); \
   }
 #define NAME_TILE(rows, vectors) tile_##rows##_##vectors,
-#define HEIGHTS(F, vectors)                                                           \
-  F(1, vectors)                                                                       \
-  F(2, vectors) F(3, vectors) F(4, vectors) F(5, vectors) F(6, vectors) F(7, vectors) \
-      F(8, vectors)
+#define HEIGHTS(F, vectors) \
+  F(1, vectors)             \
+  F(2, vectors) F(3, vectors) F(4, vectors) F(5, vectors) F(6, vectors) F(7, vectors) F(8, vectors)
 #define SHAPES(F) HEIGHTS(F, 1) HEIGHTS(F, 2) HEIGHTS(F, 3) HEIGHTS(F, 4)
 
 SHAPES(DEFINE_TILE)

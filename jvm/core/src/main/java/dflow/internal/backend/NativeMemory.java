@@ -46,9 +46,12 @@ public final class NativeMemory {
     return allocate(size, block -> {});
   }
 
-  /** {@link #allocate(int)}, with something to do before any page is written to. */
-  public static Block allocate(int size, Consumer<Block> advice) {
-    long bytes = (long) size * Float.BYTES;
+  /**
+   * {@link #allocate(int)}, with something to do before any page is written to. Past a tensor's
+   * limit, the rest of the block is reached by address alone.
+   */
+  public static Block allocate(long size, Consumer<Block> advice) {
+    long bytes = size * Float.BYTES;
     boolean lazy = promise(bytes);
     Pointer memory = Pointer.malloc(bytes + ALIGNMENT);
     if (memory == null || memory.isNull()) {
@@ -63,11 +66,15 @@ public final class NativeMemory {
           LIVE.addAndGet(-bytes);
           UNWRITTEN.addAndGet(lazy ? -bytes : 0);
         };
-    Block block = new Block(address, size, view(address, bytes).asFloatBuffer(), release);
+    int viewed = (int) Math.min(size, Tensor.MAX_SIZE);
+    Block block = new Block(address, viewed, view(address, 4L * viewed).asFloatBuffer(), release);
     advice.accept(block);
     if (!lazy) {
-      for (int index = 0; index < size; index += ALIGNMENT / Float.BYTES) {
-        block.host().put(index, 0f);
+      for (long start = 0; start < bytes; start += GRAIN) {
+        ByteBuffer pages = view(address + start, Math.min(GRAIN, bytes - start));
+        for (int index = 0; index < pages.limit(); index += ALIGNMENT) {
+          pages.put(index, (byte) 0);
+        }
       }
       UNWRITTEN.addAndGet(-bytes);
     }

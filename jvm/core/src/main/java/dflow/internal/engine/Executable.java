@@ -16,9 +16,9 @@ import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
-import java.util.Deque;
 import java.util.List;
-import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.IntPredicate;
@@ -31,7 +31,7 @@ public final class Executable extends Resource {
   final Weights weights;
   private final Program program;
   private final Arena arena;
-  private final Deque<StepPlan> idlePlans = new ConcurrentLinkedDeque<>();
+  private final Map<Arena, StepPlan> plans = new ConcurrentHashMap<>();
 
   Executable(Device device, Program program) {
     super("This network is closed, or its scope is. Compile the model again in an open scope.");
@@ -86,29 +86,18 @@ public final class Executable extends Resource {
             device.withCrew(
                 tasks,
                 crew -> {
-                  step(crew, task);
+                  crew.each(number -> task.accept(plan(crew.lanes().get(number)), number));
                   return null;
                 }));
   }
 
-  private void step(Crew crew, ObjIntConsumer<StepPlan> task) {
-    StepPlan[] plans = new StepPlan[crew.lanes().size()];
-    for (int number = 0; number < plans.length; number++) {
-      StepPlan idle = idlePlans.pollFirst();
-      plans[number] = (idle == null ? new StepPlan(this) : idle).in(crew.lanes().get(number));
+  private StepPlan plan(Lane lane) {
+    StepPlan plan = plans.get(lane.arena());
+    if (plan == null) {
+      plan = new StepPlan(this, lane);
+      plans.put(lane.arena(), plan);
     }
-    try {
-      crew.each(number -> task.accept(plans[number], number));
-    } catch (RuntimeException | Error failure) {
-      for (StepPlan plan : plans) {
-        plan.clear();
-      }
-      throw failure;
-    } finally {
-      for (int number = plans.length - 1; number >= 0; number--) {
-        idlePlans.addFirst(plans[number]);
-      }
-    }
+    return plan;
   }
 
   /** What each layer runs on, in the fastest of a few passes: the first makes the primitives. */
@@ -211,7 +200,6 @@ public final class Executable extends Resource {
 
   @Override
   protected void release() {
-    idlePlans.forEach(StepPlan::clear);
     weights.close();
     arena.close();
   }

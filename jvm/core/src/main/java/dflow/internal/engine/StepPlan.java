@@ -15,15 +15,14 @@ import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.function.IntFunction;
 
 /**
- * One step of a batch of streams, in memory of its own. The first step with some number of rows is
- * recorded, and from then on a step only fills the inputs and replays it. One call uses a plan at a
- * time: {@link #start}, then give the state, {@link #run}, and take the results.
+ * One step of a batch of streams, in one lane. The first step with some number of rows is recorded.
+ * From then on, and until the lane's memory moves, a step only fills the inputs and replays it. A
+ * caller calls {@link #start}, gives the state, calls {@link #run}, and takes the results.
  */
 public final class StepPlan {
   /** The most rows in a step. A larger batch gains nothing from a recording. */
@@ -46,22 +45,17 @@ public final class StepPlan {
   private final Program program;
   private final Arena arena;
 
-  /** By their number of rows. They all lie at the start of the arena. */
+  /** By their number of rows. They all lie at the start of the arena's first block. */
   private final Frame[] frames = new Frame[MAX_ROWS + 1];
 
-  private Kernels kernels;
+  private final Kernels kernels;
   private Frame frame;
 
-  StepPlan(Executable executable) {
+  StepPlan(Executable executable, Lane lane) {
     this.executable = executable;
     program = executable.program();
-    arena = new Arena(executable.device.backend());
-  }
-
-  /** Moves to the lane of a new call. */
-  StepPlan in(Lane lane) {
     kernels = lane.kernels();
-    return this;
+    arena = lane.arena();
   }
 
   /** The operations that fill the state and read the results. */
@@ -72,11 +66,14 @@ public final class StepPlan {
   /** Gives the room for the state of so many rows, with the entries in the program's order. */
   public Tensor start(int rows) {
     frame = frames[rows];
-    if (!kernels.records()) {
+    if (frame == null
+        || frame.state.block() != emptyArena()
+        || frame.threads != kernels.threads()) {
+      frame = frames[rows] = kernels.records() ? record(rows) : null;
+    }
+    if (frame == null) {
       arena.reset();
       frame = allocate(rows);
-    } else if (frame == null || frame.threads != kernels.threads()) {
-      frame = record(rows);
     }
     return frame.state;
   }
@@ -112,22 +109,26 @@ public final class StepPlan {
     kernels.download(frame.outputs.get(output), into);
   }
 
+  /** Forgets every tensor, and gives the block that the next will lie in. */
+  private Block emptyArena() {
+    arena.reset();
+    return arena.allocate(0, 1).block();
+  }
+
+  /** Null if the step does not fit in one block, even after the arena has had a chance to grow. */
   private Frame record(int rows) {
-    while (true) {
-      arena.reset();
-      Block before = arena.mark().block();
+    IntFunction<IntBuffer> zeros =
+        position -> IntBuffer.allocate(rows * program.inputs().get(position).columns());
+    for (int attempt = 0; attempt < 3; attempt++) {
+      Block first = emptyArena();
       Frame made = allocate(rows);
-      IntFunction<IntBuffer> zeros =
-          position -> IntBuffer.allocate(rows * program.inputs().get(position).columns());
       made.recording = kernels.record(() -> pass(made, zeros));
       made.threads = kernels.threads();
-      if (arena.mark().block() == before) {
-        frames[rows] = made;
+      if (arena.mark().block() == first) {
         return made;
       }
-      // The arena has grown, and the next reset will move it.
-      Arrays.fill(frames, null);
     }
+    return null;
   }
 
   private Frame allocate(int rows) {
@@ -176,11 +177,5 @@ public final class StepPlan {
       offset += view.size();
     }
     return entries;
-  }
-
-  /** Frees the memory, and forgets the recordings that use it. */
-  void clear() {
-    Arrays.fill(frames, null);
-    arena.close();
   }
 }

@@ -21,13 +21,17 @@ final class Rounds {
 
   private final Runner runner;
   private final Feed events;
-  private final Draft[] drafts;
+  private final float[][] states;
+  private final float[][] backups;
+  private final boolean[] backedUp;
   private final float[][] outputs;
 
-  private Rounds(Runner runner, Feed events, Draft[] drafts) {
+  private Rounds(Runner runner, Feed events, float[][] states, float[][] backups) {
     this.runner = runner;
     this.events = events;
-    this.drafts = drafts;
+    this.states = states;
+    this.backups = backups;
+    backedUp = new boolean[states.length];
     outputs = runner.blankOutputs(events.rows());
   }
 
@@ -35,9 +39,11 @@ final class Rounds {
    * Gives each output, with a row for each event.
    *
    * @param rounds for each event, how many of its key came before it
-   * @param drafts for each event, its key's
+   * @param states for each event, its key's, which is changed in place
+   * @param backups for each event, null or room to keep its state, which a failure then puts back
    */
-  static float[][] run(Runner runner, Feed events, int[] rounds, Draft[] drafts) {
+  static float[][] run(
+      Runner runner, Feed events, int[] rounds, float[][] states, float[][] backups) {
     // A counting sort. Each round's end is the next one's start until its events are placed.
     int[] ends = new int[rounds.length + 1];
     for (int round : rounds) {
@@ -50,11 +56,24 @@ final class Rounds {
     for (int event = 0; event < order.length; event++) {
       order[ends[rounds[event]]++] = event;
     }
-    Rounds call = new Rounds(runner, events, drafts);
-    for (int round = 0, start = 0; start < order.length; start = ends[round++]) {
-      call.round(order, start, ends[round] - start);
+    Rounds call = new Rounds(runner, events, states, backups);
+    try {
+      for (int round = 0, start = 0; start < order.length; start = ends[round++]) {
+        call.round(order, start, ends[round] - start);
+      }
+    } catch (RuntimeException | Error failure) {
+      call.undo();
+      throw failure;
     }
     return call.outputs;
+  }
+
+  private void undo() {
+    for (int event = 0; event < states.length; event++) {
+      if (backedUp[event]) {
+        System.arraycopy(backups[event], 0, states[event], 0, runner.size);
+      }
+    }
   }
 
   private void round(int[] order, int start, long count) {
@@ -73,16 +92,22 @@ final class Rounds {
   }
 
   private void step(StepPlan plan, int[] batch) {
-    float[][] states = new float[batch.length][];
-    Arrays.setAll(states, row -> drafts[batch[row]].current);
-    plan.kernels().gatherStates(states, runner.slices, plan.start(batch.length));
+    float[][] own = new float[batch.length][];
+    for (int row = 0; row < batch.length; row++) {
+      int event = batch[row];
+      own[row] = states[event];
+      if (backups[event] != null) {
+        System.arraycopy(own[row], 0, backups[event], 0, runner.size);
+        backedUp[event] = true;
+      }
+    }
+    plan.kernels().gatherStates(own, runner.slices, plan.start(batch.length));
     Tensor next = plan.run(select(batch));
     float[][] values = runner.blankOutputs(batch.length);
     for (int output = 0; output < values.length; output++) {
       plan.readOutput(output, FloatBuffer.wrap(values[output]));
     }
-    Arrays.setAll(states, row -> drafts[batch[row]].advance());
-    int overflow = plan.kernels().scatterStates(next, runner.slices, states);
+    int overflow = plan.kernels().scatterStates(next, runner.slices, own);
     if (overflow >= 0) {
       throw new ShapeException(
           "The event at row %d makes its key's state overflow. Scale the data down.",

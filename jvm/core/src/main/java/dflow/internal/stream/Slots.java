@@ -3,39 +3,44 @@ package dflow.internal.stream;
 import dflow.internal.file.Decoder;
 import dflow.internal.file.Encoder;
 import java.io.IOException;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 
 /**
  * Each key's state, from the longest idle to the latest used. Unlike in a LinkedHashMap, a look-up
- * keeps the order and a use allocates nothing, so a busy store leaves no old garbage.
+ * keeps the order. A use writes only numbers, so a busy store gives the garbage collector no work.
  */
 final class Slots {
   static final class Slot {
     final String key;
-    float[] state;
+    final float[] state;
     long used;
-    private Slot older = this;
-    private Slot newer = this;
 
-    private Slot(String key) {
+    /** The latest call that had the key, and how many events of it. */
+    long call;
+
+    int events;
+
+    /** Its place in the ring, or ENDS while it has none. */
+    private int place = ENDS;
+
+    Slot(String key, float[] state) {
       this.key = key;
-    }
-
-    private void unlink() {
-      older.newer = newer;
-      newer.older = older;
+      this.state = state;
     }
   }
+
+  /** The place that closes the ring: the oldest slot follows it, and it follows the newest. */
+  private static final int ENDS = 0;
 
   private final Map<String, Slot> byKey = new HashMap<>();
+  private Slot[] byPlace = new Slot[16];
+  private int[] older = new int[16];
+  private int[] newer = new int[16];
 
-  /** Closes the ring: the oldest slot follows it, and it follows the newest. */
-  private final Slot ends = new Slot(null);
-
-  Slots() {
-    ends.used = Long.MIN_VALUE;
-  }
+  /** The first of the places that were given up, which are chained through {@link #newer}. */
+  private int free = ENDS;
 
   /** Reads what {@link #write} wrote, for states of {@code size} values. */
   static Slots read(Decoder decoder, int size) throws IOException {
@@ -50,7 +55,7 @@ final class Slots {
 
   void write(Encoder encoder) throws IOException {
     encoder.count(size());
-    for (Slot slot = oldest(); slot != ends; slot = slot.newer) {
+    for (Slot slot = oldest(); slot != null; slot = byPlace[newer[slot.place]]) {
       encoder.text(slot.key);
       encoder.time(slot.used);
       encoder.floats(slot.state);
@@ -68,29 +73,62 @@ final class Slots {
 
   /** The slot that has been idle longest, if there is any. */
   Slot oldest() {
-    return ends.newer;
+    return byPlace[newer[ENDS]];
   }
 
-  /** Makes a key the latest used, takes over its state, and gives the one it had or null. */
-  float[] put(String key, float[] state, long now) {
-    Slot slot = byKey.computeIfAbsent(key, Slot::new);
-    float[] replaced = slot.state;
-    slot.state = state;
-    slot.used = Math.max(now, ends.older.used); // A clock may step back, and the order must hold.
-    slot.unlink();
-    slot.older = ends.older;
-    slot.newer = ends;
-    ends.older.newer = slot;
-    ends.older = slot;
-    return replaced;
+  /** Makes a key the latest used, and takes over a state for it. */
+  void put(String key, float[] state, long now) {
+    long latest = latest(now);
+    remove(key);
+    use(new Slot(key, state), latest);
+  }
+
+  /** Makes a slot the latest used. It is one of these, or else is of a new key. */
+  void use(Slot slot, long now) {
+    slot.used = latest(now);
+    if (slot.place == ENDS) {
+      add(slot);
+    } else {
+      unlink(slot.place);
+    }
+    older[slot.place] = older[ENDS];
+    newer[slot.place] = ENDS;
+    newer[older[ENDS]] = slot.place;
+    older[ENDS] = slot.place;
   }
 
   /** Says whether the key was there. */
   boolean remove(String key) {
     Slot slot = byKey.remove(key);
     if (slot != null) {
-      slot.unlink();
+      unlink(slot.place);
+      byPlace[slot.place] = null;
+      newer[slot.place] = free;
+      free = slot.place;
     }
     return slot != null;
+  }
+
+  /** A clock may step back, and the order must hold. */
+  private long latest(long now) {
+    return older[ENDS] == ENDS ? now : Math.max(now, byPlace[older[ENDS]].used);
+  }
+
+  private void add(Slot slot) {
+    int place = free == ENDS ? size() + 1 : free;
+    if (place == byPlace.length) {
+      older = Arrays.copyOf(older, 2 * place);
+      newer = Arrays.copyOf(newer, 2 * place);
+      byPlace = Arrays.copyOf(byPlace, 2 * place);
+    }
+    byKey.put(slot.key, slot);
+    free = free == ENDS ? ENDS : newer[free];
+    byPlace[place] = slot;
+    slot.place = place;
+  }
+
+  private void unlink(int place) {
+    newer[older[place]] = newer[place];
+    older[newer[place]] = older[place];
   }
 }

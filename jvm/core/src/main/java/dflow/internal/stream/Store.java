@@ -14,8 +14,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.time.Duration;
-import java.util.ArrayDeque;
-import java.util.Deque;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -33,11 +32,11 @@ public final class Store {
   final Runner runner;
   private final int capacity;
   private final long expiry;
-  private final float[] initial;
 
-  /** Replaced states, as room for later ones: a busy store allocates none. */
-  private final Deque<float[]> spares = new ArrayDeque<>();
+  /** Room for the states that a call starts from, in case it fails. A busy store allocates none. */
+  private final List<float[]> spares = new ArrayList<>();
 
+  private long calls;
   private Slots slots = new Slots();
   private long events;
   private long rejected;
@@ -49,7 +48,6 @@ public final class Store {
   public Store(Runner runner, int capacity, Duration expiry) {
     this.runner = runner;
     this.capacity = capacity;
-    initial = runner.blankState(1);
     this.expiry = TimeUnit.MILLISECONDS.convert(expiry);
     if (capacity < 1) {
       throw new DflowException("capacity must be at least 1, got " + capacity + ".");
@@ -74,23 +72,32 @@ public final class Store {
     if (keys.length != feed.rows()) {
       throw new ShapeException("Each event needs a key, got %d for %d.", keys.length, feed.rows());
     }
-    Map<String, Draft> drafts = new HashMap<>(2 * keys.length);
-    Draft[] owners = new Draft[keys.length];
+    Slots.Slot[] owners = new Slots.Slot[keys.length];
+    Map<String, Slots.Slot> fresh = new HashMap<>();
     int[] rounds = new int[keys.length];
-    for (int event = 0; event < keys.length; event++) {
+    float[][] states = new float[keys.length][];
+    float[][] backups = new float[keys.length][];
+    calls++;
+    for (int event = 0, backed = 0; event < keys.length; event++) {
       if (keys[event] == null) {
         throw new ShapeException("Each event needs a key, got null at row %d.", event);
       }
-      owners[event] = drafts.computeIfAbsent(keys[event], this::draft);
-      rounds[event] = owners[event].events++;
+      Slots.Slot slot = slots.get(keys[event]);
+      if (slot == null) {
+        slot = fresh.computeIfAbsent(keys[event], key -> new Slots.Slot(key, runner.blankState(1)));
+      } else if (slot.call != calls) {
+        slot.call = calls;
+        slot.events = 0;
+        backups[event] = spare(backed++);
+      }
+      owners[event] = slot;
+      rounds[event] = slot.events++;
+      states[event] = slot.state;
     }
-    float[][] outputs = Rounds.run(runner, feed, rounds, owners);
+    float[][] outputs = Rounds.run(runner, feed, rounds, states, backups);
     for (int event = 0; event < keys.length; event++) {
       if (rounds[event] == owners[event].events - 1) {
-        float[] replaced = slots.put(keys[event], owners[event].next, now);
-        if (replaced != null && (spares.size() + 1L) * (runner.size + 1) <= SPARE_VALUES) {
-          spares.push(replaced);
-        }
+        slots.use(owners[event], now);
       }
     }
     events += keys.length;
@@ -163,11 +170,11 @@ public final class Store {
     return own;
   }
 
-  private Draft draft(String key) {
-    Slots.Slot slot = slots.get(key);
-    return new Draft(
-        slot == null ? initial : slot.state,
-        spares.isEmpty() ? runner.blankState(1) : spares.pop());
+  private float[] spare(int number) {
+    if (number == spares.size() && (number + 1L) * (runner.size + 1) <= SPARE_VALUES) {
+      spares.add(runner.blankState(1));
+    }
+    return number < spares.size() ? spares.get(number) : runner.blankState(1);
   }
 
   /** Drops the keys that have expired, and then those past the capacity. */

@@ -84,6 +84,7 @@ final class Commands implements AutoCloseable {
   private List<Index> indexes;
 
   private Block room;
+  private long roomSize;
   private Kernels.Listener listener;
 
   Commands(Backend backend, Threads threads) {
@@ -237,10 +238,10 @@ final class Commands implements AutoCloseable {
       if (wanted > 0) {
         close();
         // Some to spare, since the next batch may be a little larger.
-        int needed = Tensor.checkSize(wanted);
-        room = backend.allocate(Math.min(needed + needed / 8, Tensor.MAX_SIZE));
+        roomSize = wanted + wanted / 8;
+        room = backend.allocateOpaque(roomSize);
       }
-      wanted = Native.run(commands, size, team, room.address(), room.size());
+      wanted = Native.run(commands, size, team, room.address(), roomSize);
     } while (wanted > 0);
   }
 

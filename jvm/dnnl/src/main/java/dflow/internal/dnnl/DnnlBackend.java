@@ -99,6 +99,11 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Block allocate(int size) {
+    return allocateOpaque(size);
+  }
+
+  @Override
+  public Block allocateOpaque(long size) {
     return NativeMemory.allocate(size, DnnlBackend::advise);
   }
 

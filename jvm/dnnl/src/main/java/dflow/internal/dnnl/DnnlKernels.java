@@ -319,7 +319,7 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public boolean fusesLayers(Cell cell) {
-    return !rounds && Sweeper.has(cell) && Plans.fuses();
+    return !rounds && Sweeper.has(cell) && Plans.fuses(cell);
   }
 
   @Override

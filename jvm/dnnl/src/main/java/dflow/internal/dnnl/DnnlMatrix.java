@@ -15,7 +15,10 @@ final class DnnlMatrix implements Matrix {
 
   DnnlMatrix(DnnlBackend backend, Tensor tensor) {
     this.tensor = tensor;
-    packed = List.of(Packed.forward(backend, tensor, 1), Packed.backward(backend, tensor));
+    packed =
+        List.of(
+            new Packed(backend, tensor, false, 1, false),
+            new Packed(backend, tensor, true, 1, false));
     slabs = List.of(new Slabs(backend, tensor, false), new Slabs(backend, tensor, true));
   }
 

@@ -3,6 +3,7 @@ package dflow.internal.dnnl;
 import static dflow.internal.dnnl.Commands.require;
 
 import dflow.internal.backend.Backend;
+import dflow.internal.backend.Block;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Prepared;
 import dflow.internal.backend.Tensor;
@@ -13,25 +14,23 @@ final class Packed implements Prepared {
   private final Tensor source;
   private final int gates;
   private final boolean backward;
+  private final boolean pads;
   private final Backend backend;
-  private volatile Tensor copy;
+  private volatile Block copy;
 
-  private Packed(Backend backend, Tensor source, int gates, boolean backward) {
-    require(source.rows() % gates == 0, "packing");
+  /**
+   * A copy for {@code x · weightsᵀ}, or if backward for {@code gradient · weights}.
+   *
+   * @param gates how many blocks of rows to interleave, or 1 if backward
+   * @param pads whether each gate is filled up to whole vectors, as it must be for a sweep
+   */
+  Packed(Backend backend, Tensor weights, boolean backward, int gates, boolean pads) {
+    require(weights.rows() % gates == 0 && (gates == 1 || pads && !backward), "packing");
     this.backend = backend;
-    this.source = source;
-    this.gates = gates;
+    source = weights;
     this.backward = backward;
-  }
-
-  /** For {@code x · weightsᵀ}, where the weights have a block of rows for each gate. */
-  static Packed forward(Backend backend, Tensor weights, int gates) {
-    return new Packed(backend, weights, gates, false);
-  }
-
-  /** For {@code gradient · weights}. */
-  static Packed backward(Backend backend, Tensor weights) {
-    return new Packed(backend, weights, 1, true);
+    this.gates = gates;
+    this.pads = pads;
   }
 
   /** A width, rounded up to whole vectors. */
@@ -39,19 +38,18 @@ final class Packed implements Prepared {
     return (width + Native.LANES - 1) / Native.LANES * Native.LANES;
   }
 
-  /** The copy. No command may be half written. */
-  Tensor get(Commands commands) {
-    return copy == null ? make(commands) : copy;
+  /** The copy's address. No command may be half written. */
+  long get(Commands commands) {
+    return (copy == null ? make(commands) : copy).address();
   }
 
-  private synchronized Tensor make(Commands commands) {
+  private synchronized Block make(Commands commands) {
     if (copy == null) {
-      int size = Tensor.checkSize((long) depth() * gates * padded(width()));
-      Tensor made = new Tensor(backend.allocate(size), 0, 1, size);
+      Block made = backend.allocateOpaque(depth() * columns() + Native.LANES);
       try {
         fill(commands, made);
       } catch (RuntimeException | Error failure) {
-        made.block().release().run();
+        made.release().run();
         throw failure;
       }
       copy = made;
@@ -67,11 +65,15 @@ final class Packed implements Prepared {
     return backward ? source.width() : source.rows() / gates;
   }
 
-  private void fill(Commands commands, Tensor result) {
+  private long columns() {
+    return pads ? (long) gates * padded(width()) : width();
+  }
+
+  private void fill(Commands commands, Block result) {
     commands.begin(Kind.PACK, Plans.passParts(source.size(), commands.threads.available()));
-    commands.word(depth()).word(gates).word(width()).at(source);
+    commands.word(depth()).word(gates).word(width()).word(columns()).at(source);
     commands.word(backward ? source.width() : 1).word(backward ? 1 : source.width());
-    commands.at(result).endAndRun();
+    commands.word(result.address()).endAndRun();
   }
 
   @Override
@@ -84,7 +86,7 @@ final class Packed implements Prepared {
   @Override
   public void close() {
     if (copy != null) {
-      copy.block().release().run();
+      copy.release().run();
       copy = null;
     }
   }

@@ -40,9 +40,9 @@ final class PackedCell implements CellWeights {
     Tensor weights = parameters.get(input ? Cell.INPUT_WEIGHT : Cell.HIDDEN_WEIGHT);
     Tensor bias = parameters.get(input ? Cell.INPUT_BIAS : Cell.HIDDEN_BIAS).reshape(1);
     require(weights.width() == (input ? cell.inputWidth() : cell.outputWidth()), "a cell");
-    forward[place] = Packed.forward(backend, weights.slice(first, rows), gates);
-    forward[3 + place] = Packed.forward(backend, bias.slice(first, rows), gates);
-    backward[place] = Packed.backward(backend, weights.slice(first, rows));
+    forward[place] = new Packed(backend, weights.slice(first, rows), false, gates, true);
+    forward[3 + place] = new Packed(backend, bias.slice(first, rows), false, gates, true);
+    backward[place] = new Packed(backend, weights.slice(first, rows), true, 1, true);
   }
 
   @Override
@@ -50,20 +50,20 @@ final class PackedCell implements CellWeights {
     return cell;
   }
 
-  /** The six copies for a forward sweep. */
-  Tensor[] forward(Commands commands) {
+  /** The addresses of the six copies for a forward sweep. */
+  long[] forward(Commands commands) {
     return copies(forward, 0, commands);
   }
 
   /** The same for a backward sweep, which has no biases. */
-  Tensor[] backward(Commands commands, boolean toInput) {
+  long[] backward(Commands commands, boolean toInput) {
     return copies(backward, toInput ? 0 : 1, commands);
   }
 
-  private static Tensor[] copies(Packed[] all, int first, Commands commands) {
-    Tensor[] copies = new Tensor[all.length];
+  private static long[] copies(Packed[] all, int first, Commands commands) {
+    long[] copies = new long[all.length];
     for (int place = first; place < all.length; place++) {
-      copies[place] = all[place] == null ? null : all[place].get(commands);
+      copies[place] = all[place] == null ? 0 : all[place].get(commands);
     }
     return copies;
   }

@@ -46,10 +46,14 @@ public final class Plans {
     forced = shares == 0 ? null : new Forced(fuses, shares, parts);
   }
 
-  /** Whether cells that have a kernel use it. */
-  static boolean fuses() {
+  /**
+   * Whether a cell that has a kernel uses it. That pads each gate to whole vectors, which with very
+   * many inputs would waste much memory.
+   */
+  static boolean fuses(Cell cell) {
     Forced choice = forced;
-    return choice == null || choice.fuses;
+    long padding = (long) (Packed.padded(cell.width()) - cell.width()) * cell.inputWidth();
+    return choice == null ? padding <= LARGE_MATRIX : choice.fuses;
   }
 
   /**

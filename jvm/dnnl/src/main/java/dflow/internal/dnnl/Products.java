@@ -36,11 +36,11 @@ record Products(Commands commands) {
       Tensor bias,
       boolean adds,
       Tensor result) {
-    Tensor packed = matrix.packed(backward).get(commands);
+    long packed = matrix.packed(backward).get(commands);
     int parts =
         Plans.productParts(source.rows(), matrix.tensor().size(), commands.threads.available());
     commands.begin(Kind.PROJECT, parts).word(source.rows()).word(source.width());
-    commands.word(result.width()).flag(adds).at(source).at(packed).at(bias).at(result);
+    commands.word(result.width()).flag(adds).at(source).word(packed).at(bias).at(result);
     commands.end("matmul", "packed");
   }
 }

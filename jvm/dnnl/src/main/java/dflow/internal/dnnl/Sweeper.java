@@ -14,9 +14,8 @@ import java.util.List;
 
 /** Runs layers of cells, with one command for each cell. See sweep.h and sweep_backward.h. */
 record Sweeper(Commands commands) {
-  /** Each layer's input, and what each cell saved. */
-  private record Trace(Sweep sweep, List<Tensor> inputs, List<Tensor> saved)
-      implements Sweep.Trace {}
+  /** Each layer's input, and the address of what each cell saved. */
+  private record Trace(Sweep sweep, List<Tensor> inputs, List<Long> saved) implements Sweep.Trace {}
 
   /** Whether there is a kernel for the cell. */
   static boolean has(Cell cell) {
@@ -24,8 +23,8 @@ record Sweeper(Commands commands) {
   }
 
   /** The values that training keeps of each token, as cells.h lays them out. */
-  static int savedWidth(Cell cell) {
-    return (cell.gates() == 1 ? 2 : cell.gates() + 2) * Packed.padded(cell.width());
+  private static long savedWidth(Cell cell) {
+    return (cell.gates() == 1 ? 2L : cell.gates() + 2L) * Packed.padded(cell.width());
   }
 
   Sweep.Trace forward(Sweep sweep, Arena arena) {
@@ -33,9 +32,8 @@ record Sweeper(Commands commands) {
     int layers = sweep.cells().size() / sweep.directions();
     Tensor last = sweep.out().sequence();
     Trace trace = new Trace(sweep, new ArrayList<>(), new ArrayList<>());
-    // Without a gradient to come, layers write to the result and to one other tensor in turn. A
-    // lone
-    // thread going one way has read each token before it writes it, and so needs no other.
+    // Without a gradient to come, layers write to the result and to one other tensor in turn.
+    // A lone thread going one way has read each token before it writes it, and needs no other.
     boolean inPlace = sweep.directions() == 1;
     for (CellWeights weights : sweep.cells()) {
       inPlace &= parts(sweep, weights.cell()) == 1;
@@ -50,9 +48,9 @@ record Sweeper(Commands commands) {
         int number = layer * sweep.directions() + side;
         PackedCell weights = (PackedCell) sweep.cells().get(number);
         Cell cell = weights.cell();
-        Tensor saved = training ? arena.allocate(x.rows(), savedWidth(cell)) : null;
+        long saved = training ? arena.allocateOpaque(x.rows() * savedWidth(cell)) : 0;
         trace.saved.add(saved);
-        Tensor[] packed = weights.forward(commands);
+        long[] packed = weights.forward(commands);
         begin(Kind.SWEEP, sweep, number, x, y, sweep.in(), sweep.out(), saved, packed);
         commands.at(null).at(null).at(null).at(null).at(null).flag(false);
         end(sweep, cell, x.rows());
@@ -80,8 +78,8 @@ record Sweeper(Commands commands) {
         int number = layer * sweep.directions() + side;
         PackedCell weights = (PackedCell) sweep.cells().get(number);
         Cell cell = weights.cell();
-        Tensor[] packed = weights.backward(commands, toBelow != null);
-        Tensor saved = trace.saved.get(number);
+        long[] packed = weights.backward(commands, toBelow != null);
+        long saved = trace.saved.get(number);
         begin(Kind.SWEEP_BACKWARD, sweep, number, x, fromAbove, gradient, result, saved, packed);
         commands.at(toBelow);
         int[] widths = {cell.inputWidth(), cell.width(), 1, 1};
@@ -106,8 +104,8 @@ record Sweeper(Commands commands) {
       Tensor y,
       Side in,
       Side out,
-      Tensor saved,
-      Tensor[] packed) {
+      long saved,
+      long[] packed) {
     Cell cell = sweep.cells().get(number).cell();
     int side = number % sweep.directions();
     int batch = batch(sweep);
@@ -122,9 +120,9 @@ record Sweeper(Commands commands) {
       commands.at(slice(state.hidden(), cell, number, batch));
       commands.at(cell.hasMemory() ? slice(state.memory(), cell, number, batch) : null);
     }
-    commands.at(saved);
-    for (Tensor copy : packed) {
-      commands.at(copy);
+    commands.word(saved);
+    for (long copy : packed) {
+      commands.word(copy);
     }
   }
 
