@@ -23,6 +23,10 @@ final class Cells {
       for (String suffix : direction.suffixes()) {
         Cell cell = layer == 0 ? first : cell(node, shape.width());
         int position = declarations.cell(node, cell, "_l" + layer + suffix);
+        if (direction == Direction.BOTH && cell.projection() == 0 && !cell.peephole()) {
+          declarations.twoWay +=
+              (long) cell.gates() * cell.width() * (cell.inputWidth() + cell.width());
+        }
         Stepper stepper = CellSteps.of(node, declarations.cells.get(position), declarations);
         sweepers.add(
             (pass, packing, in, arguments) ->

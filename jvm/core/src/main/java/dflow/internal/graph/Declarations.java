@@ -19,6 +19,10 @@ final class Declarations {
   final List<StateEntry> states = new ArrayList<>();
   final List<BoundCell> cells = new ArrayList<>();
   final List<Product> products = new ArrayList<>();
+
+  /** See {@link dflow.internal.backend.Load#twoWay}. */
+  long twoWay;
+
   private final Map<Product, Integer> productPositions = new HashMap<>();
   private final Map<String, Integer> parameterPositions = new HashMap<>();
 

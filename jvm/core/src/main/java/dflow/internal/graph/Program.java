@@ -158,7 +158,7 @@ public final class Program {
     for (int position = 0; position < parameters().size(); position++) {
       gradients += tracking.parameter().test(position) ? parameters().get(position).size() : 0;
     }
-    return new Load(rows, tokens, weights, widest, gradients);
+    return new Load(rows, tokens, weights, widest, gradients, declarations.twoWay);
   }
 
   private void add(Node node, Map<String, Integer> positions) {

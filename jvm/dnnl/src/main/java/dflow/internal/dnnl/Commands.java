@@ -192,6 +192,10 @@ final class Commands implements AutoCloseable {
     listener = next;
   }
 
+  boolean heard() {
+    return listener != null;
+  }
+
   boolean recording() {
     return indexes != null;
   }

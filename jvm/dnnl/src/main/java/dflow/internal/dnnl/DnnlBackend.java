@@ -121,7 +121,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public int shares(Load load) {
-    return Plans.shares(load, threads);
+    return Plans.shares(load, threads, precision == Precision.FLOAT32);
   }
 
   @Override

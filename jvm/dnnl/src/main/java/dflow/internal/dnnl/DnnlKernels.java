@@ -59,7 +59,7 @@ final class DnnlKernels implements Kernels {
     formulas = new Formulas(commands);
     products = new Products(commands);
     library = new DnnlProducts(backend, threads);
-    sweeper = new Sweeper(commands);
+    sweeper = new Sweeper(backend, commands);
     losses = new Losses(commands, spare);
     rounds = precision == Precision.BFLOAT16;
     sum = NativeMemory.allocate(2);
@@ -96,6 +96,7 @@ final class DnnlKernels implements Kernels {
   @Override
   public void shrink() {
     commands.close();
+    sweeper.shrink();
     spare.close();
   }
 
@@ -367,6 +368,7 @@ final class DnnlKernels implements Kernels {
   @Override
   public void close() {
     threads.close();
+    sweeper.close();
     library.close();
     shrink();
     sum.release().run();

@@ -61,18 +61,33 @@ public final class Plans {
    * each reads all the weights. So a share needs enough rows to pay for that. The threads that are
    * left over are divided among the shares, and split each large operation into parts.
    */
-  static int shares(Load load, int threads) {
+  static int shares(Load load, int threads, boolean fuses) {
     Forced choice = forced;
     if (choice != null) {
       return Math.min(choice.shares, load.rows());
     }
     long widest = load.widestMatrix();
+    // A thread for each direction reads half the weights, and has no gradient to add to another's.
+    if (fuses
+        && widest > SMALL_MATRIX
+        && threads % 2 == 0
+        && load.twoWay() >= 0.9 * load.weights()) {
+      threads /= 2;
+    }
     int rows = widest > LARGE_MATRIX ? ROWS_FOR_LARGE : widest > SMALL_MATRIX ? ROWS_FOR_CACHED : 1;
     double work = (double) load.tokens() * load.weights();
     double worthwhile = work / (SMALLEST_SHARE + GRADIENT_COST * load.gradients());
     int most = (int) Math.max(1, Math.min(threads, Math.min(load.rows() / rows, worthwhile)));
     // A small matrix gains nothing from parts, and so there is no need to leave equal teams.
     return rows == 1 ? most : threads / ((threads + most - 1) / most);
+  }
+
+  /** Whether a layer's two directions each get half of the threads. */
+  static boolean sideBySide(Cell cell, int tokens, boolean threadsHalve) {
+    Forced choice = forced;
+    return choice == null
+        ? threadsHalve && tokens * weights(cell) >= SMALLEST_SHARE
+        : choice.parts > 1;
   }
 
   /** Among how many threads a sweep's units are split. They meet after every step. */

@@ -28,6 +28,11 @@ final class Threads implements AutoCloseable {
     return Math.max(1, count / SIBLINGS.get()[0]);
   }
 
+  /** Whether two tasks of {@link #forEach} would use all of those between them. */
+  boolean halves() {
+    return SIBLINGS.get()[0] == 1 ? count % 2 == 0 : available() == 2;
+  }
+
   /** The address of a team for native work in so many parts, or 0 to work alone. */
   long team(int parts) {
     int wanted = parts < 2 ? 1 : running(parts);

@@ -31,9 +31,17 @@ class PlansTest {
   void sharesAndParts(int rows, int steps, int width, int threads, int shares, int parts) {
     long matrix = 4L * width * width;
     assertEquals(
-        shares, Plans.shares(new Load(rows, rows * steps, 2 * matrix, matrix, 0), threads));
+        shares,
+        Plans.shares(new Load(rows, rows * steps, 2 * matrix, matrix, 0, 0), threads, true));
     Cell cell = new Cell(Cell.Kind.LSTM, width, width, 0, false, 0);
     List<Sweep.Run> runs = List.of(new Sweep.Run(0, steps, rows / shares));
     assertEquals(parts, Plans.sweepParts(cell, runs, threads / shares));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"2, true, 1", "3, true, 3", "16, true, 8", "2, false, 2"})
+  void eachDirectionTakesHalfOfTheThreads(int threads, boolean fuses, int shares) {
+    Load load = new Load(32, 550, 600_000, 130_000, 0, 600_000);
+    assertEquals(shares, Plans.shares(load, threads, fuses));
   }
 }
