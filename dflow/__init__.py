@@ -9,13 +9,7 @@ The examples in each name's help assume:
 """
 
 from dflow import dnnl, interop, ops, spark
-from dflow._blueprint.blueprint import Blueprint
-from dflow._blueprint.layer import Layer
-from dflow._display.forecast import plot_forecast
-from dflow._display.heat_maps import plot_confusion, plot_states
-from dflow._display.history import plot_history
-from dflow._editing import cut, extend, tap
-from dflow._errors import (
+from dflow._base.errors import (
     ClosedError,
     Error,
     FileError,
@@ -26,6 +20,16 @@ from dflow._errors import (
     TrainingError,
     UnsupportedError,
 )
+from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.layer import Layer
+from dflow._data.metrics.classes import accuracy, confusion_matrix, perplexity, precision_recall_f1
+from dflow._data.metrics.confusion import ConfusionMatrix
+from dflow._data.metrics.errors import coverage, mae, mase, mse, rmse
+from dflow._data.pipelines.batching import batches, shuffle
+from dflow._data.pipelines.source import Source
+from dflow._data.pipelines.splits import Fold, backtest, split
+from dflow._data.pipelines.windowing import windows
+from dflow._data.pipelines.windows import Windows
 from dflow._exchange.api import (
     from_keras,
     from_onnx,
@@ -34,12 +38,12 @@ from dflow._exchange.api import (
     to_onnx,
     to_state_dict,
 )
-from dflow._file import load, save
 from dflow._layers.combinators import chain, residual, shared
 from dflow._layers.convolution import conv1d
 from dflow._layers.inputs import category, sequence, tokens, vector
 from dflow._layers.joins import add, concat, multiply, outputs, subtract
 from dflow._layers.recurrent import final_state, gru, lstm, rnn
+from dflow._layers.scaling import centered, standardize, unstandardize
 from dflow._layers.scan import scan
 from dflow._layers.stepwise import (
     activation,
@@ -51,28 +55,24 @@ from dflow._layers.stepwise import (
     labels,
     layer_norm,
 )
+from dflow._layers.text import vocabulary, word_feature
 from dflow._layers.time import abbreviate, pool, repeat, reverse, unflatten
-from dflow._metrics.classes import accuracy, confusion_matrix, perplexity, precision_recall_f1
-from dflow._metrics.confusion import ConfusionMatrix
-from dflow._metrics.errors import coverage, mae, mase, mse, rmse
-from dflow._model import Model, init
-from dflow._objective.losses import Loss, quantile
-from dflow._pipelines.batching import batches, shuffle
-from dflow._pipelines.source import Source
-from dflow._pipelines.splits import Fold, backtest, split
-from dflow._pipelines.windowing import windows
-from dflow._pipelines.windows import Windows
-from dflow._preprocessing.scaling import centered, standardize, unstandardize
-from dflow._preprocessing.text import vocabulary, word_feature
+from dflow._model.checkpoint import Checkpoint
+from dflow._model.editing import cut, extend, tap
+from dflow._model.file import load, save
+from dflow._model.model import Model, init
+from dflow._plots.forecast import plot_forecast
+from dflow._plots.heat_maps import plot_confusion, plot_states
+from dflow._plots.history import plot_history
 from dflow._running.explanation import Explanation
 from dflow._running.keyed import KeyedStreams
 from dflow._running.network import Network
+from dflow._running.objective.losses import Loss, quantile
 from dflow._running.predict import classify, predict
 from dflow._running.pullback import Gradients, Pullback
 from dflow._running.scope import Scope, memory, scope
 from dflow._running.state import State
 from dflow._running.stream import Stream
-from dflow._training.checkpoint import Checkpoint
 from dflow._training.loop import epochs, fit
 from dflow._training.optimizers import Optimizer, adam, adamw, sgd
 from dflow._training.schedules import Schedule, cosine_decay, linear_decay, step_decay, warmup

@@ -15,7 +15,7 @@ import pytest
 from support import python_command, run_python
 
 import dflow as d
-from dflow import _memory
+from dflow._base import memory as _memory
 from dflow._jvm import bridge
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
@@ -97,7 +97,7 @@ def test_both_languages_find_what_is_free(tmp_path, monkeypatch, files, fits):
     with d.scope() as scope:
         native = scope.compile(d.init(d.pool("sum")(d.repeat(10**4)(d.vector(1000)))))
         monkeypatch.setattr(_memory, "ROOT", tmp_path)
-        bridge.call("backend.Headroom.readFrom", str(tmp_path))
+        bridge.call("backend.FreeMemory.readFrom", str(tmp_path))
         try:
             for request in (
                 lambda: native(np.ones((1, 1000))),
@@ -107,7 +107,7 @@ def test_both_languages_find_what_is_free(tmp_path, monkeypatch, files, fits):
                 with contextlib.nullcontext() if fits else refusal:
                     request()
         finally:
-            bridge.call("backend.Headroom.readFrom", "/")
+            bridge.call("backend.FreeMemory.readFrom", "/")
 
 
 def test_the_real_figures_are_found():
@@ -134,7 +134,7 @@ def run_in_a_cgroup(root, limit, code):
 import pathlib
 from dflow._jvm import bridge
 d._memory.ROOT = pathlib.Path.cwd()
-bridge.call("backend.Headroom.readFrom", str(d._memory.ROOT))
+bridge.call("backend.FreeMemory.readFrom", str(d._memory.ROOT))
 """
     command = python_command(start + REQUESTS + code + 'print(status("VmHWM"))')
     with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as process:

@@ -10,7 +10,7 @@ from support import ROOT
 from toolz import pipe
 
 import dflow as d
-from dflow._display.layout import arrange
+from dflow._blueprint.layout import arrange
 
 X = d.sequence(4)
 

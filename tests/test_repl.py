@@ -13,7 +13,7 @@ import pytest
 from support import PRELUDE, ROOT, python_command
 
 import dflow as d
-from dflow._display.progress import Progress
+from dflow._training.progress import Progress
 
 SETUP = """
 model = d.init(pipe(d.sequence(3), d.lstm(8), d.abbreviate(), d.dense(2)))

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.graph import Graph, Pins
 from dflow._blueprint.node import Node
 from dflow._blueprint.table import tabulate
-from dflow._errors import OptionError, ShapeError
 
 
 class Blueprint:
@@ -100,7 +100,7 @@ class Blueprint:
         return tabulate(self._graph)
 
     def _repr_html_(self, *notes: str) -> str:
-        from dflow._display.picture import to_html  # It imports this module.
+        from dflow._blueprint.picture import to_html  # It imports this module.
 
         return to_html(self._graph, notes)
 

@@ -6,9 +6,9 @@ from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+from dflow._base.checks import describe, is_stored_name
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.node import Node, Parameter, Tie, post_order
-from dflow._checks import describe, is_stored_name
-from dflow._errors import OptionError, ShapeError
 
 MAX_NODES = 2000
 MAX_NAME = 1000

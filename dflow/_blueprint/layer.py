@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.graph import Pins, fixed_names
 from dflow._blueprint.node import Node, Outline, Shape, Tie, post_order
 from dflow._blueprint.table import describe_call
-from dflow._errors import ShapeError
 
 # A rule gets the layer's title for messages, the input's shape, and the options by keyword.
 Rule = Callable[..., Outline]

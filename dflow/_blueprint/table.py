@@ -1,8 +1,9 @@
 """A graph as text."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from dflow._base.text import align
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node, Parameter
 
@@ -60,14 +61,6 @@ def describe_parameters(graph: Graph, node: Node) -> str:
 
 def _size(parameters: Mapping[str, Parameter]) -> int:
     return sum(math.prod(parameter.shape) for parameter in parameters.values())
-
-
-def align(rows: Sequence[Sequence[str]], numbers: int) -> list[str]:
-    """Rows as lines of columns, the last `numbers` of them set to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = "<" * (len(widths) - numbers) + ">" * numbers
-    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
-    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
 
 
 def _row(graph: Graph, node: Node) -> tuple[str, str, str, str, str]:

@@ -1,1 +1,1 @@
-"""Checks callers' arrays, and turns them into the one form that crosses to Java."""
+"""Callers' data, with no network in sight: reading batches, pipelines and metrics."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow import _checks as checks
-from dflow._arrays import Integers, as_array, as_real
+from dflow._base import checks
+from dflow._base.arrays import Integers, as_array, as_real
+from dflow._base.errors import ShapeError
 from dflow._data.rows import Form, Rows
-from dflow._errors import ShapeError
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow import _memory as memory
-from dflow._arrays import Integers
-from dflow._checks import MAX_SIZE
-from dflow._errors import ShapeError
+from dflow._base import memory
+from dflow._base.arrays import Integers
+from dflow._base.checks import MAX_SIZE
+from dflow._base.errors import ShapeError
 
 
 @dataclass(frozen=True, eq=False)

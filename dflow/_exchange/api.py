@@ -5,10 +5,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dflow import _checks as checks
-from dflow._errors import OptionError
-from dflow._extras import optional
-from dflow._model import Model, need_model
+from dflow._base import checks
+from dflow._base.errors import OptionError
+from dflow._base.extras import optional
+from dflow._model.model import Model, need_model
 
 Path = str | os.PathLike[str]
 

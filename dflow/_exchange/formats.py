@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow._errors import Error, FormatError
-from dflow._paths import file_errors
+from dflow._base.errors import Error, FormatError
+from dflow._base.paths import file_errors
 
 _READ_PARAMS = "Write the blueprint, and read the parameters with read_params(path)."
 _FROM_TORCH = f"Load it into its module, and use from_torch(module, example). Or: {_READ_PARAMS}"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from dflow import _checks as checks
-from dflow._errors import FormatError, OptionError
+from dflow._base import checks
+from dflow._base.errors import FormatError, OptionError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.formats import in_float32, opening
 from dflow._exchange.pytorch.archive import read_archive, read_stream

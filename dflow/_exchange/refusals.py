@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 
 # What Python, NumPy and the layers raise for a description that does not hold together.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)

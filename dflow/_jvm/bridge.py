@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dflow._errors import (
+from dflow._base.errors import (
     ClosedError,
     Error,
     FileError,
@@ -19,8 +19,8 @@ from dflow._errors import (
     SetupError,
     ShapeError,
 )
+from dflow._base.memory import OutOfMemoryError
 from dflow._jvm import start
-from dflow._memory import OutOfMemoryError
 
 Frame = Sequence[NDArray[Any] | None]
 

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from dflow._errors import SetupError
+from dflow._base.errors import SetupError
 
 # Each comes after those that it needs. cuDNN finds its other parts beside these.
 _LIBRARIES = (

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from dflow import _memory as memory
-from dflow._errors import ClosedError, SetupError
+from dflow._base import memory
+from dflow._base.errors import ClosedError, SetupError
 from dflow._jvm.collectors import stop_watching_python, uncouple_collectors
 from dflow._jvm.surroundings import interrupts_deferred, process_preserved
 

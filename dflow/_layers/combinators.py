@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.layer import SHARING, Layer, Sharing, title
 from dflow._blueprint.node import Tie
-from dflow._errors import OptionError, ShapeError
 from dflow._layers.joins import add
 
 Step = Callable[[Blueprint], Blueprint]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dflow import _checks as checks
+from dflow._base import checks
 from dflow._blueprint.layer import Layer, define, need_sequence
 from dflow._blueprint.node import Outline, Parameter, Shape
 from dflow._layers.stepwise import optional_activation

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dflow._base.checks import MAX_SIZE
 from dflow._blueprint.graph import MAX_NODES, check_name
 from dflow._blueprint.node import Node
-from dflow._checks import MAX_SIZE
 from dflow._layers.recurrent import GATES, MAX_LAYERS, RECURRENT
 
 MAX_ALL_LAYERS = 10_000

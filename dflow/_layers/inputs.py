@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Iterable
 
-from dflow import _checks as checks
+from dflow._base import checks
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node, Outline, Shape
 

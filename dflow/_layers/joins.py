@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.layer import attach, need_numbers, title
 from dflow._blueprint.node import Outline, Shape
-from dflow._errors import OptionError, ShapeError
 
 
 @checks.public

@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from dflow._base.errors import FormatError
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node, Outline, Shape, Tie
-from dflow._errors import FormatError
 from dflow._layers import convolution, grammar, inputs, joins, recurrent, scan, stepwise, time
 from dflow._preprocessing import text as words
 

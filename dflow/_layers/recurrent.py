@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.layer import Layer, attach, need_numbers, need_sequence, title
 from dflow._blueprint.node import Outline, Parameter, Shape
 from dflow._blueprint.table import describe_call
-from dflow._errors import OptionError, ShapeError
 
 GATES = {"lstm": 4, "gru": 3, "rnn": 1}
 RECURRENT = (*GATES, "scan")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.layer import Layer, attach, need_numbers, need_sequence, pins_of, title
 from dflow._blueprint.node import Node, Outline, Shape, post_order
 from dflow._blueprint.table import describe_call
-from dflow._errors import OptionError, ShapeError
 from dflow._layers.inputs import vector
 from dflow._layers.recurrent import DIRECTIONS, FinalState, check_initial, reason_for_whole, started
 

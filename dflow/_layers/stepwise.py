@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dflow import _checks as checks
-from dflow._arrays import as_floats
+from dflow._base import checks
+from dflow._base.arrays import as_floats
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.layer import Layer, define
 from dflow._blueprint.node import Outline, Parameter, Shape
-from dflow._errors import OptionError, ShapeError
 
 ACTIVATIONS = (
     "relu",

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import ShapeError
 from dflow._blueprint.layer import Layer, define, need_sequence
 from dflow._blueprint.node import Outline, Shape
-from dflow._errors import ShapeError
 
 POOLS = ("mean", "max", "sum", "first", "last")
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dflow import _memory as memory
-from dflow._arrays import Floats
-from dflow._data.feed import Feed, FeedReader
-from dflow._file import digest_of
+from dflow._base import memory
+from dflow._base.arrays import Floats
 from dflow._jvm import bridge
-from dflow._model import Model
+from dflow._model.file import digest_of
+from dflow._model.model import Model
+from dflow._running.inputs.feed import Feed, FeedReader
 from dflow._running.state import State, StateLayout
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dflow._blueprint.table import align
+from dflow._base.text import align
 
 
 class Execution(NamedTuple):

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dflow import _checks as checks
-from dflow._errors import Error, OptionError, ShapeError
+from dflow._base import checks
+from dflow._base.errors import Error, OptionError, ShapeError
+from dflow._base.paths import file_errors
 from dflow._jvm import bridge
-from dflow._paths import file_errors
 from dflow._running.compiled import Compiled
 from dflow._running.state import State, StateLayout
 

@@ -8,15 +8,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dflow import _checks as checks
-from dflow._arrays import Floats
-from dflow._errors import OptionError
+from dflow._base import checks
+from dflow._base.arrays import Floats
+from dflow._base.errors import OptionError
 from dflow._jvm import bridge
-from dflow._objective.objective import Objective
-from dflow._objective.targets import read_targets
 from dflow._running.compiled import Compiled
 from dflow._running.explanation import Execution, Explanation
 from dflow._running.keyed import KeyedStreams
+from dflow._running.objective.objective import Objective
+from dflow._running.objective.targets import read_targets
 from dflow._running.pullback import Pullback
 from dflow._running.shortcut import Shortcut
 from dflow._running.state import State, unowned

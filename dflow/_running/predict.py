@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dflow import _checks as checks
-from dflow import _memory as memory
-from dflow._arrays import Floats
+from dflow._base import checks, memory
+from dflow._base.arrays import Floats
+from dflow._base.errors import OptionError
 from dflow._blueprint.node import final_activation, labels_of
-from dflow._data.feed import Feed, FeedReader
+from dflow._data.pipelines.windows import Windows
 from dflow._data.rows import Selection
-from dflow._errors import OptionError
-from dflow._model import Model, need_model
-from dflow._pipelines.windows import Windows
+from dflow._model.model import Model, need_model
+from dflow._running.inputs.feed import Feed, FeedReader
 from dflow._running.scope import Scope, Settings, check_settings
 
 

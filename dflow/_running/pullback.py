@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from dflow import _checks as checks
-from dflow._arrays import Floats
+from dflow._base import checks
+from dflow._base.arrays import Floats
+from dflow._base.errors import OptionError
 from dflow._data import reading
-from dflow._data.feed import Feed
-from dflow._data.names import about_output, by_output, need_dict
-from dflow._errors import OptionError
 from dflow._jvm import bridge
 from dflow._running.compiled import Compiled
+from dflow._running.inputs.feed import Feed
+from dflow._running.inputs.names import about_output, by_output, need_dict
 from dflow._running.state import State, unowned
 
 

@@ -3,10 +3,10 @@
 import os
 from typing import NoReturn
 
-from dflow import _checks as checks
-from dflow._errors import ClosedError, OptionError
+from dflow._base import checks
+from dflow._base.errors import ClosedError, OptionError
 from dflow._jvm import bridge, nvidia, start
-from dflow._model import Model, need_model
+from dflow._model.model import Model, need_model
 from dflow._running.compiled import Compiled
 from dflow._running.network import Network
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dflow import _memory as memory
-from dflow._arrays import Floats, as_real
+from dflow._base import memory
+from dflow._base.arrays import Floats, as_real
+from dflow._base.checks import MAX_SIZE
 from dflow._blueprint.graph import Graph
-from dflow._checks import MAX_SIZE
 from dflow._jvm import bridge
-from dflow._running.port import Port
 from dflow._running.state import State, StateLayout
+from dflow._running.step_buffers import StepBuffers
 
 # Beyond these sizes the general checks are lost in the work, and they know the limits.
 _MOST_ROWS = 256
@@ -31,7 +31,7 @@ class Shortcut:
         self._keeps_lengths = not any(node.outline.lengths for node in graph.nodes)
         self._gives_sequences = output.shape.sequence
         self._output_width = output.shape.width
-        self._idle: dict[str, Port] = {}
+        self._idle: dict[str, StepBuffers] = {}
         self._layout = layout
         self._handle = handle
 
@@ -72,15 +72,15 @@ class Shortcut:
             return None
         if not 0 < rows <= _MOST_ROWS or x.dtype.char not in "fd":
             return None
-        # Taking the port out of the dict keeps it from other threads.
-        port = self._idle.pop("port", None)
-        if port is None or port.rows != rows:
+        # Taking the buffers out of the dict keeps it from other threads.
+        buffers = self._idle.pop("buffers", None)
+        if buffers is None or buffers.rows != rows:
             widths = x.shape[1], self._layout.row_size, self._output_width
-            port = Port(self._handle, rows, widths)
-        port.x[...] = x if x.itemsize == 4 else as_real("x", x, np.float32)
-        port.state[...] = state._flat
-        if not bridge.call("bridge.StepPort.step", port.handle):
+            buffers = StepBuffers(self._handle, rows, widths)
+        buffers.x[...] = x if x.itemsize == 4 else as_real("x", x, np.float32)
+        buffers.state[...] = state._flat
+        if not bridge.call("bridge.StepBuffers.step", buffers.handle):
             return None
-        result = port.y.copy(), self._layout.holding(port.state.copy(), rows)
-        self._idle["port"] = port
+        result = buffers.y.copy(), self._layout.holding(buffers.state.copy(), rows)
+        self._idle["buffers"] = buffers
         return result

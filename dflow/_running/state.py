@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from dflow import _checks as checks
-from dflow import _memory as memory
-from dflow._arrays import Arrays, Floats, finite, sealed
-from dflow._data.names import check_keys
-from dflow._errors import OptionError, ShapeError
+from dflow._base import checks, memory
+from dflow._base.arrays import Arrays, Floats, finite, sealed
+from dflow._base.errors import OptionError, ShapeError
 from dflow._running import state_bytes
+from dflow._running.inputs.names import check_keys
 
 
 class State(Arrays):

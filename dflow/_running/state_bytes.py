@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dflow._arrays import Floats
-from dflow._checks import MAX_SIZE, is_stored_name
-from dflow._errors import FormatError
+from dflow._base.arrays import Floats
+from dflow._base.checks import MAX_SIZE, is_stored_name
+from dflow._base.errors import FormatError
 
 _TAG = b"DFST"
 _VERSION = 1

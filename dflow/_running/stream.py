@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dflow._arrays import as_array
-from dflow._errors import ShapeError
+from dflow._base.arrays import as_array
+from dflow._base.errors import ShapeError
 from dflow._running.compiled import Compiled
 from dflow._running.state import State
 

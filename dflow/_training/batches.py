@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow._data.feed import Feed
+from dflow._base.errors import ShapeError
 from dflow._data.rows import Selection
-from dflow._errors import ShapeError
-from dflow._objective.targets import Target
+from dflow._running.inputs.feed import Feed
+from dflow._running.objective.targets import Target
 
 # Rows are sorted by length times a random factor of about this spread. A strict sort would give the
 # same batches in every epoch, and in many data sets length goes with class.

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import Error, OptionError, ShapeError
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import labels_of
-from dflow._data.feed import FeedReader
-from dflow._errors import Error, OptionError, ShapeError
-from dflow._objective.losses import Loss
-from dflow._objective.targets import label_names, read_targets
-from dflow._pipelines.batching import batches, shuffle
-from dflow._pipelines.source import Source, as_source
-from dflow._pipelines.windows import Windows
+from dflow._data.pipelines.batching import batches, shuffle
+from dflow._data.pipelines.source import Source, as_source
+from dflow._data.pipelines.windows import Windows
+from dflow._running.inputs.feed import FeedReader
+from dflow._running.objective.losses import Loss
+from dflow._running.objective.targets import label_names, read_targets
 from dflow._training.batches import Batch, Examples
 
 

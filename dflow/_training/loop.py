@@ -7,17 +7,17 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.graph import Graph
-from dflow._data.names import about_output
-from dflow._errors import OptionError, ShapeError
 from dflow._layers.joins import outputs
 from dflow._layers.stepwise import labels
-from dflow._model import Model, need_model
-from dflow._objective.objective import Objective
+from dflow._model.checkpoint import Checkpoint
+from dflow._model.model import Model, need_model
+from dflow._running.inputs.names import about_output
+from dflow._running.objective.objective import Objective
 from dflow._running.scope import check_settings
 from dflow._training import metrics as measures
-from dflow._training.checkpoint import Checkpoint
 from dflow._training.data import Given, Reader, training_data, validation_data, within
 from dflow._training.optimizers import Optimizer, adam
 from dflow._training.run import Run

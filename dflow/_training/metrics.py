@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow import _checks as checks
-from dflow._arrays import Floats
-from dflow._errors import OptionError
-from dflow._metrics.classes import surprise
-from dflow._metrics.errors import covered
-from dflow._objective.losses import Loss
-from dflow._objective.targets import Target
+from dflow._base import checks
+from dflow._base.arrays import Floats
+from dflow._base.errors import OptionError
+from dflow._data.metrics.classes import surprise
+from dflow._data.metrics.errors import covered
+from dflow._running.objective.losses import Loss
+from dflow._running.objective.targets import Target
 
 _REGRESSIONS = ("mse", "mae", "huber")
 

@@ -3,11 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from dflow import _checks as checks
+from dflow._base import checks
+from dflow._model.checkpoint import SLOTS
 from dflow._training.schedules import Schedule, check_rate
-
-# The running averages that each family keeps for every parameter.
-SLOTS = {"sgd": ("momentum",), "adam": ("mean", "square")}
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dflow import _memory as memory
-from dflow._display.progress import Progress
-from dflow._errors import OptionError, TrainingError
-from dflow._model import Model
-from dflow._objective.objective import Objective
+from dflow._base import memory
+from dflow._base.errors import OptionError, TrainingError
+from dflow._model.checkpoint import Checkpoint
+from dflow._model.model import Model
+from dflow._running.objective.objective import Objective
 from dflow._running.scope import Scope, Settings
 from dflow._training.batches import Examples
-from dflow._training.checkpoint import Checkpoint
 from dflow._training.data import Streamed
 from dflow._training.optimizers import Optimizer
+from dflow._training.progress import Progress
 from dflow._training.trainer import Trainer
 
 

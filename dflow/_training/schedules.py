@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from dflow import _checks as checks
-from dflow._errors import OptionError
+from dflow._base import checks
+from dflow._base.errors import OptionError
 
 _MOST_UPDATES = 2**62
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from dflow._arrays import Floats
-from dflow._errors import TrainingError
+from dflow._base.arrays import Floats
+from dflow._base.errors import TrainingError
 from dflow._jvm import bridge
-from dflow._model import Model, Params
-from dflow._objective.objective import Objective, Sums
+from dflow._model.checkpoint import SLOTS, Checkpoint
+from dflow._model.model import Model, Params
 from dflow._running.compiled import Compiled
+from dflow._running.objective.objective import Objective, Sums
 from dflow._training import metrics
 from dflow._training.batches import Batch
-from dflow._training.checkpoint import Checkpoint
-from dflow._training.optimizers import SLOTS, Optimizer
+from dflow._training.optimizers import Optimizer
 from dflow._training.schedules import rate_at
 
 # The outcomes of a step, as Trainer.java numbers them.

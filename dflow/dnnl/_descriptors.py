@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from dflow import _checks as checks
-from dflow._errors import OptionError
+from dflow._base import checks
+from dflow._base.errors import OptionError
 from dflow._jvm import bridge
 
 Kind = TypeVar("Kind")

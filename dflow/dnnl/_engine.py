@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
-from dflow import _checks as checks
-from dflow._errors import Error
+from dflow._base import checks
+from dflow._base.errors import Error
 from dflow._running.scope import Scope
 from dflow.dnnl._descriptors import (
     MemoryDescriptor,

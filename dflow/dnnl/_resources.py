@@ -4,9 +4,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dflow import _checks as checks
-from dflow._arrays import Floats, as_floats
-from dflow._errors import OptionError, ShapeError
+from dflow._base import checks
+from dflow._base.arrays import Floats, as_floats
+from dflow._base.errors import OptionError, ShapeError
 from dflow._jvm import bridge
 from dflow._running.scope import Scope
 from dflow.dnnl._descriptors import GRADIENTS, TENSORS, MemoryDescriptor, call, check_names

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dflow import _checks as checks
-from dflow._arrays import Floats, as_floats
+from dflow._base import checks
+from dflow._base.arrays import Floats, as_floats
 from dflow._jvm import bridge
 
 _LIBRARIES = {

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow import _checks as checks
-from dflow._arrays import as_array, as_floats
-from dflow._errors import ShapeError
+from dflow._base import checks
+from dflow._base.arrays import as_array, as_floats
+from dflow._base.errors import ShapeError
 from dflow._jvm import bridge
 from dflow._running.scope import Scope, scope
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dflow import _checks as checks
-from dflow._errors import Error, OptionError
+from dflow._base import checks
+from dflow._base.errors import Error, OptionError
 from dflow._jvm import bridge
 from dflow.ops._calling import LARGEST
 

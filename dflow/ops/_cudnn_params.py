@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dflow import _checks as checks
+from dflow._base import checks
 from dflow.ops._calling import Array, Operands
 from dflow.ops._cudnn_options import read_options, read_stack
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dflow import _checks as checks
+from dflow._base import checks
 from dflow._running.scope import Scope
 from dflow._running.scope import scope as open_scope
 from dflow.ops._calling import Array, Operands, integers, need_scope

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dflow import _checks as checks
+from dflow._base import checks
 from dflow._jvm import bridge
 from dflow.ops._calling import LARGEST, Array
 

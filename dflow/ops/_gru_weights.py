@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from dflow import _checks as checks
-from dflow._arrays import Floats, as_floats
-from dflow._errors import OptionError, ShapeError
+from dflow._base import checks
+from dflow._base.arrays import Floats, as_floats
+from dflow._base.errors import OptionError, ShapeError
 
 DEFAULT_NAME = "gru_cell"
 

@@ -2,8 +2,8 @@
 
 from typing import Any, NoReturn
 
-from dflow import _checks as checks
-from dflow._errors import OptionError
+from dflow._base import checks
+from dflow._base.errors import OptionError
 from dflow._jvm import bridge
 from dflow._running.scope import Scope
 from dflow.ops._calling import need_scope

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dflow import _checks as checks
 from dflow import _errors as errors
-from dflow._data.names import check_keys
-from dflow._file import load, save
+from dflow._base import checks
 from dflow._jvm import start
-from dflow._model import Model
+from dflow._model.file import load, save
+from dflow._model.model import Model
+from dflow._running.inputs.names import check_keys
 
 Columns = str | Mapping[str, str] | None
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from dflow import _checks as checks
-from dflow._model import Model, need_model
+from dflow._base import checks
+from dflow._model.model import Model, need_model
 from dflow._running.keyed import check_expiry, check_other_model
 from dflow.spark._gateway import Columns, Gateway
 

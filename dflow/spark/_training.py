@@ -3,11 +3,11 @@
 from contextlib import closing
 from typing import Any
 
-from dflow import _checks as checks
-from dflow._errors import OptionError
-from dflow._model import Model, need_model
-from dflow._objective.losses import Loss
-from dflow._objective.objective import Objective
+from dflow._base import checks
+from dflow._base.errors import OptionError
+from dflow._model.model import Model, need_model
+from dflow._running.objective.losses import Loss
+from dflow._running.objective.objective import Objective
 from dflow._training.optimizers import Optimizer, adam
 from dflow._training.schedules import rate_at
 from dflow.spark._gateway import Columns, Gateway

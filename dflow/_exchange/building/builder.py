@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node, Tie
-from dflow._errors import UnsupportedError
-from dflow._model import Model
+from dflow._model.model import Model
 
 Array = NDArray[Any]
 

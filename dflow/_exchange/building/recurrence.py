@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Builder
 from dflow._exchange.building.cells import Cell, State
 from dflow._exchange.building.functions import blend

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.functions import Function
 from dflow._exchange.building.recurrence import Final

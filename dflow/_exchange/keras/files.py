@@ -15,7 +15,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from dflow._errors import FormatError
+from dflow._base.errors import FormatError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.formats import in_float32, opening
 

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.functions import Function, reciprocal
 from dflow._exchange.keras import masks, recurrent
 from dflow._exchange.keras.call import Call, Entry, Signal, beyond_recurrence, class_of

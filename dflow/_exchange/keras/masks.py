@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.functions import blend, magnitude, positive
 from dflow._exchange.keras.call import Call, Doubt, Entry, Mask, Signal
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dflow as d
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.keras import masks
 from dflow._exchange.keras.call import Call, Context, Entry, Signal, class_of
 from dflow._exchange.keras.files import Weights, read_file
 from dflow._exchange.keras.layers import convert
 from dflow._exchange.refusals import only, within
-from dflow._model import Model
+from dflow._model.model import Model
 
 Config = Mapping[str, Any]
 _MODELS = ("Sequential", "Functional", "Model")

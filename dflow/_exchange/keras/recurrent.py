@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import Cell, State, cell_weights
 from dflow._exchange.building.functions import blend

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.node import Node
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import reorder
-from dflow._exchange.onnx.draft import Draft, Steps, Value
+from dflow._exchange.onnx.builder import GraphBuilder, Steps, Value
 from dflow._layers.recurrent import DIRECTIONS, GATES
-from dflow._model import Model
+from dflow._model.model import Model
 
 _ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
     "relu": ("Relu", {}),
@@ -36,14 +36,14 @@ _LOWEST = float(np.finfo(np.float32).min)
 class Writer:
     """With `state`, each layer that does not start from another's reads its first state."""
 
-    def __init__(self, draft: Draft, model: Model, state: bool) -> None:
-        self._draft, self._add = draft, draft.add
+    def __init__(self, builder: GraphBuilder, model: Model, state: bool) -> None:
+        self._builder, self._add = builder, builder.add
         self._model, self._graph, self._state = model, model.blueprint._graph, state
         self.state_inputs: list[str] = []
         self.last: dict[str, str] = {}
 
     def write(self, node: Node, inputs: list[Value]) -> Value:
-        self._node, self._draft.prefix = node, self._graph.names[node]
+        self._node, self._builder.prefix = node, self._graph.names[node]
         kind = "stack" if node.kind in GATES else "join" if node.kind in _JOINS else node.kind
         if not hasattr(self, f"_{kind}"):
             raise UnsupportedError(f"ONNX has no operator for a {kind}.")
@@ -55,13 +55,13 @@ class Writer:
     def _constant(self, suffix: str, array: Array | None = None) -> str:
         """A parameter, perhaps in another layout. Layers that share it share the constant."""
         name = f"{self._graph.owners[self._node]}.{suffix}"
-        return self._draft.constant(self._array(suffix) if array is None else array, name)
+        return self._builder.constant(self._array(suffix) if array is None else array, name)
 
     def _first(self, key: str) -> str | None:
         if len(self._node.inputs) > 1:
             return self.last.get(f"{self._graph.names[self._node.inputs[1]]}.{key}")
         if self._state:
-            self.state_inputs.append(f"{self._draft.prefix}.{key}")
+            self.state_inputs.append(f"{self._builder.prefix}.{key}")
             return self.state_inputs[-1]
         return None
 
@@ -138,9 +138,9 @@ class Writer:
         return Value(self._add("Reshape", x.name, shape), self._own_axis(x, steps))
 
     def _own_axis(self, x: Value, steps: int) -> Steps:
-        size = self._draft.constant([steps])
+        size = self._builder.constant([steps])
         lengths = self._add("Expand", size, self._add("Shape", x.name, end=1))
-        return Steps(self._draft, lengths, size, size)
+        return Steps(self._builder, lengths, size, size)
 
     def _reverse(self, x: Value) -> Value:
         assert x.steps
@@ -201,7 +201,7 @@ class Writer:
         attributes = {"dilations": [dilation], "strides": [stride], "pads": pads}
         y = add("Conv", add("Transpose", whole, perm=[0, 2, 1]), *parameters, **attributes)
         if lost or stride > 1:
-            steps = Steps(self._draft, *map(shortened, (steps.lengths, steps.size, room)))
+            steps = Steps(self._builder, *map(shortened, (steps.lengths, steps.size, room)))
         y = add("Transpose", y, perm=[0, 2, 1])
         return Value(self._activated(y, options["activation"]), steps)
 
@@ -244,7 +244,7 @@ class Writer:
             starts = [entry and add("Slice", entry, *span) for entry in first]
             weights = self._cell_weights(layer, sides)
             inputs = [y, *weights[:3], lengths, *starts, *weights[3:]]
-            y, *ends = self._draft.add_several(1 + len(keys), kind.upper(), *inputs, **attributes)
+            y, *ends = self._builder.add_several(1 + len(keys), kind.upper(), *inputs, **attributes)
             lasts.append(ends)
             if direction == "sum":
                 y = add("ReduceSum", y, [1], keepdims=0)
@@ -253,7 +253,9 @@ class Writer:
         for key, start, *ends in zip(keys, first, *lasts, strict=True):
             # ONNX gives zeros for a row with no steps, where dflow keeps its state.
             end = add("Concat", *ends, axis=0)
-            self.last[f"{self._draft.prefix}.{key}"] = add("Where", steps.filled, end, start or 0.0)
+            self.last[f"{self._builder.prefix}.{key}"] = add(
+                "Where", steps.filled, end, start or 0.0
+            )
         backward = {"backward": [True], "both": [False, True]}.get(direction, [False])
         return Value(add("Transpose", y, perm=[1, 0, 2]), steps, np.repeat(backward, width))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import Function
 from dflow._exchange.onnx.recurrent import ACTIVATIONS, recurrent

@@ -8,7 +8,7 @@ import onnx
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from dflow._errors import FormatError, UnsupportedError
+from dflow._base.errors import FormatError, UnsupportedError
 from dflow._exchange.formats import opening
 from dflow._exchange.onnx.operators import OPERATORS, shortest
 from dflow._exchange.onnx.patterns import simplified
@@ -17,7 +17,7 @@ from dflow._exchange.tracing.layers import constant
 from dflow._exchange.tracing.probing import PROBES, Input, Role, Run, search
 from dflow._exchange.tracing.tensor import Tensor
 from dflow._exchange.tracing.trace import Trace
-from dflow._model import Model
+from dflow._model.model import Model
 
 _OLDEST_OPSET = 7
 _DOMAINS = ("", "ai.onnx")

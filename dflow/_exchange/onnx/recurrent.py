@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.cells import USUAL_FUNCTIONS, Cell, cell_weights, reorder
 from dflow._exchange.building.functions import Function
 from dflow._exchange.tracing import layers

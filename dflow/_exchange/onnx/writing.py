@@ -7,14 +7,14 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper
 
+from dflow._base.errors import UnsupportedError
+from dflow._base.paths import file_errors, write_atomically
 from dflow._blueprint.node import Node, labels_of
-from dflow._errors import UnsupportedError
-from dflow._exchange.onnx.draft import Draft, Steps, Value
+from dflow._exchange.onnx.builder import GraphBuilder, Steps, Value
 from dflow._exchange.onnx.layers import Writer
 from dflow._exchange.onnx.patterns import needed
 from dflow._exchange.refusals import within
-from dflow._model import Model
-from dflow._paths import file_errors, write_atomically
+from dflow._model.model import Model
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
@@ -30,18 +30,18 @@ def export_file(model: Model, path: object, state: bool) -> None:
 class _Export:
     def __init__(self, model: Model, state: bool) -> None:
         self._model, self._graph, self._state = model, model.blueprint._graph, state
-        self._draft = Draft()
+        self._builder = GraphBuilder()
         self._inputs: list[onnx.ValueInfoProto] = []
         self._lengths: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
         self._sequences = [name for name, node in self._graph.inputs.items() if node.shape.sequence]
 
     def proto(self) -> onnx.ModelProto:
-        graph, draft = self._graph, self._draft
+        graph, builder = self._graph, self._builder
         if sum(each.nbytes for each in self._model.params.values()) > 2e9:
             raise UnsupportedError("its parameters pass the 2 GB that one ONNX file holds.")
         values = {node: self._input(name, node) for name, node in graph.inputs.items()}
-        writer = Writer(draft, self._model, self._state)
+        writer = Writer(builder, self._model, self._state)
         for node in graph.nodes:
             if node.inputs and node.kind != "outputs":
                 with within(f"layer {graph.names[node]!r}"):
@@ -55,31 +55,31 @@ class _Export:
         return self._finished([*self._inputs, *self._lengths, *states])
 
     def _input(self, name: str, node: Node) -> Value:
-        draft, shape, words = self._draft, node.shape, node.options.get("vocabulary")
-        draft.prefix, value, steps = name, name, None
+        builder, shape, words = self._builder, node.shape, node.options.get("vocabulary")
+        builder.prefix, value, steps = name, name, None
         own = f"{name}_" * (len(self._sequences) > 1)
         axes = ["batch", *[f"{own}time"] * shape.sequence, *[shape.width] * (not shape.ids)]
         kind = TensorProto.INT64 if shape.ids else TensorProto.FLOAT
         if isinstance(words, tuple):
             table = {"keys_strings": words, "values_int64s": range(1, len(words) + 1)}
-            value = draft.add("LabelEncoder", name, domain="ai.onnx.ml", default_int64=0, **table)
+            value = builder.add("LabelEncoder", name, domain="ai.onnx.ml", default_int64=0, **table)
             kind = TensorProto.STRING
         self._inputs.append(_declare(name, axes, kind))
         if shape.sequence:
             self._lengths.append(_declare(f"{own}lengths", ["batch"], TensorProto.INT64))
-            size = draft.add("Shape", name, start=1, end=2)
-            steps = Steps(draft, f"{own}lengths", size, size)
+            size = builder.add("Shape", name, start=1, end=2)
+            steps = Steps(builder, f"{own}lengths", size, size)
             # Padding may hold anything, but an id must be in its table.
-            value = draft.add("Where", steps.real, value, 0) if shape.ids else value
+            value = builder.add("Where", steps.real, value, 0) if shape.ids else value
         return Value(value, steps)
 
     def _output(self, name: str, node: Node, value: Value) -> None:
-        self._draft.prefix, steps = name, value.steps
+        self._builder.prefix, steps = name, value.steps
         result = steps.resized(steps.masked(value.name), steps.size) if steps else value.name
         self._give(name, result, ["batch", *[f"{name}_time"] * bool(steps), node.shape.width])
 
     def _give(self, name: str, value: str, axes: list[Any]) -> None:
-        self._draft.nodes.append(helper.make_node("Identity", [value], [name]))
+        self._builder.nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(_declare(name, axes))
 
     def _finished(self, inputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
@@ -89,9 +89,9 @@ class _Export:
                 raise UnsupportedError(
                     f"two of its inputs and outputs would be {name!r}. Rename one."
                 )
-        nodes = needed(self._draft.nodes, {each.name for each in self._outputs})
+        nodes = needed(self._builder.nodes, {each.name for each in self._outputs})
         read = {name for node in nodes for name in node.input}
-        constants = [tensor for name, tensor in self._draft.constants.items() if name in read]
+        constants = [tensor for name, tensor in self._builder.constants.items() if name in read]
         domains = {""} | {node.domain for node in nodes}
         proto = helper.make_model(
             helper.make_graph(nodes, "dflow", inputs, self._outputs, constants),

@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from dflow._checks import MAX_SIZE
-from dflow._errors import FormatError
+from dflow._base.checks import MAX_SIZE
+from dflow._base.errors import FormatError
 from dflow._exchange.building.builder import Array
 
 _OLD_SIGNATURE = 0x1950A86A20F9469CFC6C

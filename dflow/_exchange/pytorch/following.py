@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.functions import CONVERTING, FUNCTIONS, RESHAPING
 from dflow._exchange.pytorch.layers import Layers

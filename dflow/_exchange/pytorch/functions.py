@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import dflow as d
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import Function
 from dflow._exchange.refusals import only

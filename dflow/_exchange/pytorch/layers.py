@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import PARTS, USUAL_FUNCTIONS, Cell, cell_weights
 from dflow._exchange.building.functions import Function

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 import dflow as d
-from dflow import _checks as checks
-from dflow._errors import OptionError, UnsupportedError
+from dflow._base import checks
+from dflow._base.errors import OptionError, UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.following import Follower, results_of
 from dflow._exchange.pytorch.limits import Limits
@@ -21,7 +21,7 @@ from dflow._exchange.refusals import within
 from dflow._exchange.tracing.probing import PROBES, Input, Probe, Result, Role, Run, search
 from dflow._exchange.tracing.tensor import Batch, Tensor
 from dflow._exchange.tracing.trace import Trace
-from dflow._model import Model
+from dflow._model.model import Model
 
 # Of the largest value. Rounding stays far below it, and a wrong layer goes far above.
 _TOLERANCE = 1e-3

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from dflow import _checks as checks
-from dflow._errors import UnsupportedError
+from dflow._base import checks
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.following import layer_names
-from dflow._model import Model
+from dflow._model.model import Model
 
 
 def state_dict(model: Model, module: Any) -> dict[str, Any]:

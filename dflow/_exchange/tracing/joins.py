@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.tracing.tensor import Axis, Tensor, Time, describe
 from dflow._exchange.tracing.trace import Norm

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import Cell
 from dflow._exchange.building.functions import Function

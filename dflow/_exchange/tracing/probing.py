@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dflow as d
-from dflow._errors import UnsupportedError
+from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.recurrence import Final
 from dflow._exchange.refusals import within
 from dflow._exchange.tracing.joins import Value
 from dflow._exchange.tracing.tensor import READS_PADDING, Axis, Batch, Tensor, Time
 from dflow._exchange.tracing.trace import Given, Ids, Source, Trace
-from dflow._model import Model
+from dflow._model.model import Model
 
 _MOST_READINGS = 200
 

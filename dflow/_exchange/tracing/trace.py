@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 import dflow as d
+from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node
-from dflow._errors import UnsupportedError
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.recurrence import Final
 

@@ -3,8 +3,8 @@ package dflow;
 import dflow.Port.Items;
 import dflow.internal.Arguments;
 import dflow.internal.backend.Tensor;
+import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Noise;
 import dflow.internal.graph.Program;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
@@ -28,9 +28,9 @@ final class Feeder {
     noState = Collections.nCopies(program.states().size(), null);
   }
 
-  /** Whole sequences. A null noise switches dropout off. */
-  Feed whole(Map<String, Batch> inputs, Noise noise) {
-    return feed(Named.inOrder("inputs", ports, inputs), false, noise);
+  /** Whole sequences. A null seed switches dropout off. */
+  Feed whole(Map<String, Batch> inputs, DropoutSeed dropout) {
+    return feed(Named.inOrder("inputs", ports, inputs), false, dropout);
   }
 
   /** One step of each row. */
@@ -38,7 +38,7 @@ final class Feeder {
     return feed(Named.inOrder("inputs", ports, inputs), true, null);
   }
 
-  private Feed feed(List<Batch> batches, boolean oneStep, Noise noise) {
+  private Feed feed(List<Batch> batches, boolean oneStep, DropoutSeed dropout) {
     int rows = batches.get(0).rows();
     List<Feed.Input> data = new ArrayList<>(batches.size());
     for (Batch batch : batches) {
@@ -59,7 +59,7 @@ final class Feeder {
         data.add(new Feed.Input(null, IntBuffer.wrap(ids), lengths));
       }
     }
-    return new Feed(rows, data, noState, noise);
+    return new Feed(rows, data, noState, dropout);
   }
 
   private static int[] lookUp(Program.Input input, Batch batch) {

@@ -5,8 +5,8 @@ import static dflow.internal.Arguments.given;
 import dflow.internal.Arguments;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.StepPlan;
+import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Noise;
 import dflow.internal.graph.Program;
 import dflow.internal.stream.Runner;
 import dflow.internal.stream.Store;
@@ -153,7 +153,7 @@ public final class Network implements AutoCloseable {
           "grad takes a model with one output, got %s. Use Scope.train.", model.outputNames());
     }
     Objective objective = new Objective(model, Named.lone("outputs", model.outputs(), loss));
-    Feed feed = model.feeder.whole(inputs, new Noise(seed, 0));
+    Feed feed = model.feeder.whole(inputs, new DropoutSeed(seed, 0));
     return Gradient.of(
         model,
         executable,

@@ -7,8 +7,8 @@ import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Trainer;
+import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Noise;
 import dflow.internal.graph.Tracking;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
@@ -145,7 +145,7 @@ public final class Training implements AutoCloseable {
 
   private List<Results.Score> update(
       Map<String, Batch> inputs, Map<String, Batch> targets, IntUnaryOperator origin) {
-    Feed feed = start.feeder.whole(inputs, new Noise(seed, updates));
+    Feed feed = start.feeder.whole(inputs, new DropoutSeed(seed, updates));
     Objective.Targets checked = objective.read(targets, feed.rows());
     List<Results.Score> scores = new ArrayList<>();
     checked.locatingFaults(

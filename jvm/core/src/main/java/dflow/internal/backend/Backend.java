@@ -27,8 +27,8 @@ public interface Backend extends AutoCloseable {
   /** The operations, with private scratch space for one caller at a time. */
   Kernels openKernels();
 
-  /** Into how many shares of rows a call is cut, to run side by side: at most one for each row. */
-  int shares(Load load);
+  /** Into how many shards of rows a call is cut, to run side by side: at most one for each row. */
+  int shards(Load load);
 
   /**
    * Prepares a cell's weights. That should cost little until they are used.

@@ -33,7 +33,7 @@ public interface Kernels extends AutoCloseable {
   void end();
 
   /**
-   * Runs numbered tasks, side by side where {@link Backend#shares} may exceed 1. Each may use this
+   * Runs numbered tasks, side by side where {@link Backend#shards} may exceed 1. Each may use this
    * or another instance, with no {@link #begin} of its own.
    */
   default void forEach(int tasks, IntConsumer task) {

@@ -91,7 +91,7 @@ public final class NativeMemory {
     if (asked >= GRAIN) {
       long wanted = asked + Math.min(2 * asked, MARGIN) + UNWRITTEN.get();
       asked = 0;
-      free = Headroom.bytes();
+      free = FreeMemory.bytes();
       if (wanted > free) {
         throw shortage(wanted, String.format(Locale.ROOT, "%,d MB are free", free >> 20));
       }

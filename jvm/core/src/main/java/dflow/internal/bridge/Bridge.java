@@ -12,8 +12,8 @@ import dflow.internal.engine.Resource;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
 import dflow.internal.engine.Trainer;
+import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Noise;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Tracking;
 import java.nio.ByteBuffer;
@@ -213,8 +213,8 @@ public final class Bridge {
               ? new Feed.Input(null, values.asIntBuffer(), lengths)
               : new Feed.Input(values.asFloatBuffer(), null, lengths));
     }
-    Noise noise = seed < 0 ? null : new Noise(seed, update);
-    return new Feed(rows, inputs, frame.floats(program.states().size()), noise);
+    DropoutSeed dropout = seed < 0 ? null : new DropoutSeed(seed, update);
+    return new Feed(rows, inputs, frame.floats(program.states().size()), dropout);
   }
 
   private static void read(Frame frame, Program program, Results results) {

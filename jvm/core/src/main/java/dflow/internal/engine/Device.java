@@ -4,9 +4,9 @@ import dflow.DflowException;
 import dflow.SetupException;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Backend;
-import dflow.internal.backend.Lane;
 import dflow.internal.backend.NativeLibraries;
 import dflow.internal.backend.Precision;
+import dflow.internal.backend.Workspace;
 import dflow.internal.graph.Program;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
@@ -17,12 +17,12 @@ import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.function.Consumer;
 import java.util.function.Function;
 
-/** The root of a scope: an open backend, and one lane for each call that has run at once. */
+/** The root of a scope: an open backend, and one workspace for each call that has run at once. */
 public final class Device extends Resource {
   private static final int MAX_THREADS = 1024;
 
   private final Backend backend;
-  private final Deque<Lane> idle = new ConcurrentLinkedDeque<>();
+  private final Deque<Workspace> idle = new ConcurrentLinkedDeque<>();
 
   private Device(Backend backend) {
     super("This scope is closed. Open a new one.");
@@ -63,57 +63,63 @@ public final class Device extends Resource {
     return backend;
   }
 
-  /** {@link #withLane}, for work with no result. */
-  Void inLane(Consumer<Lane> work) {
-    return withLane(
-        lane -> {
-          work.accept(lane);
+  /** {@link #withWorkspace}, for work with no result. */
+  Void inWorkspace(Consumer<Workspace> work) {
+    return withWorkspace(
+        workspace -> {
+          work.accept(workspace);
           return null;
         });
   }
 
-  /** Lends a lane. What the work allocates in it dies when the work returns. */
-  <T> T withLane(Function<Lane, T> work) {
-    return withCrew(1, crew -> work.apply(crew.lanes().get(0)));
+  /** Lends a workspace. What the work allocates in it dies when the work returns. */
+  <T> T withWorkspace(Function<Workspace, T> work) {
+    return withWorkers(1, workers -> work.apply(workers.workspaces().get(0)));
   }
 
-  /** Lends several lanes. They come back in order, so that each keeps its part in the next call. */
-  <T> T withCrew(int size, Function<Crew, T> work) {
-    List<Lane> lanes = new ArrayList<>(size);
+  /**
+   * Lends several workspaces. They come back in order, so that each keeps its part in the next
+   * call.
+   */
+  <T> T withWorkers(int size, Function<Workers, T> work) {
+    List<Workspace> workspaces = new ArrayList<>(size);
     try {
-      while (lanes.size() < size) {
-        Lane lane = idle.pollFirst();
-        lanes.add(lane == null ? new Lane(backend.openKernels(), new Arena(backend)) : lane);
+      while (workspaces.size() < size) {
+        Workspace workspace = idle.pollFirst();
+        workspaces.add(
+            workspace == null
+                ? new Workspace(backend.openKernels(), new Arena(backend))
+                : workspace);
       }
-      lanes.get(0).kernels().begin();
+      workspaces.get(0).kernels().begin();
       try {
-        T result = work.apply(new Crew(lanes));
-        for (Lane lane : lanes) {
-          lane.kernels().await();
-          lane.arena().reset();
+        T result = work.apply(new Workers(workspaces));
+        for (Workspace workspace : workspaces) {
+          workspace.kernels().await();
+          workspace.arena().reset();
         }
         return result;
       } finally {
-        lanes.get(0).kernels().end();
+        workspaces.get(0).kernels().end();
       }
     } catch (RuntimeException | Error failure) {
-      for (Lane lane : lanes) {
-        lane.arena().close();
-        lane.kernels().shrink();
+      for (Workspace workspace : workspaces) {
+        workspace.arena().close();
+        workspace.kernels().shrink();
       }
       throw failure;
     } finally {
-      for (int number = lanes.size() - 1; number >= 0; number--) {
-        idle.addFirst(lanes.get(number));
+      for (int number = workspaces.size() - 1; number >= 0; number--) {
+        idle.addFirst(workspaces.get(number));
       }
     }
   }
 
   @Override
   protected void release() {
-    for (Lane lane : idle) {
-      lane.arena().close();
-      lane.kernels().close();
+    for (Workspace workspace : idle) {
+      workspace.arena().close();
+      workspace.kernels().close();
     }
     idle.clear();
     backend.close();

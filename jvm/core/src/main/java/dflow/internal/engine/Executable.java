@@ -2,13 +2,13 @@ package dflow.internal.engine;
 
 import dflow.Execution;
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.Lane;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
+import dflow.internal.backend.Workspace;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Program;
-import dflow.internal.graph.Share;
+import dflow.internal.graph.Shard;
 import dflow.internal.graph.Tracking;
 import dflow.internal.graph.Weights;
 import dflow.internal.tape.Movement;
@@ -43,22 +43,24 @@ public final class Executable extends Resource {
 
   void load(List<FloatBuffer> values) {
     List<Tensor> parameters = upload(values, arena);
-    device.inLane(lane -> weights.load(parameters, device.backend(), lane.kernels(), arena));
+    device.inWorkspace(
+        workspace -> weights.load(parameters, device.backend(), workspace.kernels(), arena));
   }
 
   /** One tensor for each parameter, in {@code home}: the given values, or zeros for null. */
   List<Tensor> upload(List<FloatBuffer> values, Arena home) {
-    return device.withLane(lane -> upload(values, new Lane(lane.kernels(), home)));
+    return device.withWorkspace(
+        workspace -> upload(values, new Workspace(workspace.kernels(), home)));
   }
 
-  List<Tensor> upload(List<FloatBuffer> values, Lane lane) {
-    Tape tape = new Tape(lane, false);
+  List<Tensor> upload(List<FloatBuffer> values, Workspace workspace) {
+    Tape tape = new Tape(workspace, false);
     List<Tensor> tensors = new ArrayList<>();
     for (Program.Parameter parameter : program.parameters()) {
       FloatBuffer given = values.get(tensors.size());
       tensors.add(
           given == null
-              ? lane.zeros(parameter.rows(), parameter.width())
+              ? workspace.zeros(parameter.rows(), parameter.width())
               : Movement.upload(tape, given, parameter.rows(), parameter.width(), false).tensor());
     }
     return tensors;
@@ -74,28 +76,29 @@ public final class Executable extends Resource {
     run(feed, Tracking.NOTHING, reader);
   }
 
-  /** Into how many shares it pays to cut one step of so many streams. */
-  public int stepShares(int rows) {
-    return rows < 2 ? 1 : device.backend().shares(program.load(rows, rows, Tracking.NOTHING));
+  /** Into how many shards it pays to cut one step of so many streams. */
+  public int stepShards(int rows) {
+    return rows < 2 ? 1 : device.backend().shards(program.load(rows, rows, Tracking.NOTHING));
   }
 
   /** Runs numbered tasks side by side, each with a plan for its steps. */
   public void step(int tasks, ObjIntConsumer<StepPlan> task) {
     whileOpen(
         () ->
-            device.withCrew(
+            device.withWorkers(
                 tasks,
-                crew -> {
-                  crew.each(number -> task.accept(plan(crew.lanes().get(number)), number));
+                workers -> {
+                  workers.each(
+                      number -> task.accept(plan(workers.workspaces().get(number)), number));
                   return null;
                 }));
   }
 
-  private StepPlan plan(Lane lane) {
-    StepPlan plan = plans.get(lane.arena());
+  private StepPlan plan(Workspace workspace) {
+    StepPlan plan = plans.get(workspace.arena());
     if (plan == null) {
-      plan = new StepPlan(this, lane);
-      plans.put(lane.arena(), plan);
+      plan = new StepPlan(this, workspace);
+      plans.put(workspace.arena(), plan);
     }
     return plan;
   }
@@ -111,26 +114,29 @@ public final class Executable extends Resource {
   }
 
   private List<Execution> profile(Feed feed) {
-    List<Share> shares = divide(feed, Tracking.NOTHING);
-    List<Profile> profiles = Stream.generate(Profile::new).limit(shares.size()).toList();
+    List<Shard> shards = divide(feed, Tracking.NOTHING);
+    List<Profile> profiles = Stream.generate(Profile::new).limit(shards.size()).toList();
     whileOpen(
         () ->
-            device.withCrew(
-                shares.size(),
-                crew -> {
-                  crew.each(at -> profile(shares.get(at), crew.lanes().get(at), profiles.get(at)));
+            device.withWorkers(
+                shards.size(),
+                workers -> {
+                  workers.each(
+                      at ->
+                          profile(shards.get(at), workers.workspaces().get(at), profiles.get(at)));
                   return null;
                 }));
     return Profile.sum(profiles);
   }
 
-  private void profile(Share share, Lane lane, Profile profile) {
-    Tape tape = new Tape(new Lane(profile.watch(lane.kernels()), lane.arena()), false);
-    lane.kernels().listen(profile);
+  private void profile(Shard shard, Workspace workspace, Profile profile) {
+    Tape tape =
+        new Tape(new Workspace(profile.watch(workspace.kernels()), workspace.arena()), false);
+    workspace.kernels().listen(profile);
     try {
-      new Pass(program, weights, share, Tracking.NOTHING, tape, profile::enter);
+      new Pass(program, weights, shard, Tracking.NOTHING, tape, profile::enter);
     } finally {
-      lane.kernels().listen(null);
+      workspace.kernels().listen(null);
     }
   }
 
@@ -159,23 +165,24 @@ public final class Executable extends Resource {
 
   /** Runs forward, for a caller that holds this open. */
   <T> T perform(Feed feed, Tracking tracking, Function<Results, T> reader) {
-    List<Share> shares = divide(feed, tracking);
-    return device.withCrew(
-        shares.size(),
-        crew -> {
-          Pass[] passes = new Pass[shares.size()];
-          crew.each(
+    List<Shard> shards = divide(feed, tracking);
+    return device.withWorkers(
+        shards.size(),
+        workers -> {
+          Pass[] passes = new Pass[shards.size()];
+          workers.each(
               at ->
                   passes[at] =
-                      forward(shares.get(at), tracking, new Tape(crew.lanes().get(at), false)));
-          return reader.apply(new Results(crew, passes));
+                      forward(
+                          shards.get(at), tracking, new Tape(workers.workspaces().get(at), false)));
+          return reader.apply(new Results(workers, passes));
         });
   }
 
-  private List<Share> divide(Feed feed, Tracking tracking) {
+  private List<Shard> divide(Feed feed, Tracking tracking) {
     feed.check(program);
-    int count = feed.rows() < 2 ? 1 : device.backend().shares(program.load(feed, tracking));
-    return count == 1 ? List.of(Share.whole(feed)) : Share.divide(feed, count);
+    int count = feed.rows() < 2 ? 1 : device.backend().shards(program.load(feed, tracking));
+    return count == 1 ? List.of(Shard.whole(feed)) : Shard.divide(feed, count);
   }
 
   /** Runs forward, and keeps what backward passes will need. */
@@ -194,8 +201,8 @@ public final class Executable extends Resource {
     return adopt(trainer, () -> trainer.load(slots));
   }
 
-  Pass forward(Share share, Tracking tracking, Tape tape) {
-    return new Pass(program, weights, share, tracking, tape, name -> {});
+  Pass forward(Shard shard, Tracking tracking, Tape tape) {
+    return new Pass(program, weights, shard, tracking, tape, name -> {});
   }
 
   @Override

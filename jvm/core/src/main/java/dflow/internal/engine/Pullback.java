@@ -1,10 +1,10 @@
 package dflow.internal.engine;
 
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.Lane;
+import dflow.internal.backend.Workspace;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Pass;
-import dflow.internal.graph.Share;
+import dflow.internal.graph.Shard;
 import dflow.internal.graph.Tracking;
 import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
@@ -24,13 +24,13 @@ public final class Pullback extends Resource {
   }
 
   void record(Feed feed, Consumer<Results> reader) {
-    executable.device.inLane(
-        lane -> {
-          Tape tape = new Tape(new Lane(lane.kernels(), arena), true);
+    executable.device.inWorkspace(
+        workspace -> {
+          Tape tape = new Tape(new Workspace(workspace.kernels(), arena), true);
           feed.check(executable.program());
-          pass = executable.forward(Share.whole(feed), Tracking.EVERYTHING, tape);
-          tape.rewind(lane);
-          reader.accept(new Results(new Crew(List.of(lane)), pass));
+          pass = executable.forward(Shard.whole(feed), Tracking.EVERYTHING, tape);
+          tape.rewind(workspace);
+          reader.accept(new Results(new Workers(List.of(workspace)), pass));
         });
   }
 
@@ -44,11 +44,11 @@ public final class Pullback extends Resource {
       List<FloatBuffer> outputs, List<FloatBuffer> state, Consumer<Results> reader) {
     call(
         executable.device,
-        lane -> {
-          pass.tape().rewind(lane);
-          Seeds.give(pass, outputs, state);
+        workspace -> {
+          pass.tape().rewind(workspace);
+          OutputGradients.give(pass, outputs, state);
           pass.tape().backward();
-          reader.accept(new Results(new Crew(List.of(lane)), pass));
+          reader.accept(new Results(new Workers(List.of(workspace)), pass));
         });
   }
 

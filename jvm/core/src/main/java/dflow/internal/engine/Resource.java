@@ -1,7 +1,7 @@
 package dflow.internal.engine;
 
 import dflow.ClosedException;
-import dflow.internal.backend.Lane;
+import dflow.internal.backend.Workspace;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -43,9 +43,9 @@ public abstract class Resource implements AutoCloseable {
     }
   }
 
-  /** Does work in one of the device's lanes, during which this cannot close. */
-  public final void call(Device device, Consumer<Lane> work) {
-    whileOpen(() -> device.inLane(work));
+  /** Does work in one of the device's workspaces, during which this cannot close. */
+  public final void call(Device device, Consumer<Workspace> work) {
+    whileOpen(() -> device.inWorkspace(work));
   }
 
   /** Takes over an empty child and has it filled. If that fails, frees whatever it got. */

@@ -26,13 +26,13 @@ public final class Results {
   /** The two sums of one output's loss, which is their ratio. */
   public record Score(double weightedLoss, double weight) {}
 
-  private final Crew crew;
+  private final Workers workers;
   private final Pass[] passes;
   private final List<Supplier<Score>> scores = new ArrayList<>();
   private final Tensor[] gradients;
 
-  Results(Crew crew, Pass... passes) {
-    this.crew = crew;
+  Results(Workers workers, Pass... passes) {
+    this.workers = workers;
     this.passes = passes;
     gradients = new Tensor[passes[0].program().parameters().size()];
   }
@@ -42,10 +42,10 @@ public final class Results {
     if (passes[0].output(output).packing() == null) {
       return null;
     }
-    int[] lengths = new int[passes[0].share().feed().rows()];
+    int[] lengths = new int[passes[0].shard().feed().rows()];
     for (Pass pass : passes) {
       int[] own = pass.output(output).packing().lengths();
-      System.arraycopy(own, 0, lengths, pass.share().first(), own.length);
+      System.arraycopy(own, 0, lengths, pass.shard().first(), own.length);
     }
     return lengths;
   }
@@ -65,7 +65,7 @@ public final class Results {
   /** Has each pass copy its part. */
   private void fill(FloatBuffer into, IntConsumer copy) {
     if (into.limit() >= SHARED_COPY) {
-      crew.each(copy);
+      workers.each(copy);
     } else {
       for (int number = 0; number < passes.length; number++) {
         copy.accept(number);
@@ -86,13 +86,13 @@ public final class Results {
   /** Copies an output of sequences, with each row padded with zeros to so many steps. */
   public void readPadded(int output, int steps, FloatBuffer into) {
     int width = passes[0].output(output).value().width();
-    checkRoom((long) passes[0].share().feed().rows() * steps * width, into);
+    checkRoom((long) passes[0].shard().feed().rows() * steps * width, into);
     fill(
         into,
         number -> {
           Pass pass = passes[number];
           int[] index = pass.output(output).packing().padded(steps);
-          FloatBuffer part = into.slice(pass.share().first() * steps * width, index.length * width);
+          FloatBuffer part = into.slice(pass.shard().first() * steps * width, index.length * width);
           readRows(pass, pass.output(output), index, part);
         });
   }
@@ -101,7 +101,9 @@ public final class Results {
     Tensor source = signal.value().tensor();
     Tensor view = kernelsOf(pass).view(into, source.width());
     Tensor rows =
-        view == null ? pass.tape().lane().arena().allocate(index.length, source.width()) : view;
+        view == null
+            ? pass.tape().workspace().arena().allocate(index.length, source.width())
+            : view;
     kernelsOf(pass).gather(source, index, rows);
     if (view == null) {
       kernelsOf(pass).download(rows, into);
@@ -120,15 +122,15 @@ public final class Results {
 
   private void readState(int entry, FloatBuffer into, Function<Pass, Tensor> source) {
     Program.StateEntry shape = passes[0].program().states().get(entry);
-    checkRoom((long) shape.depth() * passes[0].share().feed().rows() * shape.width(), into);
+    checkRoom((long) shape.depth() * passes[0].shard().feed().rows() * shape.width(), into);
     fill(
         into,
         number -> {
           Pass pass = passes[number];
-          int rows = pass.share().rows();
+          int rows = pass.shard().rows();
           Tensor tensor = source.apply(pass);
           for (int depth = 0; depth < shape.depth(); depth++) {
-            FloatBuffer part = pass.share().state(into, depth, shape.width());
+            FloatBuffer part = pass.shard().state(into, depth, shape.width());
             kernelsOf(pass).download(tensor.slice(depth * rows, rows), part);
           }
         });
@@ -162,7 +164,7 @@ public final class Results {
 
   /** The operations that use every thread of the call. */
   Kernels kernels() {
-    return crew.kernels();
+    return workers.kernels();
   }
 
   /** A parameter's gradient, summed over the passes in a fixed order. */
@@ -187,12 +189,13 @@ public final class Results {
       weights[output] = target.totalWeight();
     }
     DoubleSupplier[][] sums = new DoubleSupplier[weights.length][passes.length];
-    crew.each(
+    workers.each(
         number -> {
           for (int output = 0; output < weights.length; output++) {
             Target target =
                 targets.get(output).from(rowsBefore(number, output), passes[number].output(output));
-            sums[output][number] = Seeds.score(passes[number], output, target, weights[output]);
+            sums[output][number] =
+                OutputGradients.score(passes[number], output, target, weights[output]);
           }
           passes[number].tape().backward();
         });
@@ -220,7 +223,7 @@ public final class Results {
   }
 
   private static Kernels kernelsOf(Pass pass) {
-    return pass.tape().lane().kernels();
+    return pass.tape().workspace().kernels();
   }
 
   private static void checkRoom(long size, FloatBuffer into) {

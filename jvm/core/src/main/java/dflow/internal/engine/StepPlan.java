@@ -3,13 +3,13 @@ package dflow.internal.engine;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Block;
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Lane;
 import dflow.internal.backend.Recording;
 import dflow.internal.backend.Tensor;
+import dflow.internal.backend.Workspace;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Program;
-import dflow.internal.graph.Share;
+import dflow.internal.graph.Shard;
 import dflow.internal.graph.Tracking;
 import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
@@ -20,9 +20,10 @@ import java.util.List;
 import java.util.function.IntFunction;
 
 /**
- * One step of a batch of streams, in one lane. The first step with some number of rows is recorded.
- * From then on, and until the lane's memory moves, a step only fills the inputs and replays it. A
- * caller calls {@link #start}, gives the state, calls {@link #run}, and takes the results.
+ * One step of a batch of streams, in one workspace. The first step with some number of rows is
+ * recorded. From then on, and until the workspace's memory moves, a step only fills the inputs and
+ * replays it. A caller calls {@link #start}, gives the state, calls {@link #run}, and takes the
+ * results.
  */
 public final class StepPlan {
   /** The most rows in a step. A larger batch gains nothing from a recording. */
@@ -51,11 +52,11 @@ public final class StepPlan {
   private final Kernels kernels;
   private Frame frame;
 
-  StepPlan(Executable executable, Lane lane) {
+  StepPlan(Executable executable, Workspace workspace) {
     this.executable = executable;
     program = executable.program();
-    kernels = lane.kernels();
-    arena = lane.arena();
+    kernels = workspace.kernels();
+    arena = workspace.arena();
   }
 
   /** The operations that fill the state and read the results. */
@@ -154,9 +155,9 @@ public final class StepPlan {
           new Feed.Input(null, input.shape().ids() ? ids.apply(inputs.size()) : null, lengths));
     }
     Feed feed = new Feed(rows, inputs, Collections.nCopies(program.states().size(), null), null);
-    Share share = new Share(feed, 0, rows, new Share.Resident(into.inputs, entries(into.state)));
+    Shard shard = new Shard(feed, 0, rows, new Shard.Resident(into.inputs, entries(into.state)));
     Pass pass =
-        executable.forward(share, Tracking.NOTHING, new Tape(new Lane(kernels, arena), false));
+        executable.forward(shard, Tracking.NOTHING, new Tape(new Workspace(kernels, arena), false));
     List<Tensor> next = entries(into.next);
     for (int entry = 0; entry < next.size(); entry++) {
       kernels.copy(pass.lastState(entry).tensor(), next.get(entry));

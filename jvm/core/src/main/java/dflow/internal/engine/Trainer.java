@@ -83,9 +83,13 @@ public final class Trainer extends Resource {
   public synchronized Outcome apply(List<FloatBuffer> gradients, long number, double rate) {
     return whileOpen(
         () ->
-            executable.device.withLane(
-                lane ->
-                    prepare(lane.kernels(), executable.upload(gradients, lane)::get, number, rate)
+            executable.device.withWorkspace(
+                workspace ->
+                    prepare(
+                            workspace.kernels(),
+                            executable.upload(gradients, workspace)::get,
+                            number,
+                            rate)
                         .get()));
   }
 
@@ -93,12 +97,12 @@ public final class Trainer extends Resource {
   public synchronized void read(List<List<FloatBuffer>> into) {
     call(
         executable.device,
-        lane -> {
+        workspace -> {
           for (int group = 0; group <= slots.size(); group++) {
             List<Tensor> tensors =
                 group == 0 ? executable.weights.parameters() : slots.get(group - 1);
             for (int position = 0; position < tensors.size(); position++) {
-              lane.kernels().download(tensors.get(position), into.get(group).get(position));
+              workspace.kernels().download(tensors.get(position), into.get(group).get(position));
             }
           }
         });

@@ -8,13 +8,13 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * One call's host data.
+ * A feed: the host data that one call is given.
  *
  * @param inputs in the order of {@link Program#inputs}
  * @param state in the order of {@link Program#states}, with null for an entry that is not given
- * @param noise null to switch dropout off
+ * @param dropout null to switch dropout off
  */
-public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, Noise noise) {
+public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, DropoutSeed dropout) {
   /**
    * One input's rows, one after another: numbers or ids.
    *
@@ -47,7 +47,7 @@ public record Feed(int rows, List<Input> inputs, List<FloatBuffer> state, Noise 
     return lengths;
   }
 
-  /** Refuses data whose sizes disagree, before any share is cut from it. */
+  /** Refuses data whose sizes disagree, before any shard is cut from it. */
   public void check(Program program) {
     for (int position = 0; position < inputs.size(); position++) {
       Input input = inputs.get(position);

@@ -33,7 +33,7 @@ final class Inputs {
         shape,
         (pass, arguments) -> {
           Feed.Input data = pass.feed().inputs().get(index);
-          Packing packing = shape.sequence() ? new Packing(pass.share().lengths(data)) : null;
+          Packing packing = shape.sequence() ? new Packing(pass.shard().lengths(data)) : null;
           if (shape.ids()) {
             return ids(pass, input, index, 0, packing);
           }
@@ -67,7 +67,7 @@ final class Inputs {
   private static Signal ids(
       Pass pass, Program.Input input, int index, int column, Packing packing) {
     Feed.Input data = pass.feed().inputs().get(index);
-    int start = pass.share().start(data);
+    int start = pass.shard().start(data);
     int width = column == 0 ? input.shape().width() : input.vocabularies().get(column).width();
     int[] order = packing == null ? null : packing.fromRows().index();
     int[] ids = new int[packing == null ? pass.rows() : packing.tokens()];

@@ -66,7 +66,7 @@ final class Joins {
     return new Layer(
         shape,
         (pass, arguments) -> {
-          Packing packing = commonPacking(node, pass.share().first(), arguments);
+          Packing packing = commonPacking(node, pass.shard().first(), arguments);
           List<Value> parts = new ArrayList<>();
           for (Signal x : arguments) {
             boolean spread = packing != null && x.packing() == null;

@@ -16,7 +16,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
 
-/** One run of a program over one share of a batch, and the values that it left on the tape. */
+/** One run of a program over one shard of a batch, and the values that it left on the tape. */
 public final class Pass {
   private record Moment(Packing packing, int time, int rows) {}
 
@@ -25,7 +25,7 @@ public final class Pass {
 
   private final Program program;
   private final Weights weights;
-  private final Share share;
+  private final Shard shard;
   private final Tape tape;
   private final boolean trackData;
   private final Value[] parameters;
@@ -42,13 +42,13 @@ public final class Pass {
   public Pass(
       Program program,
       Weights weights,
-      Share share,
+      Shard shard,
       Tracking tracking,
       Tape tape,
       Consumer<String> observer) {
     this.program = program;
     this.weights = weights;
-    this.share = share;
+    this.shard = shard;
     this.tape = tape;
     trackData = tracking.data();
     parameters = new Value[program.parameters().size()];
@@ -79,8 +79,8 @@ public final class Pass {
   }
 
   /** The rows that it ran on. */
-  public Share share() {
-    return share;
+  public Shard shard() {
+    return shard;
   }
 
   /** The tape that it ran on. */
@@ -118,20 +118,20 @@ public final class Pass {
     Program.StateEntry entry = program.states().get(position);
     long rows = (long) entry.depth() * rows();
     FloatBuffer given = feed().state().get(position);
-    if (share.resident() != null) {
-      firstStates[position] = tape.leaf(share.resident().state().get(position), trackData);
+    if (shard.resident() != null) {
+      firstStates[position] = tape.leaf(shard.resident().state().get(position), trackData);
     } else if (given != null) {
-      Tensor tensor = tape.lane().arena().allocate(rows, entry.width());
+      Tensor tensor = tape.workspace().arena().allocate(rows, entry.width());
       for (int depth = 0; depth < entry.depth(); depth++) {
-        tape.lane()
+        tape.workspace()
             .kernels()
-            .upload(share.state(given, depth, entry.width()), tensor.slice(depth * rows(), rows()));
+            .upload(shard.state(given, depth, entry.width()), tensor.slice(depth * rows(), rows()));
       }
       firstStates[position] = tape.leaf(tensor, trackData);
     } else if (initial != null) {
       firstStates[position] = Movement.distinct(tape, initial);
     } else {
-      Tensor zeros = tape.lane().zeros(rows, entry.width());
+      Tensor zeros = tape.workspace().zeros(rows, entry.width());
       firstStates[position] = tape.leaf(zeros, trackData);
     }
     return firstStates[position];
@@ -147,27 +147,27 @@ public final class Pass {
   }
 
   Feed feed() {
-    return share.feed();
+    return shard.feed();
   }
 
   int rows() {
-    return share.rows();
+    return shard.rows();
   }
 
-  /** The share's numbers of an input, which has so many steps or vectors. */
+  /** The shard's numbers of an input, which has so many steps or vectors. */
   Value loadInput(int position, int rows, int width) {
-    if (share.resident() != null) {
-      inputs[position] = tape.leaf(share.resident().inputs().get(position), trackData);
+    if (shard.resident() != null) {
+      inputs[position] = tape.leaf(shard.resident().inputs().get(position), trackData);
     } else {
       Feed.Input data = feed().inputs().get(position);
-      FloatBuffer numbers = data.numbers().slice(share.start(data) * width, rows * width);
+      FloatBuffer numbers = data.numbers().slice(shard.start(data) * width, rows * width);
       inputs[position] = Movement.borrow(tape, numbers, rows, width, trackData);
     }
     return inputs[position];
   }
 
   boolean drops(float rate) {
-    return rate > 0 && feed().noise() != null;
+    return rate > 0 && feed().dropout() != null;
   }
 
   /** A node's dropout mask, or null if nothing is dropped. */
@@ -175,18 +175,20 @@ public final class Pass {
     if (!drops(rate)) {
       return null;
     }
-    Noise noise = feed().noise();
-    int first = share.first();
+    DropoutSeed dropout = feed().dropout();
+    int first = shard.first();
     if (packing != null) {
       int[] row = packing.rowOfToken();
       int[] step = packing.map((ignored, time) -> time);
-      return noise.mask(node, rate, row.length, token -> first + row[token], token -> step[token]);
+      return dropout.mask(
+          node, rate, row.length, token -> first + row[token], token -> step[token]);
     }
     if (moment != null) {
       int[] order = moment.packing.sorting().index();
-      return noise.mask(node, rate, moment.rows, rank -> first + order[rank], rank -> moment.time);
+      return dropout.mask(
+          node, rate, moment.rows, rank -> first + order[rank], rank -> moment.time);
     }
-    return noise.mask(node, rate, rows(), row -> first + row, row -> 0);
+    return dropout.mask(node, rate, rows(), row -> first + row, row -> 0);
   }
 
   /** Until {@link #leaveStep}, vectors are the live rows of one step. */
@@ -204,13 +206,13 @@ public final class Pass {
   }
 
   boolean fuses(Cell cell, Packing packing) {
-    return tape.lane().kernels().fuses(cell, packing.runs(), tape.tracksAnything());
+    return tape.workspace().kernels().fuses(cell, packing.runs(), tape.tracksAnything());
   }
 
   /** Whether the stack that starts with this cell can be swept whole. */
   boolean fusesLayers(int position, Packing packing) {
     Cell cell = program.cells().get(position).cell();
-    return tape.lane().kernels().fusesLayers(cell) && fuses(cell, packing);
+    return tape.workspace().kernels().fusesLayers(cell) && fuses(cell, packing);
   }
 
   Signal dropout(String node, float rate, Signal x) {

@@ -42,7 +42,7 @@ record Product(int weight, int bias, int first, int outputs, int taps) {
                 matrix.tensor(),
                 stored.tracked(),
                 gradient ->
-                    tape.lane()
+                    tape.workspace()
                         .kernels()
                         .scatter(
                             gradient.reshape(1),

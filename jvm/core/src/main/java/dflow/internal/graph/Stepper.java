@@ -1,10 +1,10 @@
 package dflow.internal.graph;
 
+import dflow.internal.tape.GradientRows;
 import dflow.internal.tape.Loop;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Recurrence.Flow;
-import dflow.internal.tape.Strip;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
 import java.util.List;
@@ -41,7 +41,7 @@ final class Stepper implements Stack.Sweeper {
   public Flow sweep(Pass pass, Packing packing, Flow in, List<Signal> arguments) {
     Loop.Body body = (window, sequence) -> begin(pass, window, sequence, arguments);
     // Dropout masks count steps from the start of the sequence, not of a window.
-    if (pass.tape().tracksAnything() || pass.feed().noise() != null) {
+    if (pass.tape().tracksAnything() || pass.feed().dropout() != null) {
       return Loop.recorded(pass.tape(), packing, outputWidth(), in, body);
     }
     int tokens = (int) Math.max(SMALLEST_WINDOW, WINDOW_VALUES / (schedule.liftedWidth + 1));
@@ -57,7 +57,7 @@ final class Stepper implements Stack.Sweeper {
     for (Schedule.Operation operation : schedule.lifted) {
       operation.run(pass, slots);
     }
-    Strip.Cutter[] cutters = new Strip.Cutter[imports.length];
+    GradientRows.Cutter[] cutters = new GradientRows.Cutter[imports.length];
     for (int index = 0; index < imports.length; index++) {
       cutters[index] = cutter(pass.tape(), slots[imports[index]], window);
     }
@@ -82,9 +82,9 @@ final class Stepper implements Stack.Sweeper {
   }
 
   /** Gives each step its tokens of a sequence, or its live rows of a vector. */
-  private static Strip.Cutter cutter(Tape tape, Signal whole, Packing window) {
+  private static GradientRows.Cutter cutter(Tape tape, Signal whole, Packing window) {
     if (whole.packing() != null) {
-      return Strip.of(tape, whole.value());
+      return GradientRows.of(tape, whole.value());
     }
     Value sorted = Movement.permute(tape, whole.value(), window.sorting());
     return (start, rows) -> Movement.rows(tape, sorted, 0, rows);

@@ -3,8 +3,8 @@ package dflow.internal.ops;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
+import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
-import dflow.internal.graph.Noise;
 import java.nio.FloatBuffer;
 import java.util.List;
 import java.util.function.Consumer;
@@ -36,7 +36,7 @@ public final class CudnnForward implements Operation {
             lengths.length,
             List.of(new Feed.Input(inputs.steps, null, lengths)),
             inputs.state,
-            training ? new Noise(inputs.options.wholeSeed(), 0) : null);
+            training ? new DropoutSeed(inputs.options.wholeSeed(), 0) : null);
     Consumer<Results> reader = pass -> read(pass, results);
     if (training) {
       Reserve empty = new Reserve(inputs);

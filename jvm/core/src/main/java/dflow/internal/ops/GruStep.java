@@ -8,8 +8,8 @@ import static dflow.internal.tape.Calculation.combine;
 
 import dflow.internal.backend.Activation;
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Lane;
 import dflow.internal.backend.Tensor;
+import dflow.internal.backend.Workspace;
 import dflow.internal.engine.Device;
 import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
@@ -69,16 +69,16 @@ public final class GruStep implements Operation {
   public void run(List<FloatBuffer> results) {
     device.call(
         device,
-        lane -> {
-          List<Tensor> tensors = compute(lane);
+        workspace -> {
+          List<Tensor> tensors = compute(workspace);
           for (int index = 0; index < tensors.size(); index++) {
-            lane.kernels().download(tensors.get(index), results.get(index));
+            workspace.kernels().download(tensors.get(index), results.get(index));
           }
         });
   }
 
-  private List<Tensor> compute(Lane lane) {
-    Tape tape = new Tape(lane, false);
+  private List<Tensor> compute(Workspace workspace) {
+    Tape tape = new Tape(workspace, false);
     List<Value> values = new ArrayList<>();
     for (Operand input : inputs) {
       int width = input.shape().get(input.shape().size() - 1);
@@ -116,8 +116,8 @@ public final class GruStep implements Operation {
   private Value gate(
       Tape tape, Activation activation, Value x, Value state, Value weight, Value bias) {
     Value both = Movement.concat(tape, List.of(x, state));
-    Kernels kernels = tape.lane().kernels();
-    Tensor result = tape.lane().arena().allocate(both.rows(), weight.width());
+    Kernels kernels = tape.workspace().kernels();
+    Tensor result = tape.workspace().arena().allocate(both.rows(), weight.width());
     kernels.matmul(both.tensor(), false, weight.tensor(), false, result);
     Value product =
         tape.record(

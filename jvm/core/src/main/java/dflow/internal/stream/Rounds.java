@@ -77,12 +77,12 @@ final class Rounds {
   }
 
   private void round(int[] order, int start, long count) {
-    int shares = runner.executable.stepShares((int) count);
+    int shards = runner.executable.stepShards((int) count);
     runner.executable.step(
-        shares,
-        (plan, share) -> {
-          int next = start + (int) (count * share / shares);
-          int end = start + (int) (count * (share + 1) / shares);
+        shards,
+        (plan, shard) -> {
+          int next = start + (int) (count * shard / shards);
+          int end = start + (int) (count * (shard + 1) / shards);
           for (int left = (end - next + MAX_ROWS - 1) / MAX_ROWS; left > 0; left--) {
             int rows = (end - next) / left;
             step(plan, Arrays.copyOfRange(order, next, next + rows));

@@ -44,7 +44,7 @@ public final class Calculation {
     if (operand.gradient == null
         && share.rows() == operand.rows()
         && share.width() == operand.width()) {
-      operand.gradient = share == gradient ? tape.lane().copy(share) : share;
+      operand.gradient = share == gradient ? tape.workspace().copy(share) : share;
     } else {
       tape.kernels().accumulate(share, tape.addingTo(operand));
     }
@@ -96,7 +96,7 @@ public final class Calculation {
 
   /** For each of {@code groups}, the sum of the rows that the index puts in it. */
   public static Value sum(Tape tape, Value source, int[] index, int groups) {
-    Tensor result = tape.lane().zeros(groups, source.width());
+    Tensor result = tape.workspace().zeros(groups, source.width());
     tape.kernels().scatter(source.tensor, index, result);
     return tape.derived(
         result, source, (gradient, into) -> tape.kernels().gather(gradient, index, into));

@@ -16,7 +16,7 @@ public final class Linear {
   private final Value bias;
   private final boolean learns;
   private final List<Tensor> sources = new ArrayList<>();
-  private final Strip results;
+  private final GradientRows results;
 
   /**
    * A map that has not been applied yet.
@@ -30,7 +30,7 @@ public final class Linear {
     this.weight = weight;
     this.bias = bias;
     learns = weight.tracked || (bias != null && bias.tracked);
-    results = new Strip(tape);
+    results = new GradientRows(tape);
     if (learns) {
       tape.record(this::learn);
     }
@@ -74,7 +74,8 @@ public final class Linear {
     }
     tape.derive(
         weight,
-        into -> tape.kernels().matmul(gradient, true, tape.lane().stack(sources), false, into));
+        into ->
+            tape.kernels().matmul(gradient, true, tape.workspace().stack(sources), false, into));
     if (bias != null && bias.tracked) {
       tape.kernels().accumulate(gradient, tape.gradientOf(bias));
     }

@@ -1,8 +1,8 @@
 package dflow.internal.tape;
 
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Lane;
 import dflow.internal.backend.Tensor;
+import dflow.internal.backend.Workspace;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -17,15 +17,15 @@ final class LongSum {
   private long count;
 
   /** Comes before each term is added to the running sum. */
-  void makeRoom(Lane lane, Tensor running) {
+  void makeRoom(Workspace workspace, Tensor running) {
     Tensor full = running;
     count++;
     for (long left = count, level = 0; left % TERMS == 0; left /= TERMS, level++) {
       if (level == levels.size()) {
-        levels.add(lane.zeros(full.rows(), full.width()));
+        levels.add(workspace.zeros(full.rows(), full.width()));
       }
-      lane.kernels().accumulate(full, levels.get((int) level));
-      lane.kernels().clear(full);
+      workspace.kernels().accumulate(full, levels.get((int) level));
+      workspace.kernels().clear(full);
       full = levels.get((int) level);
     }
   }

@@ -65,7 +65,7 @@ public final class Loop {
     Tensor outputs = tape.arena().allocate(packing.tokens(), width);
     Value[] state = new Value[in.state().size()];
     for (int entry = 0; entry < state.length; entry++) {
-      state[entry] = tape.leaf(tape.lane().copy(in.state().get(entry).tensor), false);
+      state[entry] = tape.leaf(tape.workspace().copy(in.state().get(entry).tensor), false);
     }
     for (int time = 0, start = 0; start < packing.tokens(); ) {
       Arena.Mark mark = tape.arena().mark();
@@ -108,7 +108,7 @@ public final class Loop {
       for (Value old : state) {
         // An entry may be passed on as another, and must be read before that one is written.
         if (old.tensor == next[entry].tensor) {
-          next[entry] = tape.leaf(tape.lane().copy(old.tensor), false);
+          next[entry] = tape.leaf(tape.workspace().copy(old.tensor), false);
         }
       }
     }

@@ -47,7 +47,7 @@ public final class Movement {
     return tape.record(
         source.tensor,
         source.tracked,
-        gradient -> tape.contribute(source, tape.lane().copy(gradient)));
+        gradient -> tape.contribute(source, tape.workspace().copy(gradient)));
   }
 
   /** The rows in another order. */
@@ -107,7 +107,7 @@ public final class Movement {
       tensors.add(part.tensor);
     }
     return tape.record(
-        tape.lane().stack(tensors),
+        tape.workspace().stack(tensors),
         anyTracked(parts),
         gradient -> {
           int start = 0;

@@ -2,8 +2,8 @@ package dflow.internal.tape;
 
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Lane;
 import dflow.internal.backend.Tensor;
+import dflow.internal.backend.Workspace;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiConsumer;
@@ -14,7 +14,7 @@ public final class Tape {
   private final List<Runnable> rules = new ArrayList<>();
   private final List<Value> tracked = new ArrayList<>();
   private final boolean repeatable;
-  private Lane lane;
+  private Workspace workspace;
 
   /** Counts the rewinds. What an earlier play allocated is gone. */
   long play;
@@ -24,14 +24,14 @@ public final class Tape {
    *
    * @param repeatable whether it may be played more than once
    */
-  public Tape(Lane lane, boolean repeatable) {
-    this.lane = lane;
+  public Tape(Workspace workspace, boolean repeatable) {
+    this.workspace = workspace;
     this.repeatable = repeatable;
   }
 
   /** Where operations run now. */
-  public Lane lane() {
-    return lane;
+  public Workspace workspace() {
+    return workspace;
   }
 
   /** A value with no history, whose gradient is found if it is tracked. */
@@ -43,9 +43,9 @@ public final class Tape {
     return value;
   }
 
-  /** Forgets all gradients, and moves to the lane of a new call. */
-  public void rewind(Lane next) {
-    lane = next;
+  /** Forgets all gradients, and moves to the workspace of a new call. */
+  public void rewind(Workspace next) {
+    workspace = next;
     play++;
     for (Value value : tracked) {
       value.gradient = null;
@@ -91,7 +91,7 @@ public final class Tape {
       gradientOf(value);
       value.sum = new LongSum();
     }
-    value.sum.makeRoom(lane, value.gradient);
+    value.sum.makeRoom(workspace, value.gradient);
     return value.gradient;
   }
 
@@ -150,10 +150,10 @@ public final class Tape {
   }
 
   Kernels kernels() {
-    return lane.kernels();
+    return workspace.kernels();
   }
 
   Arena arena() {
-    return lane.arena();
+    return workspace.arena();
   }
 }

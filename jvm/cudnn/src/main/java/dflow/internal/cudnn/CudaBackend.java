@@ -83,7 +83,7 @@ final class CudaBackend implements Backend {
   }
 
   @Override
-  public int shares(Load load) {
+  public int shards(Load load) {
     return 1;
   }
 

@@ -120,8 +120,8 @@ public final class DnnlBackend implements Backend {
   }
 
   @Override
-  public int shares(Load load) {
-    return Plans.shares(load, threads, precision == Precision.FLOAT32);
+  public int shards(Load load) {
+    return Plans.shards(load, threads, precision == Precision.FLOAT32);
   }
 
   @Override

@@ -9,9 +9,9 @@ import org.bytedeco.dnnl.global.dnnl;
 import org.bytedeco.javacpp.FloatPointer;
 
 /**
- * One lane's products on oneDNN: all those in bfloat16, and the large weight gradients in float32.
- * Each primitive runs on one thread, and the lane's threads each take some of the rows or of the
- * columns.
+ * One workspace's products on oneDNN: all those in bfloat16, and the large weight gradients in
+ * float32. Each primitive runs on one thread, and the workspace's threads each take some of the
+ * rows or of the columns.
  */
 final class DnnlProducts implements AutoCloseable {
   /**

@@ -8,7 +8,7 @@ import java.util.List;
 /** Chooses how a call runs, from its sizes alone, so that a seeded run repeats exactly. */
 public final class Plans {
   /** Fewer multiplications than this take less time than handing Java code to another thread. */
-  private static final long SMALLEST_SHARE = 1 << 19;
+  private static final long SMALLEST_SHARD = 1 << 19;
 
   /** The same for a part of a product or of a step, which stays in native code. */
   private static final long SMALLEST_PART = 1 << 17;
@@ -17,7 +17,7 @@ public final class Plans {
   private static final long SMALLEST_PASS = 1 << 15;
 
   /**
-   * Summing one value of a share's gradient takes as long as a token takes over this many weights.
+   * Summing one value of a shard's gradient takes as long as a token takes over this many weights.
    */
   private static final long GRADIENT_COST = 10;
 
@@ -37,13 +37,13 @@ public final class Plans {
   /** For tests: what to choose whatever the sizes, or null. */
   private static volatile Forced forced;
 
-  private record Forced(boolean fuses, int shares, int parts) {}
+  private record Forced(boolean fuses, int shards, int parts) {}
 
   private Plans() {}
 
-  /** Lets tests put every plan through the same cases. With 0 shares, choices are free again. */
-  public static void force(boolean fuses, int shares, int parts) {
-    forced = shares == 0 ? null : new Forced(fuses, shares, parts);
+  /** Lets tests put every plan through the same cases. With 0 shards, choices are free again. */
+  public static void force(boolean fuses, int shards, int parts) {
+    forced = shards == 0 ? null : new Forced(fuses, shards, parts);
   }
 
   /**
@@ -58,13 +58,13 @@ public final class Plans {
 
   /**
    * Threads that each take their own rows through the whole network never wait for one another, but
-   * each reads all the weights. So a share needs enough rows to pay for that. The threads that are
-   * left over are divided among the shares, and split each large operation into parts.
+   * each reads all the weights. So a shard needs enough rows to pay for that. The threads that are
+   * left over are divided among the shards, and split each large operation into parts.
    */
-  static int shares(Load load, int threads, boolean fuses) {
+  static int shards(Load load, int threads, boolean fuses) {
     Forced choice = forced;
     if (choice != null) {
-      return Math.min(choice.shares, load.rows());
+      return Math.min(choice.shards, load.rows());
     }
     long widest = load.widestMatrix();
     // A thread for each direction reads half the weights, and has no gradient to add to another's.
@@ -76,7 +76,7 @@ public final class Plans {
     }
     int rows = widest > LARGE_MATRIX ? ROWS_FOR_LARGE : widest > SMALL_MATRIX ? ROWS_FOR_CACHED : 1;
     double work = (double) load.tokens() * load.weights();
-    double worthwhile = work / (SMALLEST_SHARE + GRADIENT_COST * load.gradients());
+    double worthwhile = work / (SMALLEST_SHARD + GRADIENT_COST * load.gradients());
     int most = (int) Math.max(1, Math.min(threads, Math.min(load.rows() / rows, worthwhile)));
     // A small matrix gains nothing from parts, and so there is no need to leave equal teams.
     return rows == 1 ? most : threads / ((threads + most - 1) / most);
@@ -86,7 +86,7 @@ public final class Plans {
   static boolean sideBySide(Cell cell, int tokens, boolean threadsHalve) {
     Forced choice = forced;
     return choice == null
-        ? threadsHalve && tokens * weights(cell) >= SMALLEST_SHARE
+        ? threadsHalve && tokens * weights(cell) >= SMALLEST_SHARD
         : choice.parts > 1;
   }
 

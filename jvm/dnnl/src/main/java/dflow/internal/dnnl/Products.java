@@ -5,7 +5,7 @@ import static dflow.internal.dnnl.Commands.require;
 import dflow.internal.backend.Tensor;
 import dflow.internal.dnnl.Commands.Kind;
 
-/** One lane's float32 products on dflow's own kernels. */
+/** One workspace's float32 products on dflow's own kernels. */
 record Products(Commands commands) {
   /** The rows of the kernel's tile: a part with fewer would waste it. */
   private static final int TILE_ROWS = 6;

@@ -11,7 +11,7 @@ import java.util.Objects;
 
 /** The kernels that copy, group and sum rows, and those that work on a whole row at a time. */
 record Rows(Commands commands) {
-  /** Zeroes a tensor from any thread, with no lane. */
+  /** Zeroes a tensor from any thread, with no workspace. */
   static void clearAlone(Backend backend, Tensor result) {
     try (Commands commands = new Commands(backend, new Threads(1))) {
       new Rows(commands).clear(result);

@@ -33,7 +33,7 @@ public record ScopeEngine(Device device) implements Engine {
 
   /** Does work on the scope's threads, during which the scope cannot close. */
   void run(Runnable work) {
-    device.call(device, lane -> work.run());
+    device.call(device, workspace -> work.run());
   }
 
   @Override

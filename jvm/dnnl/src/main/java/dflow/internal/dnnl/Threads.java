@@ -3,9 +3,9 @@ package dflow.internal.dnnl;
 import java.util.function.IntConsumer;
 
 /**
- * The threads that one lane may use: all of the scope's, or its part of them while it runs a task
- * beside others. Work is cut for the scope's count, so that results do not depend on the machine's
- * cores; but no more threads start than there are cores.
+ * The threads that one workspace may use: all of the scope's, or its part of them while it runs a
+ * task beside others. Work is cut for the scope's count, so that results do not depend on the
+ * machine's cores; but no more threads start than there are cores.
  */
 final class Threads implements AutoCloseable {
   private static final int CORES = Runtime.getRuntime().availableProcessors();
@@ -39,7 +39,7 @@ final class Threads implements AutoCloseable {
     return wanted < 2 ? 0 : current().with(wanted);
   }
 
-  /** Runs tasks side by side. A task may use its own lane's threads, but its tasks may not. */
+  /** Runs tasks side by side. A task may use its own workspace's threads, but its tasks may not. */
   void forEach(int tasks, IntConsumer task) {
     int siblings = SIBLINGS.get()[0];
     int each = siblings == 1 || tasks == 1 ? siblings * tasks : Team.MOST_PARTS;

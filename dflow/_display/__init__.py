@@ -1,1 +1,0 @@
-"""What people look at: pictures of graphs, plots and the progress bar."""

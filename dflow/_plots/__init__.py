@@ -1,0 +1,1 @@
+"""Plots of forecasts, training histories, states and confusion matrices."""

@@ -1,1 +1,0 @@
-"""Layers and vocabularies that are fitted to training data, and travel in the blueprint."""
