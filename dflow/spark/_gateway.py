@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dflow import _errors as errors
-from dflow._base import checks
+from dflow._base import checks, errors
 from dflow._jvm import start
 from dflow._model.file import load, save
 from dflow._model.model import Model
