@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 MAVEN := mvn --batch-mode --no-transfer-progress --file jvm/pom.xml
-JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
+JVM_SOURCES := dflow/_blueprint/kinds.json $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
 C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/*/*))
 
 .PHONY: setup demo test test-heavy lint format bench gpu-bundle clean

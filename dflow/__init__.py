@@ -38,7 +38,9 @@ from dflow._exchange.api import (
     to_onnx,
     to_state_dict,
 )
-from dflow._layers.combinators import chain, residual, shared
+from dflow._layers.arithmetic import parameter, stop_gradient
+from dflow._layers.axes import reshape
+from dflow._layers.combinators import block, branch, chain, residual, shared
 from dflow._layers.convolution import conv1d
 from dflow._layers.inputs import category, sequence, tokens, vector
 from dflow._layers.joins import add, concat, multiply, outputs, subtract
@@ -115,6 +117,8 @@ __all__ = [
     "affine",
     "backtest",
     "batches",
+    "block",
+    "branch",
     "category",
     "centered",
     "chain",
@@ -152,6 +156,7 @@ __all__ = [
     "multiply",
     "ops",
     "outputs",
+    "parameter",
     "perplexity",
     "plot_confusion",
     "plot_forecast",
@@ -163,6 +168,7 @@ __all__ = [
     "quantile",
     "read_params",
     "repeat",
+    "reshape",
     "residual",
     "reverse",
     "rmse",
@@ -178,6 +184,7 @@ __all__ = [
     "split",
     "standardize",
     "step_decay",
+    "stop_gradient",
     "subtract",
     "tap",
     "to_onnx",

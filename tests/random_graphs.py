@@ -1,14 +1,15 @@
 """Random blueprints that draw on every kind of node, with lengths that fit them."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 import dflow as d
-from dflow._data.words import FEATURES
+from dflow._blueprint.kinds import CHOICES
 from dflow._layers.stepwise import ACTIVATIONS
-from dflow._layers.time import POOLS
 
+POINTLESS = ".*(softmax over one column|dropout acts between)"
 WORDS = ["a", "Catch-22", "NATO", "cat"]
 
 
@@ -36,8 +37,13 @@ class RandomGraph:
         self.common = self.some_lengths()
         for number in range(self.pick(1, 1, 2, 3)):
             self.values.append(self.input(f"in{number}", causal and not number))
+        with warnings.catch_warnings():  # What is pointless must still be right.
+            warnings.filterwarnings("ignore", POINTLESS)
+            self.grow()
+
+    def grow(self):
         growths = [self.stepwise, self.join, self.timed, self.timed, self.sharing]
-        for _ in range(random.integers(1, 8)):
+        for _ in range(self.random.integers(1, 8)):
             x = self.take(self.values[-1:] if self.chance(0.6) else self.values)
             self.values.append(self.pick(*growths)(x, self.values))
         ends = [each for each in self.values if each not in self.read or self.chance(0.1)]
@@ -79,7 +85,7 @@ class RandomGraph:
         vocabulary = self.pick(1, 6, WORDS, WORDS)
         ids = [kind(vocabulary, name=name)]
         for _ in range(self.pick(0, 1, 2) if vocabulary is WORDS else 0):
-            feature = self.pick(*FEATURES)
+            feature = self.pick(*CHOICES["feature"])
             size = self.pick(1, 3) if feature in ("prefix", "suffix") else None
             ids.append(d.word_feature(feature, [*WORDS[1:], "seen"], size=size)(ids[0]))
         used = ids[-1:] if self.chance(0.3) else ids
@@ -137,7 +143,7 @@ class RandomGraph:
         return Value(layer(x.blueprint), (steps,) * self.rows)
 
     def summarise(self, x):
-        pool = d.pool("last" if self.causal else self.pick(*POOLS))
+        pool = d.pool("last" if self.causal else self.pick(*CHOICES["pool"]))
         return Value(self.pick(d.abbreviate(), pool, pool)(x.blueprint), summary=True)
 
     def reverse(self, x):

@@ -145,7 +145,7 @@ TIED = d.shared(d.dense(4))
         (lambda: d.gru(4, initial=d.final_state(d.lstm(4)(X)))(X), "same cell"),
         (lambda: d.lstm(100_000)(X), "limit"),
         (lambda: d.init(d.tokens(4)), "embedding"),
-        (lambda: d.init(pipe(V, *[d.dropout(0.1)] * 2000)), "up to 2000"),
+        (lambda: d.init(pipe(V, *[d.dropout(0.1)] * 50_000)), "up to 50,000"),
         (lambda: d.cut(d.gru(2)(X), "gro"), "Did you mean 'gru'"),
     ],
 )

@@ -220,8 +220,8 @@ ABSURD = {
     ),
     "a stack": (series(1, "gru", width=1, layers=10**9, **GRU), "layers"),
     "many stacks": (series(1999, "gru", width=1, layers=1000, **GRU), "10,000"),
-    "many nodes": (series(10**4, "reverse"), "limit is 2000"),
-    "many long steps": (scans(20, plain_step(*LONG)), "10,000"),
+    "many nodes": (series(50_000, "reverse"), "limit is 50,000"),
+    "many long steps": (scans(30, plain_step(*LONG)), "50,000"),
     "steps": (series(1, "repeat", node("0", "vector", width=1), steps=2**32 + 1), "steps"),
     "nesting": (nested(20), "inside a step"),
     "a vocabulary": (
@@ -253,7 +253,7 @@ def test_names_beyond_ascii_load_in_both(path):
 
 def test_what_would_not_load_is_not_saved(path):
     with pytest.raises(d.FormatError, match=r"would not load.*the limit is 10,000"):
-        d.save(d.init(d.chain(*[d.rnn(1, layers=1000)] * 10)(d.sequence(1))), path)
+        d.save(d.init(d.chain(*[d.rnn(1, layers=1000)] * 11)(d.sequence(1))), path)
     assert not path.exists()
 
 
@@ -274,7 +274,7 @@ def test_absurd_headers(path):
         (model_file(entries, {}, claiming([2**17, 2**17], "a")), 2**36, "500,000,000|2 GB"),
         (model_file(entries, {}, claiming([10**7], *map(str, range(10**4)))), 4 * 10**7, "damaged"),
         (
-            model_file({**entries, "dflow.version": "2"}, {}, claiming([MOST // 2], "a")),
+            model_file({**entries, "dflow.version": "3"}, {}, claiming([MOST // 2], "a")),
             10**9,
             "Upgrade",
         ),

@@ -79,7 +79,7 @@ def test_no_changed_byte_changes_the_model_unnoticed(path):
     ("metadata", "message"),
     [
         (None, "no blueprint"),
-        ({"dflow.version": "2"}, "version 2.*Upgrade"),
+        ({"dflow.version": "3"}, "version 3.*Upgrade"),
         ({"dflow.version": "1"}, "digest"),
     ],
 )

@@ -23,8 +23,8 @@ from support import (
 )
 
 import dflow as d
-from dflow._layers import reader
-from dflow._layers.recurrent import DIRECTIONS, GATES
+from dflow._blueprint.kinds import KINDS
+from dflow._blueprint.outlines import DIRECTIONS, GATES
 
 USUAL_SEEDS = 30
 SEEDS = range(*map(int, os.environ.get("DFLOW_SEEDS", f"0:{USUAL_SEEDS}").split(":")))
@@ -104,7 +104,7 @@ def test_missing_targets_count_for_nothing(scope, seed):
 def test_the_draws_reach_every_kind_of_node():
     graphs = [json.loads(draw(seed)[0].blueprint.to_json()) for seed in range(USUAL_SEEDS)]
     nodes = [node for graph in graphs for node in graph["nodes"]]
-    kinds = {*reader._INPUTS, *reader._JOINS, *reader._LAYERS, "scan", "outputs"}
+    kinds = {name for name, kind in KINDS.items() if kind.format == 1}  # Expressions have the rest.
     assert {node["kind"] for node in nodes} == kinds
     assert {node["options"].get("direction") for node in nodes} == {None, *DIRECTIONS}
     assert any("shares" in node for node in nodes)

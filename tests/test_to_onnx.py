@@ -97,6 +97,7 @@ def random_blueprint(random, strides=(1, 1, 2, 3)):
 
 
 @pytest.mark.parametrize("seed", range(120))
+@pytest.mark.filterwarnings("ignore:.*softmax over one column")
 def test_random_blueprints_on_ragged_batches(scope, export, seed):
     random = np.random.default_rng(seed)
     lengths = [[9, 14, 0, 1, 14, 6], [2, 1], [7]][seed % 3]

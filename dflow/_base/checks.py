@@ -6,6 +6,7 @@ import inspect
 import math
 import numbers
 import reprlib
+import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any, ParamSpec, TypeVar
@@ -48,6 +49,14 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             raise memory.translated(error).with_traceback(error.__traceback__) from None
 
     return checked
+
+
+def caller_level() -> int:
+    """The `stacklevel` that puts a warning on the nearest line outside dflow and toolz."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("dflow.", "toolz.")):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def call_error(function: Callable[..., Any], given: Iterable[str], error: TypeError) -> Error:

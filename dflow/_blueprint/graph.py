@@ -1,52 +1,19 @@
 """A whole graph with its names resolved: what every later stage reads."""
 
-import itertools
 import json
-from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from dflow._base.checks import describe, is_stored_name
 from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.node import Node, Parameter, Tie, post_order
+from dflow._blueprint.kinds import KINDS
+from dflow._blueprint.naming import Names, Pins
+from dflow._blueprint.node import INPUTS, Node, Parameter, parameter_name, post_order
 
-MAX_NODES = 2000
-MAX_NAME = 1000
+MAX_NODES = 50_000
+_MAX_NODES_IN_FORMAT_1 = 2000
 
-
-# The names that a model has settled: of its nodes, and of the parameters that they share.
-Pins = Mapping[Node | Tie, str]
-
-
-def fixed_names(nodes: Iterable[Node], pins: Pins) -> set[str]:
-    """The names that are given or settled. Each may belong to one node, or to one tie."""
-    holders: dict[str, Node | Tie] = {}
-    for node in nodes:
-        claims = {pins.get(each, each.name): each for each in (node, node.tie) if each}
-        for name, holder in claims.items():
-            if name is not None and holders.setdefault(name, holder) is not holder:
-                fix = (
-                    "To use one layer's parameters twice, wrap it in shared()."
-                    if node.inputs
-                    else "Give each input its own name=, or make the input once and reuse it."
-                )
-                raise ShapeError(f"The name {name!r} is used twice in one blueprint. {fix}")
-    return set(holders)
-
-
-def check_name(name: str) -> None:
-    """Refuses a layer's name that a file could not hold."""
-    if len(name) > MAX_NAME or not is_stored_name(name):
-        raise OptionError(
-            f"A layer's name must be 1 to {MAX_NAME:,} printable characters, got {describe(name)}. "
-            "Rename it."
-        )
-
-
-def unused_name(stem: str, taken: Container[str]) -> str:
-    """The first of stem, stem_2, stem_3 and so on that is free."""
-    numbered = (f"{stem}_{number}" for number in itertools.count(2))
-    return next(each for each in itertools.chain([stem], numbered) if each not in taken)
+# A checkpoint keeps other arrays under a parameter's name with these endings.
+_ENDINGS = ("best", "mean", "momentum", "square")
 
 
 class Graph:
@@ -54,14 +21,20 @@ class Graph:
         self.root = root
         self.nodes = post_order(root)
         if len(self.nodes) > MAX_NODES:
-            raise ShapeError(f"A blueprint holds up to {MAX_NODES} layers, got {len(self.nodes)}.")
-        self.names: dict[Node, str] = {}
+            raise ShapeError(
+                f"A blueprint holds up to {MAX_NODES:,} layers, got {len(self.nodes):,}."
+            )
+        names = Names(self.nodes, pins)
+        self.names = {node: names.of_nodes[node] for node in self.nodes}
         # The name that each node's parameters go under.
-        self.owners: dict[Node, str] = {}
-        self._resolve_names(pins)
+        self.owners = {
+            node: names.of_ties[node.tie] if node.tie and node.outline.parameters else name
+            for node, name in self.names.items()
+        }
+        self.pins: Pins = {**names.of_nodes, **names.of_ties}  # type: ignore[dict-item]
         self._check_inner_ties()
         self.parameters = self._gather_parameters()
-        self.inputs = {self.names[node]: node for node in self.nodes if not node.inputs}
+        self.inputs = {self.names[node]: node for node in self.nodes if node.kind in INPUTS}
         self.named_outputs = root.kind == "outputs"
         self.outputs: dict[str, Node] = (
             dict(zip(root.options["names"], root.inputs, strict=True))
@@ -69,29 +42,12 @@ class Graph:
             else {self.names[root]: root}
         )
 
-    def _resolve_names(self, pins: Pins) -> None:
-        taken = fixed_names(self.nodes, pins)
-        used = {pins.get(node, node.name) for node in self.nodes}
-        tie_owners: dict[Tie, str] = {}
-        for node in self.nodes:
-            tie = node.tie
-            tie_name = pins.get(tie, tie.name) if tie else None
-            name = pins.get(node, node.name) or (None if tie_name in used else tie_name)
-            if name is None:
-                name = unused_name((tie and tie.name) or node.kind, taken)
-                taken.add(name)
-            check_name(name)
-            used.add(name)
-            self.names[node] = name
-            owner = tie_owners.setdefault(tie, tie_name or name) if tie else name
-            self.owners[node] = owner if node.outline.parameters else name
-        self.pins: Pins = dict(itertools.chain(self.names.items(), tie_owners.items()))
-
     def _check_inner_ties(self) -> None:
         homes = {node.tie: "" for node in self.nodes}
-        for node in self.nodes:
-            owner = self.owners[node]
-            if any(homes.setdefault(tie, owner) != owner for tie in node.outline.inner_ties):
+        for node, owner in self.owners.items():
+            inner = node.outline.step.nodes if node.outline.step else ()
+            ties = (each.tie for each in inner if each.tie and each.outline.parameters)
+            if any(homes.setdefault(tie, owner) != owner for tie in ties):
                 raise ShapeError(
                     f"A shared layer is used both inside the step of {self.names[node]!r} and "
                     "outside it, where its parameters cannot reach. Share the whole scan instead."
@@ -102,14 +58,27 @@ class Graph:
         holders: dict[str, str] = {}
         for node, owner in self.owners.items():
             for suffix, parameter in node.outline.parameters.items():
-                name = f"{owner}.{suffix}"
+                name = parameter_name(owner, suffix)
                 if holders.setdefault(name, owner) != owner:
                     raise ShapeError(
                         f"The layers {holders[name]!r} and {owner!r} would both have a parameter "
                         f"named {name!r}. Rename one."
                     )
                 parameters[name] = parameter
+        for name in parameters:
+            stem, _, ending = name.rpartition(".")
+            if name == "__metadata__" or (ending in _ENDINGS and stem in parameters):
+                raise ShapeError(f"The file format has its own use for {name!r}. Rename it.")
         return parameters
+
+    def parameters_of(self, node: Node) -> list[str]:
+        return [parameter_name(self.owners[node], each) for each in node.outline.parameters]
+
+    @cached_property
+    def format(self) -> int:
+        """The oldest file format that can hold this."""
+        small = len(self.nodes) <= _MAX_NODES_IN_FORMAT_1
+        return max(node.outline.format for node in self.nodes) if small else 2
 
     @cached_property
     def state(self) -> dict[str, tuple[int, int]]:
@@ -155,6 +124,6 @@ class Graph:
             "name": name,
             "kind": node.kind,
             "inputs": [self.names[each] for each in node.inputs],
-            "options": node.options,
+            "options": KINDS[node.kind].stored(node.options),
             **({} if owner == name else {"shares": owner}),
         }

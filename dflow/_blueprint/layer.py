@@ -1,31 +1,39 @@
 """Layers: functions from a blueprint to a longer one."""
 
-import math
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dflow._base import checks
-from dflow._base.errors import ShapeError
-from dflow._blueprint.blueprint import Blueprint, single
-from dflow._blueprint.graph import Pins, fixed_names
-from dflow._blueprint.node import Node, Outline, Shape, Tie, post_order
+from dflow._base.errors import OptionError, ShapeError
+from dflow._blueprint.blueprint import Blueprint, ending_in, single
+from dflow._blueprint.graph import Graph
+from dflow._blueprint.kinds import KINDS
+from dflow._blueprint.node import Block, Tie, title
+from dflow._blueprint.outlines import make_node
 from dflow._blueprint.table import describe_call
 
-# A rule gets the layer's title for messages, the input's shape, and the options by keyword.
-Rule = Callable[..., Outline]
+# What a pipe takes: a layer, or any other function of a blueprint.
+Step = Callable[[Blueprint], Blueprint]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Layer:
     """A function from a blueprint to a longer one. Each application has its own parameters.
 
-    It works out its result's shape, such as `[batch, time, width]`, as it is applied.
+    It works out its result's shape, such as `[batch, time, width]`, as it is applied. Layers are
+    equal if they would build the same thing, but a `shared` layer equals only itself.
 
     >>> d.dense(4)(d.vector(3)).width
     4
+    >>> d.gru(8) == d.gru(8)
+    True
     """
 
     _description: str
@@ -41,8 +49,43 @@ class Layer:
     def __call__(self, blueprint: Blueprint) -> Blueprint:
         return self._apply(blueprint, self._name)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Layer):
+            return NotImplemented
+        return self._name == other._name and _recipe(self._apply) == _recipe(other._apply)
+
+    def __hash__(self) -> int:
+        return hash((self._description.partition("(")[0], self._name))
+
     def __repr__(self) -> str:
         return self._description + (f" named {self._name!r}" if self._name else "")
+
+
+def _recipe(value: object) -> object:
+    """A layer's function and its arguments, in a form that == compares."""
+    if isinstance(value, partial):
+        return value.func, _recipe(value.args), _recipe(tuple(sorted(value.keywords.items())))
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tolist()
+    return [*map(_recipe, value)] if isinstance(value, tuple) else value
+
+
+def apply(layer: Step, blueprint: Blueprint, name: str | None = None) -> Blueprint:
+    """Applies a step of a combinator, which may hand its name on."""
+    if name is None:
+        result = layer(blueprint)
+        single(result, f"What follows {describe_step(layer)}")
+        return result
+    if not isinstance(layer, Layer) or layer._name:
+        raise OptionError(
+            f"The name {name!r} cannot go to {describe_step(layer)}. Name the layers inside, or "
+            "wrap a function in block()."
+        )
+    return layer._apply(blueprint, name)
+
+
+def describe_step(step: object) -> str:
+    return str(getattr(step, "__name__", None) or repr(step))
 
 
 @dataclass
@@ -50,81 +93,58 @@ class Sharing:
     """One application of a shared layer: its nth new node gets the layer's nth tie."""
 
     ties: dict[int, Tie]
-    position: int = field(default=0)
+    position: int = 0
 
     def next_tie(self, offered: Tie) -> Tie:
         self.position += 1
         return self.ties.setdefault(self.position, offered)
 
 
-# The shared layers being applied now, innermost first.
+# The shared layers being applied now, innermost first, and the innermost block.
 SHARING: ContextVar[tuple[Sharing, ...]] = ContextVar("sharing", default=())
-
-
-def title(kind: str, name: str | None) -> str:
-    return f"{kind} {name!r}" if name else kind
+BLOCK: ContextVar[Block | None] = ContextVar("block", default=None)
 
 
 def attach(
     kind: str,
     options: Mapping[str, Any],
     sources: Sequence[Blueprint],
-    outline: Outline,
-    name: str | None,
+    name: str | None = None,
+    *,
+    step: Graph | None = None,
+    closes: Block | None = None,
 ) -> Blueprint:
-    """A blueprint that ends in a new node."""
-    for suffix, parameter in outline.parameters.items():
-        if math.prod(parameter.shape) > checks.MAX_SIZE:
-            raise ShapeError(
-                f"{title(kind, name)} would have a {suffix} of shape {list(parameter.shape)}, and "
-                f"the limit is {checks.MAX_SIZE:,} values. Make it narrower."
-            )
+    """A blueprint that ends in a new node. The options have been checked."""
+    subject = title(options.get("function", kind), name)
+    node = make_node(kind, options, [single(each, subject) for each in sources], name, step)
     tie = None
-    for sharing in SHARING.get():
-        tie = sharing.next_tie(tie or Tie(name, outline.parameters))
-    if tie and tie.parameters != outline.parameters:
+    # Arithmetic may need more nodes for one shape than for another, so it takes no place.
+    if KINDS[kind].format == 1 or name or node.outline.parameters:
+        for sharing in SHARING.get():
+            tie = sharing.next_tie(tie or Tie(name, node.outline.parameters))
+    if tie and tie.parameters != node.outline.parameters:
         raise ShapeError(
-            f"The shared {title(kind, name)} was first applied to another width, and now got "
-            f"{sources[0]._node.shape}. Every application must have parameters of the same shapes."
+            f"The shared {subject} was first applied to another width, and now got "
+            f"{(*node.inputs, node)[0].shape}. Every application must have parameters of the same "
+            "shapes."
         )
-    inputs = tuple(source._node for source in sources)
-    node, pins = Node(kind, options, inputs, outline, None if tie else name, tie), pins_of(sources)
-    if name or len(inputs) > 1:
-        fixed_names(post_order(node), pins)
-    return Blueprint(node, pins)
+    if tie or closes or BLOCK.get():
+        node = replace(node, name=None if tie else name, tie=tie, block=BLOCK.get(), closes=closes)
+    return ending_in(node, sources)
 
 
-def pins_of(sources: Sequence[Blueprint]) -> Pins:
-    """The names that any of the blueprints has settled."""
-    pins, *others = (source._pins for source in sources)
-    for other in others:
-        pins = pins if other is pins or not other else {**other, **pins}
-    return pins
+def operate(kind: str, /, *sources: Blueprint, **options: Any) -> Blueprint:
+    """`attach`, for a node with no name whose options are still to be checked."""
+    return attach(kind, KINDS[kind].checked(options), sources)
 
 
-def define(kind: str, name: str | None, rule: Rule, /, **options: Any) -> Layer:
+def define(kind: str, name: str | None, /, **given: Any) -> Layer:
     """The layer of a kind that reads one blueprint."""
-    return Layer(describe_call(kind, options), partial(_apply, kind, rule, options), name)
+    options = KINDS[kind].checked(given)
+    return Layer(describe_call(kind, options), partial(_apply, kind, options), name)
 
 
 def _apply(
-    kind: str, rule: Rule, options: Mapping[str, Any], blueprint: Blueprint, name: str | None
+    kind: str, options: Mapping[str, Any], blueprint: Blueprint, name: str | None
 ) -> Blueprint:
-    subject = title(kind, name)
-    node = single(blueprint, subject)
-    if kind != "embedding":
-        need_numbers(subject, node.shape)
-    return attach(kind, options, [blueprint], rule(subject, node.shape, **options), name)
-
-
-def need_numbers(subject: str, shape: Shape) -> None:
-    if shape.ids:
-        raise ShapeError(f"{subject} expects numbers, got {shape}. Put embedding(width) before it.")
-
-
-def need_sequence(subject: str, shape: Shape) -> None:
-    if not shape.sequence:
-        raise ShapeError(
-            f"{subject} expects a sequence [batch, time, width], got a vector {shape}. "
-            "Put it before abbreviate() or pool(), or after repeat(steps)."
-        )
+    return attach(kind, options, [blueprint], name)

@@ -2,38 +2,58 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+INPUTS = ("sequence", "vector", "tokens", "category")
+
 
 @dataclass(frozen=True)
 class Shape:
-    """What a node gives for each row. For ids, `width` is how many different ones there are."""
+    """What a node gives.
+
+    dims: the shape of the array in each row or step. For ids, how many different ones there are.
+    fixed: whether it is the same for every row, as a parameter is.
+    """
 
     sequence: bool
-    width: int
+    dims: tuple[int, ...]
     ids: bool = False
+    fixed: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.dims[-1]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.dims)
 
     def __str__(self) -> str:
-        axes = ["batch", *["time"] * self.sequence, *[str(self.width)] * (not self.ids)]
+        axes = [*["batch"] * (not self.fixed), *["time"] * self.sequence]
+        axes += [] if self.ids else map(str, self.dims)
         return f"[{', '.join(axes)}]" + (f" ids < {self.width}" if self.ids else "")
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A parameter's shape and how it starts. Uniform draws lie within 1 / sqrt(fan)."""
+    """A parameter's shape and how it starts: normally distributed, or evenly around a value."""
 
     shape: tuple[int, ...]
-    start: Literal["uniform", "normal", "ones", "zeros"] = "uniform"
-    fan: int = 1
+    start: Literal["uniform", "normal"] = "uniform"
+    value: tuple[float, ...] = field(default=(0.0,), compare=False)
+    spread: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What a layer's rule makes of its input."""
+    """What is known of a node before any data comes."""
 
     shape: Shape
+    # By what follows the node's name in theirs.
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     # The depth and width of each state entry.
     state: Mapping[str, tuple[int, int]] = field(default_factory=dict)
@@ -41,13 +61,23 @@ class Outline:
     lengths: Callable[[Any], Any] | None = None
     # Why the layer cannot take a sequence a piece at a time, if it cannot.
     needs_whole: str | None = None
-    # The ties of the layers inside a scan's step.
-    inner_ties: frozenset[Tie] = frozenset()
+    # The oldest file format that can hold the node.
+    format: int = 1
+    # The Graph of a scan's step.
+    step: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The identity of one application of `block`. `stem` is what it is called if it has no name."""
+
+    stem: str
+    parent: Block | None
 
 
 @dataclass(frozen=True, eq=False)
 class Tie:
-    """The identity of a set of parameters that several nodes share."""
+    """The identity of tied parameters: a set that several nodes share."""
 
     name: str | None
     parameters: Mapping[str, Parameter]
@@ -55,7 +85,11 @@ class Tie:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """A vertex of the graph. Nodes are equal only to themselves."""
+    """A vertex of the graph. Nodes are equal only to themselves.
+
+    block: the block that it was made in. closes: for a node of the kind "block", its own.
+    serial: is larger for a node that was made later.
+    """
 
     kind: str
     options: Mapping[str, Any]
@@ -63,22 +97,35 @@ class Node:
     outline: Outline
     name: str | None
     tie: Tie | None = None
+    block: Block | None = None
+    closes: Block | None = None
+    serial: int = field(default_factory=itertools.count().__next__)
 
     @property
     def shape(self) -> Shape:
         return self.outline.shape
 
 
+def title(kind: str, name: str | None) -> str:
+    """What a message calls a layer."""
+    return f"{kind} {name!r}" if name else kind
+
+
+def parameter_name(owner: str, suffix: str) -> str:
+    return f"{owner}.{suffix}" if suffix else owner
+
+
 def labels_of(node: Node) -> tuple[str, ...] | None:
     """The names of a node's columns, which last through an activation."""
-    while node.kind == "activation":
+    while node.kind in ("activation", "block"):
         node = node.inputs[0]
     return node.options["names"] if node.kind == "labels" else None
 
 
 def final_activation(node: Node) -> str | None:
     """The function that a node's values went through last, if any."""
-    node = node.inputs[0] if node.kind == "labels" else node
+    while node.kind in ("labels", "block"):
+        node = node.inputs[0]
     if node.kind not in ("activation", "dense", "conv1d"):
         return None
     kind: str | None = node.options["kind" if node.kind == "activation" else "activation"]

@@ -5,16 +5,22 @@ Lines and text take the page's colour, and fills are translucent, so it suits an
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from dflow._blueprint.blueprint import step_of
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.layout import Place, arrange
-from dflow._blueprint.node import Node
-from dflow._blueprint.table import describe_call, describe_parameters, describe_total
-from dflow._layers.recurrent import RECURRENT
+from dflow._blueprint.node import INPUTS, Node
+from dflow._blueprint.outlines import RECURRENT
+from dflow._blueprint.table import (
+    Row,
+    describe_call,
+    describe_parameters,
+    describe_sources,
+    describe_total,
+    rows_of,
+)
 
 # A longer graph shows its two ends. The steps of all its scans have as many boxes again.
 _MOST_BOXES = 64
@@ -72,54 +78,59 @@ def to_html(graph: Graph, notes: Sequence[str] = ()) -> str:
 
 def _boxes(graph: Graph) -> list[Box]:
     """One for each layer and each named output, with the middle of a long graph as one."""
-    layers = [node for node in graph.nodes if node.kind != "outputs"]
+    layers = [row for row in rows_of(graph) if row.node.kind != "outputs"]
     named = list(graph.outputs.items()) if graph.named_outputs else []
     count = len(layers) + len(named)
     hidden = range(_MOST_BOXES // 4, count - _MOST_BOXES // 4) if count > _MOST_BOXES else range(0)
-    order = {node: position for position, node in enumerate(layers)}
+    order = {node: position for position, row in enumerate(layers) for node in row.members}
 
-    def locate(node: Node) -> int:
-        position = order[node]
-        return min(position, max(hidden.start, position - len(hidden) + 1)) if hidden else position
+    def locate(nodes: Iterable[Node], reader: int) -> list[int]:
+        """The boxes that hold the nodes, of those before the reader's."""
+        positions = [order[node] for node in nodes if order.get(node, reader) < reader]
+        if hidden:
+            return [min(at, max(hidden.start, at - len(hidden) + 1)) for at in positions]
+        return positions
 
     boxes, room = [], _MOST_BOXES
-    for position, node in enumerate([*layers, *(node for _, node in named)]):
+    for position in range(count):
         if position in hidden:
             if position == hidden.start:
-                read = [each for node in layers[position : hidden.stop] for each in node.inputs]
+                read = [each for row in layers[position : hidden.stop] for each in row.sources]
                 read += [node for _, node in named[: max(0, hidden.stop - len(layers))]]
-                sources = sorted(set(map(locate, read)) - {position})
+                sources = sorted(set(locate(read, position)))
                 boxes.append(Box(f"{len(hidden):,} more", ["print() lists all"], _GREY, sources))
         elif position >= len(layers):
-            name = named[position - len(layers)][0]
-            boxes.append(Box(_clip(name), [], _GREEN, [locate(node)], tooltip=name))
+            name, node = named[position - len(layers)]
+            boxes.append(Box(_clip(name), [], _GREEN, locate([node], position), tooltip=name))
         else:
-            inside = None
-            if node.kind == "scan" and room > 0:
-                step = _boxes(step_of(node))
+            row, inside = layers[position], None
+            if row.node.outline.step and room > 0:
+                step = _boxes(row.node.outline.step)
                 inside, room = _draw(step), room - len(step)
-            boxes.append(_layer(graph, node, [locate(each) for each in node.inputs], inside))
+            boxes.append(_layer(graph, row, locate(row.sources, position), inside))
     return boxes
 
 
-def _layer(graph: Graph, node: Node, sources: list[int], inside: Drawing | None) -> Box:
-    name, call = graph.names[node], describe_call(node.kind, node.options)
+def _layer(graph: Graph, row: Row, sources: list[int], inside: Drawing | None) -> Box:
+    node, name, call = row.node, row.name, describe_call(row.node.kind, row.node.options)
     started = node.options.get("initial", node.kind in RECURRENT and len(node.inputs) > 1)
-    if node.kind in ("concat", "subtract"):  # Their order matters, and the edges do not show it.
-        call = f"{node.kind}({', '.join(graph.names[each] for each in node.inputs)})"
+    # The edges show neither the order of the operands nor the constants among them.
+    ordered = node.kind in ("concat", "subtract", "elementwise", "matmul") and len(node.inputs) > 1
+    if ordered or (call.endswith("()") and len(sources) < len(row.sources)):
+        call = f"{call.partition('(')[0]}({describe_sources(graph, row)})"
     wrapped = textwrap.wrap(call[:500], _COLUMNS, max_lines=3, placeholder=" …")
-    lines = [] if call == f"{node.kind}()" and name.startswith(node.kind) else wrapped
+    lines = [] if call.endswith("()") and name.startswith(call[:-2]) else wrapped
     if started:
         lines.append(f"starts from {graph.names[node.inputs[1]]}")
-    if parameters := describe_parameters(graph, node):
-        lines.append(parameters if graph.owners[node] != name else f"{parameters} parameters")
+    if parameters := describe_parameters(graph, row):
+        lines.append(parameters if parameters.startswith("shares") else f"{parameters} parameters")
     colour = _BLUE if node.kind in RECURRENT else _ORANGE if parameters else _GREY
     return Box(
         _clip(name),
         [*map(_clip, lines), f"→ {node.shape}"],
-        colour if node.inputs else _GREEN,
+        _GREEN if node.kind in INPUTS else colour,
         list(dict.fromkeys(sources)),
-        sources[1] if started and sources.count(sources[1]) == 1 else None,
+        sources[1] if started and sources[1:] and sources.count(sources[1]) == 1 else None,
         f"{name}: {call}",
         inside,
     )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dflow._base import checks
 from dflow._base.arrays import Integers, as_array, as_real
 from dflow._base.errors import ShapeError
+from dflow._data.missing import with_nan
 from dflow._data.rows import Form, Rows
 
 
@@ -17,19 +18,19 @@ from dflow._data.rows import Form, Rows
 class Expected:
     """What a batch should hold.
 
-    `width` is None for one id a step. With `lenient`, an axis of width 1 may be left out.
+    `dims` is None for one id a step. With `lenient`, a last axis of size 1 may be left out.
     `fix` is the advice for data of another shape.
     """
 
     subject: str
     sequence: bool
-    width: int | None
+    dims: tuple[int, ...] | None
     lenient: bool = False
     dtype: type | None = None
     fix: str = ""
 
     def shape(self, *leading: str) -> str:
-        axes = [*leading, *["time"] * self.sequence, *[str(self.width)] * (self.width is not None)]
+        axes = [*leading, *["time"] * self.sequence, *map(str, self.dims or ())]
         return f"[{', '.join(axes)}]"
 
 
@@ -80,7 +81,7 @@ def _read_list(expected: Expected, sequences: list[Any], given: Integers | None)
     filled = [array for array in arrays if len(array)]
     if len({array.dtype.kind in "US" for array in filled}) > 1:
         filled = [array.astype(object) for array in filled]  # NumPy would turn numbers into text.
-    empty = np.empty((0,) if expected.width is None else (0, expected.width), np.float32)
+    empty = np.empty((0, *(expected.dims or ())), np.float32)
     try:
         return Rows(np.concatenate(filled or [empty]), Form(len(arrays), lengths))
     except TypeError as error:
@@ -89,12 +90,13 @@ def _read_list(expected: Expected, sequences: list[Any], given: Integers | None)
 
 def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int | None) -> Any:
     """The array, if it has `leading` axes and then the expected items."""
-    items = () if expected.width is None else (expected.width,)
+    items = expected.dims or ()
     if array.ndim >= leading and array.shape[leading:] == items:
         return array
     if array.shape == (0,):
         return array.reshape((0,) * leading + items)
-    if expected.lenient and expected.width == 1 and array.ndim == leading:
+    lacks_last = array.ndim >= leading and (*array.shape[leading:], 1) == items
+    if expected.lenient and lacks_last:
         return array[..., None]
     got: object = list(array.shape)
     if not array.ndim:
@@ -105,9 +107,11 @@ def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int 
         fix = "Make it a list first."
     elif expected.fix:
         fix = expected.fix
+    elif array.ndim == leading + len(items) == leading + 1:
+        fix = f"Its width is {array.shape[-1]}, where it should be {items[0]}."
     elif array.ndim == leading + len(items):
-        fix = f"Its width is {array.shape[-1]}, where it should be {expected.width}."
-    elif expected.width == 1 and array.ndim == leading:
+        fix = f"Its last axes are {list(array.shape[leading:])}, and should be {list(items)}."
+    elif lacks_last:
         fix = "Add the last axis, with [..., None]."
     elif array.ndim < leading + len(items):
         fix = "Batch comes first: wrap a single example in a list."
@@ -117,9 +121,11 @@ def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int 
     raise ShapeError(f"{expected.subject} expects {wanted}, got {got}. {fix}")
 
 
-def read_like_output(subject: str, data: object, form: Form, width: int, fix: str = "") -> Rows:
+def read_like_output(
+    subject: str, data: object, form: Form, dims: tuple[int, ...], fix: str = ""
+) -> Rows:
     """Values that have an output's rows and steps, as a list or as a padded array."""
-    expected = Expected(subject, form.lengths is not None, width, True, fix=fix)
+    expected = Expected(subject, form.lengths is not None, dims, True, fix=fix)
     rows = read_rows(expected, data, form.lengths)
     if rows.form.rows != form.rows:
         raise ShapeError(f"{subject} has {rows.form.rows} rows, but the input has {form.rows}.")
@@ -152,14 +158,17 @@ def _fitting(subject: str, lengths: Integers, rows: int, steps: int) -> Integers
     return lengths
 
 
-def numbers(subject: str, rows: Rows) -> Rows:
-    """The rows as finite float32."""
-    values = as_real(subject, rows.values, np.float32, rows.form.locate)
-    good = np.isfinite(values)
+def numbers(subject: str, rows: Rows, missing: bool = False) -> Rows:
+    """The rows as finite float32, or with `missing`, as that or NaN."""
+    plain = with_nan(rows.values) if missing else rows.values
+    values = as_real(subject, plain, np.float32, rows.form.locate)
+    good = ~np.isinf(values) if missing else np.isfinite(values)
     if not good.all():
         position, column = np.argwhere(~good.reshape(len(values), -1))[0]
         given = rows.values.reshape(len(values), -1)[position, column]
         fix = "Fill missing values first, or pass lengths= if this is padding."
+        if subject.startswith("Input"):
+            fix += " An input made with missing=True admits NaN, but never infinity."
         raise ShapeError(
             f"{subject} expects finite float32 numbers, got {given} at "
             f"{rows.form.locate(position)}, column {column}. "

@@ -53,14 +53,14 @@ class Form:
         row = int(np.searchsorted(self.starts, position, side="right")) - 1
         return f"row {row}, step {position - self.starts[row]}"
 
-    def blank(self, width: int) -> NDArray[np.float32]:
+    def blank(self, dims: tuple[int, ...]) -> NDArray[np.float32]:
         """Room for a compact result."""
-        if self.count * width > MAX_SIZE:
+        if (size := self.count * math.prod(dims)) > MAX_SIZE:
             raise ShapeError(
-                f"This call needs an array of {self.count * width:,} values, and the limit is "
+                f"This call needs an array of {size:,} values, and the limit is "
                 f"{MAX_SIZE:,}. Use a smaller batch or shorter sequences."
             )
-        return memory.empty(self.count, width)
+        return memory.empty(self.count, *dims)
 
     def restore(self, values: NDArray[Any], padding: object = 0) -> Any:
         """Compact values in the caller's form."""

@@ -3,8 +3,6 @@
 import unicodedata
 from collections.abc import Callable
 
-FEATURES = ("lower", "prefix", "suffix", "case", "shape")
-
 # What stands for each category of Unicode in a shape. Accents leave no trace.
 _SIGNS = {"Lu": "X", "Lt": "X", "Ll": "x", "Lo": "a", "Lm": "a", "Nd": "d", "Mn": "", "Mc": ""}
 

@@ -1,31 +1,34 @@
 """The nodes that data enters by."""
 
-import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dflow._base import checks
+from dflow._blueprint import options
 from dflow._blueprint.blueprint import Blueprint
-from dflow._blueprint.node import Node, Outline, Shape
+from dflow._blueprint.kinds import KINDS
+from dflow._blueprint.outlines import make_node
 
 
 @checks.public
-def sequence(width: int, *, name: str = "x") -> Blueprint:
-    """An input of `[batch, time, width]` numbers.
+def sequence(width: int | Sequence[int], *, missing: bool = False, name: str = "x") -> Blueprint:
+    """An input of `[batch, time, width]` numbers. With a shape for a width, each step has that.
 
-    >>> d.sequence(12).width
-    12
+    missing: admits NaN, for `np.isnan` and `np.where` to deal with.
+
+    >>> d.sequence(12).width, d.sequence((20, 4)).shape
+    (12, (20, 4))
     """
-    return _numbers("sequence", width, name)
+    return _numbers("sequence", width, missing, name)
 
 
 @checks.public
-def vector(width: int, *, name: str = "x") -> Blueprint:
-    """An input of `[batch, width]` numbers.
+def vector(width: int | Sequence[int], *, missing: bool = False, name: str = "x") -> Blueprint:
+    """An input of `[batch, width]` numbers. The options are those of `sequence`.
 
     >>> d.vector(5, name="weather").width
     5
     """
-    return _numbers("vector", width, name)
+    return _numbers("vector", width, missing, name)
 
 
 @checks.public
@@ -38,7 +41,7 @@ def tokens(vocabulary: int | Iterable[str], *, name: str = "x") -> Blueprint:
     >>> d.tokens(["the", "cat"]).width
     3
     """
-    return _ids("tokens", vocabulary, name)
+    return _input("tokens", name, vocabulary=vocabulary)
 
 
 @checks.public
@@ -48,23 +51,14 @@ def category(vocabulary: int | Iterable[str], *, name: str = "x") -> Blueprint:
     >>> d.category(7, name="weekday").width
     7
     """
-    return _ids("category", vocabulary, name)
+    return _input("category", name, vocabulary=vocabulary)
 
 
-def _numbers(kind: str, width: int, name: str) -> Blueprint:
-    width = checks.count(f"{kind}: width", width)
-    return _input(kind, {"width": width}, Shape(kind == "sequence", width), name)
+def _numbers(kind: str, shape: object, missing: bool, name: str) -> Blueprint:
+    *leading, width = options.shape(f"{kind}: width", shape)
+    return _input(kind, name, width=width, leading=leading, missing=missing)
 
 
-def _ids(kind: str, vocabulary: object, name: str) -> Blueprint:
-    subject = f"{kind}: vocabulary"
-    if isinstance(vocabulary, numbers.Number):
-        vocabulary = count = checks.count(subject, vocabulary)
-    else:
-        vocabulary = checks.distinct_strings(subject, vocabulary)
-        count = len(vocabulary) + 1
-    return _input(kind, {"vocabulary": vocabulary}, Shape(kind == "tokens", count, ids=True), name)
-
-
-def _input(kind: str, options: dict[str, object], shape: Shape, name: str) -> Blueprint:
-    return Blueprint(Node(kind, options, (), Outline(shape), checks.name(f"{kind}: name", name)))
+def _input(kind: str, name: str, **given: object) -> Blueprint:
+    checked = KINDS[kind].checked(given)
+    return Blueprint(make_node(kind, checked, [], checks.name(f"{kind}: name", name)))

@@ -1,12 +1,12 @@
 """The functions that merge blueprints."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from dflow._base import checks
-from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.blueprint import Blueprint, single
-from dflow._blueprint.layer import attach, need_numbers, title
-from dflow._blueprint.node import Outline, Shape
+from dflow._base.errors import OptionError
+from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.layer import attach
+from dflow._blueprint.node import title
 
 
 @checks.public
@@ -68,32 +68,14 @@ def outputs(**blueprints: Blueprint) -> Blueprint:
     if not blueprints:
         raise OptionError("outputs needs at least one blueprint, by keyword.")
     names = tuple(checks.name("outputs: each key", key) for key in blueprints)
-    _shapes("outputs", blueprints.values())
-    return attach(
-        "outputs", {"names": names}, list(blueprints.values()), Outline(Shape(False, 0)), None
-    )
-
-
-def _shapes(subject: str, blueprints: Iterable[Blueprint]) -> list[Shape]:
-    shapes = [single(blueprint, subject).shape for blueprint in blueprints]
-    for shape in shapes:
-        need_numbers(subject, shape)
-    return shapes
+    return attach("outputs", {"names": names}, list(blueprints.values()))
 
 
 def _join(kind: str, blueprints: Sequence[Blueprint], name: str | None) -> Blueprint:
     if name is not None:
         name = checks.name(f"{kind}: name", name)
-    subject = title(kind, name)
     if not blueprints or isinstance(blueprints[0], list | tuple):
-        raise OptionError(f"{subject} takes blueprints as separate arguments: {kind}(*blueprints).")
-    shapes = _shapes(subject, blueprints)
-    widths = [shape.width for shape in shapes]
-    width = sum(widths) if kind == "concat" else max(widths)
-    if kind != "concat" and not set(widths) <= {1, width}:
-        raise ShapeError(
-            f"{subject} expects equal widths, or a width of 1, got {widths}. "
-            f"Bring them to one width with dense({width})."
+        raise OptionError(
+            f"{title(kind, name)} takes blueprints as separate arguments: {kind}(*blueprints)."
         )
-    shape = Shape(any(shape.sequence for shape in shapes), width)
-    return attach(kind, {}, blueprints, Outline(shape), name)
+    return attach(kind, {}, blueprints, name)

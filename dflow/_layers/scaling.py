@@ -11,10 +11,12 @@ from dflow._base import checks
 from dflow._base.arrays import as_array, as_real
 from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import Blueprint, single
-from dflow._blueprint.layer import Layer, need_numbers, need_sequence, title
+from dflow._blueprint.kinds import need_numbers, need_sequence
+from dflow._blueprint.layer import Layer, Step, describe_step
+from dflow._blueprint.node import title
 from dflow._data import reading
 from dflow._data.missing import with_nan
-from dflow._layers.combinators import Step, chain
+from dflow._layers.combinators import chain
 from dflow._layers.joins import add, concat, subtract
 from dflow._layers.stepwise import affine
 from dflow._layers.stepwise import columns as take_columns
@@ -84,7 +86,7 @@ def _as_rows(subject: str, data: Any, lengths: Any) -> NDArray[Any]:
             )
     width = np.shape(data if first is None else first)[-1]
     lengths = None if lengths is None else reading.read_lengths("lengths", lengths)
-    return reading.read_rows(reading.Expected(subject, True, width), data, lengths).values
+    return reading.read_rows(reading.Expected(subject, True, (width,)), data, lengths).values
 
 
 def _fitted(
@@ -138,7 +140,7 @@ def centered(
         given = checks.items("centered: columns", columns, "positions")
         columns = [checks.count("centered: each column", each, least=0) for each in given]
     body = chain(*layers)
-    description = f"centered({', '.join(map(repr, layers))})"
+    description = f"centered({', '.join(map(describe_step, layers))})"
     return Layer(description, partial(_center, body, on, columns, levels), name)
 
 

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from dflow._base import checks
-from dflow._base.errors import OptionError, ShapeError
+from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import Blueprint, single
-from dflow._blueprint.layer import Layer, attach, title
-from dflow._blueprint.node import Outline, Shape
+from dflow._blueprint.kinds import CHOICES, KINDS
+from dflow._blueprint.layer import Layer, attach
+from dflow._blueprint.node import title
+from dflow._blueprint.outlines import need_strings
 from dflow._blueprint.table import describe_call
-from dflow._data.words import FEATURES, feature_of
+from dflow._data.words import feature_of
 
 
 @checks.public
@@ -53,39 +55,20 @@ def word_feature(
     >>> pipe(words, d.word_feature("suffix", texts, min_count=2)).width  # ing, ome and unknown
     3
     """
-    kind = checks.choice("word_feature: kind", kind, FEATURES)
-    size = _size(kind, size)
-    feature, counts = feature_of(kind, size), Counter[str]()
+    kind = checks.choice("word_feature: kind", kind, CHOICES["feature"])
+    size = 3 if size is None and kind in ("prefix", "suffix") else size
+    options = KINDS["word_feature"].checked({"kind": kind, "size": size})
+    feature, counts = feature_of(**options), Counter[str]()
     for word, count in _count("word_feature", texts).items():
         counts[feature(word)] += count
-    return restore(kind, size, _commonest("word_feature", counts, min_count), name)
-
-
-def restore(kind: str, size: int | None, vocabulary: object, name: str | None = None) -> Layer:
-    """The word feature whose JSON has these options."""
-    features = checks.distinct_strings("word_feature: vocabulary", vocabulary)
-    options: dict[str, Any] = {"kind": kind, "size": _size(kind, size), "vocabulary": features}
+    options["vocabulary"] = tuple(_commonest("word_feature", counts, min_count))
     return Layer(describe_call("word_feature", options), partial(_apply, options), name)
-
-
-def _size(kind: str, size: int | None) -> int | None:
-    if checks.choice("word_feature: kind", kind, FEATURES) in ("prefix", "suffix"):
-        return 3 if size is None else checks.count("word_feature: size", size)
-    if size is not None:
-        raise OptionError(f"word_feature: size belongs to 'prefix' and 'suffix', not to {kind!r}.")
-    return None
 
 
 def _apply(options: Mapping[str, Any], blueprint: Blueprint, name: str | None) -> Blueprint:
     subject = title("word_feature", name)
-    node = single(blueprint, subject)
-    if node.inputs or not isinstance(node.options.get("vocabulary"), tuple):
-        raise ShapeError(
-            f"{subject} expects an input of strings, got {node.shape} from {node.kind}. "
-            "Apply it directly to tokens(vocabulary(texts)), or to such a category."
-        )
-    shape = Shape(node.shape.sequence, len(options["vocabulary"]) + 1, ids=True)
-    return attach("word_feature", options, [blueprint], Outline(shape), name)
+    need_strings(subject, single(blueprint, subject))
+    return attach("word_feature", options, [blueprint], name)
 
 
 def _count(subject: str, texts: Any) -> Counter[str]:

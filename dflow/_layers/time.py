@@ -1,15 +1,7 @@
 """The layers that summarise, make or reorder the time axis."""
 
-from functools import partial
-
-import numpy as np
-
 from dflow._base import checks
-from dflow._base.errors import ShapeError
-from dflow._blueprint.layer import Layer, define, need_sequence
-from dflow._blueprint.node import Outline, Shape
-
-POOLS = ("mean", "max", "sum", "first", "last")
+from dflow._blueprint.layer import Layer, define
 
 
 @checks.public
@@ -17,13 +9,14 @@ def abbreviate(*, name: str | None = None) -> Layer:
     """What a recurrent layer concluded: `[batch, time, width]` to `[batch, width]`.
 
     That is the last real step, but step 0 for the columns that ran backward. Columns keep their
-    direction through dropout, activation, affine, columns and concat only. A layer with
-    `direction="sum"` has no such columns. A sequence of length 0 gives zeros.
+    direction through dropout, activation, affine, columns and concat, and through elementwise
+    arithmetic with nothing but constants and parameters. A layer with `direction="sum"` has no
+    such columns. A sequence of length 0 gives zeros.
 
     >>> pipe(d.sequence(12), d.lstm(64, direction="both"), d.abbreviate()).width
     128
     """
-    return define("abbreviate", name, _summary)
+    return define("abbreviate", name)
 
 
 @checks.public
@@ -35,13 +28,7 @@ def pool(kind: str, *, name: str | None = None) -> Layer:
     >>> pipe(d.sequence(12), d.pool("max")).width
     12
     """
-    return define("pool", name, _summary, kind=checks.choice("pool: kind", kind, POOLS))
-
-
-def _summary(subject: str, x: Shape, kind: str = "last") -> Outline:
-    need_sequence(subject, x)
-    needs_whole = None if kind == "last" else "summarises the whole sequence"
-    return Outline(Shape(False, x.width), needs_whole=needs_whole)
+    return define("pool", name, kind=kind)
 
 
 @checks.public
@@ -51,11 +38,7 @@ def repeat(steps: int, *, name: str | None = None) -> Layer:
     >>> pipe(d.vector(8), d.repeat(24), d.gru(16)).width
     16
     """
-    return define("repeat", name, _repeat, steps=checks.count("repeat: steps", steps))
-
-
-def _repeat(subject: str, x: Shape, steps: int) -> Outline:
-    return _own_axis(subject, x, steps, x.width)
+    return define("repeat", name, steps=steps)
 
 
 @checks.public
@@ -68,26 +51,7 @@ def unflatten(steps: int, *, name: str | None = None) -> Layer:
     >>> d.predict(model, [[1, 2, 3, 4, 5, 6]]).tolist()
     [[[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]]
     """
-    return define("unflatten", name, _unflatten, steps=checks.count("unflatten: steps", steps))
-
-
-def _unflatten(subject: str, x: Shape, steps: int) -> Outline:
-    if x.width % steps and not x.sequence:
-        raise ShapeError(
-            f"{subject} expects a width that is a multiple of {steps}, got {x.width}. "
-            f"Put dense({steps} * width) before it."
-        )
-    return _own_axis(subject, x, steps, x.width // steps)
-
-
-def _own_axis(subject: str, x: Shape, steps: int, width: int) -> Outline:
-    if x.sequence:
-        raise ShapeError(
-            f"{subject} expects a vector [batch, width], got a sequence {x}. "
-            "Put abbreviate() or pool() before it."
-        )
-    lengths = partial(np.full_like, fill_value=steps)
-    return Outline(Shape(True, width), lengths=lengths, needs_whole="makes its own time axis")
+    return define("unflatten", name, steps=steps)
 
 
 @checks.public
@@ -97,9 +61,4 @@ def reverse(*, name: str | None = None) -> Layer:
     >>> pipe(d.sequence(12), d.reverse()).width
     12
     """
-    return define("reverse", name, _reverse)
-
-
-def _reverse(subject: str, x: Shape) -> Outline:
-    need_sequence(subject, x)
-    return Outline(x, needs_whole="runs backward in time")
+    return define("reverse", name)

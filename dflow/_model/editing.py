@@ -6,9 +6,10 @@ from typing import Any, TypeVar, cast
 
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.blueprint import Blueprint, step_of
-from dflow._blueprint.graph import Graph, unused_name
-from dflow._blueprint.layer import need_numbers
+from dflow._blueprint.blueprint import Blueprint, graph_of, node_of, part_of, pins_of
+from dflow._blueprint.graph import Graph
+from dflow._blueprint.kinds import need_numbers
+from dflow._blueprint.naming import unused_name
 from dflow._blueprint.node import Node
 from dflow._model.model import Model, draw, need_model
 
@@ -29,7 +30,7 @@ def cut(model: BlueprintOrModel, name: str) -> BlueprintOrModel:
     (4, 8)
     """
     blueprint = _blueprint_of("cut", model)
-    return _like(model, blueprint._part(_layer("cut", blueprint._graph, name)))
+    return _like(model, part_of(blueprint, _layer("cut", graph_of(blueprint), name)))
 
 
 @checks.public
@@ -45,14 +46,14 @@ def tap(model: BlueprintOrModel, *names: str) -> BlueprintOrModel:
     >>> {name: y.shape for name, y in seen.items()}
     {'dense': (4, 2), 'lstm': (4, 5, 8), 'abbreviate': (4, 8)}
     """
-    graph = _blueprint_of("tap", model)._graph
+    graph = graph_of(_blueprint_of("tap", model))
     if not names or isinstance(names[0], list | tuple):
         raise OptionError("tap takes layers' names as separate arguments: tap(model, *names).")
     # The JSON is edited because only there can a new node share the parameters of any old one.
     entries: list[Entry] = json.loads(graph.json)["nodes"][: -1 if graph.named_outputs else None]
     ends = {key: graph.names[node] for key, node in graph.outputs.items()}
     layers = _layers(graph)
-    steps = {name: step_of(node) for name, node in layers.items() if node.kind == "scan"}
+    steps = {name: node.outline.step for name, node in layers.items() if node.outline.step}
     inner = {
         f"{scan}.{name}": (scan, name) for scan, step in steps.items() for name in _layers(step)
     }
@@ -84,23 +85,32 @@ def _exposed(scan: Entry, step: Graph, within: str) -> list[Entry]:
     *body, results = scan["options"]["step"]["nodes"]
     y, *state = results["inputs"]
     # The twin keeps y, so that it has all the parameters of the scan that it shares them with.
+    seen, output = _layers(step)[within].shape, step.outputs["y"].shape
+    flat = len(seen.dims) == len(output.dims) == 1
     both = unused_name("tap.y", {entry["name"] for entry in body})
-    body += [_entry(both, "concat", [within, y]), {**results, "inputs": [both, *state]}]
+    parts = [within, y]
+    if not flat:
+        parts = [f"{both}.0", f"{both}.1"]
+        for part, source, shape in zip(parts, (within, y), (seen, output), strict=True):
+            body.append(_entry(part, "reshape", [source], shape=[shape.size]))
+    body += [_entry(both, "concat", parts), {**results, "inputs": [both, *state]}]
     twin = {
         **scan,
         "name": f"{name}.scan",
         "shares": scan.get("shares", scan["name"]),
         "options": {**scan["options"], "step": {"nodes": body}},
     }
-    width = _layers(step)[within].shape.width
+
+    def picked(side: str, start: int) -> list[Entry]:
+        cut = side if flat else f"{side}.flat"
+        columns = _entry(cut, "columns", [twin["name"]], start=start, stop=start + seen.size)
+        return [columns] if flat else [columns, _entry(side, "reshape", [cut], shape=seen.dims)]
+
     if scan["options"]["direction"] != "both":
-        return [twin, _entry(name, "columns", [twin["name"]], start=0, stop=width)]
-    starts = {"forward": 0, "backward": width + step.outputs["y"].shape.width}
-    halves = [
-        _entry(f"{name}.{side}", "columns", [twin["name"]], start=start, stop=start + width)
-        for side, start in starts.items()
-    ]
-    return [twin, *halves, _entry(name, "concat", [half["name"] for half in halves])]
+        return [twin, *picked(name, 0)]
+    sides = [f"{name}.forward", f"{name}.backward"]
+    halves = [*picked(sides[0], 0), *picked(sides[1], seen.size + output.size)]
+    return [twin, *halves, _entry(name, "concat", sides)]
 
 
 def _entry(name: str, kind: str, inputs: list[str], **options: object) -> Entry:
@@ -129,9 +139,9 @@ def extend(
     True
     """
     seed, blueprint = checks.seed(seed), need_model("extend", model).blueprint
-    old = blueprint._graph
+    old = graph_of(blueprint)
     if after is not None:
-        blueprint = blueprint._part(_layer("extend", old, after))
+        blueprint = part_of(blueprint, _layer("extend", old, after))
     elif old.named_outputs:
         raise OptionError("extend: the model has several outputs. Name a layer with after=.")
     if not layers:
@@ -141,9 +151,9 @@ def extend(
             fix = f"Write after={layer!r}." if isinstance(layer, str) else ""
             raise checks.refuse("extend: each of layers", "a layer", layer, fix)
         blueprint = checks.instance(f"What follows {layer!r}", layer(blueprint), Blueprint)
-    strangers = blueprint._pins.keys() - old.pins.keys()
-    blueprint = Blueprint(blueprint._node, {**blueprint._pins, **old.pins})
-    new = blueprint._graph
+    strangers = pins_of(blueprint).keys() - old.pins.keys()
+    blueprint = Blueprint(node_of(blueprint), {**pins_of(blueprint), **old.pins})
+    new = graph_of(blueprint)
     for node in new.nodes:
         if node in strangers and node.outline.parameters:
             raise OptionError(
@@ -153,10 +163,10 @@ def extend(
             )
     # Weights follow the layer itself, never its name.
     kept = {
-        f"{new.owners[node]}.{suffix}"
+        name
         for node in new.nodes
         if node in old.pins or node.tie in old.pins
-        for suffix in node.outline.parameters
+        for name in new.parameters_of(node)
     }
     params = {
         name: model.params[name] if name in kept else draw(seed, name, parameter)
@@ -175,7 +185,7 @@ def _like(model: BlueprintOrModel, blueprint: Blueprint) -> BlueprintOrModel:
     """The blueprint, or for a model, a model of it with the same weights."""
     if not isinstance(model, Model):
         return cast(BlueprintOrModel, blueprint)
-    params = {name: model.params[name] for name in blueprint._graph.parameters}
+    params = {name: model.params[name] for name in graph_of(blueprint).parameters}
     return cast(BlueprintOrModel, Model(blueprint, params))
 
 

@@ -15,11 +15,11 @@ from dflow._base import checks, memory
 from dflow._base.arrays import Floats
 from dflow._base.errors import FormatError, OptionError
 from dflow._base.paths import file_errors, write_atomically
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, graph_of
 from dflow._model.checkpoint import Checkpoint
 from dflow._model.model import Model, need_model
 
-VERSION = "1"
+VERSIONS = ("1", "2")
 _DIGEST = "dflow.digest"
 _MAX_HEADER = 100_000_000
 
@@ -35,13 +35,14 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
     """
     if isinstance(model, str | os.PathLike):
         raise OptionError("save takes the model first, and then the path.")
-    metadata = {"dflow.version": VERSION}
+    metadata = {}
     tensors: dict[str, Floats] = {}
     if isinstance(model, Checkpoint):
         progress, tensors = model._stored()
         metadata["dflow.checkpoint"] = json.dumps(progress)
         model = model.model
-    metadata["dflow.blueprint"] = need_model("save", model).blueprint.to_json()
+    graph = graph_of(need_model("save", model).blueprint)
+    metadata |= {"dflow.version": str(graph.format), "dflow.blueprint": graph.json}
     metadata["dflow.history"] = json.dumps(model.history)
     tensors.update(model.params)
     metadata[_DIGEST] = digest_of(metadata, tensors)
@@ -98,10 +99,10 @@ def _read(file: Path) -> tuple[dict[str, str], dict[str, Floats]]:
                 "It holds tensors but no blueprint. Describe the network, and pass the tensors to "
                 "Model(blueprint, params)."
             )
-        if metadata["dflow.version"] != VERSION:
+        if metadata["dflow.version"] not in VERSIONS:
             raise ValueError(
                 f"It has format version {metadata['dflow.version']}, and this dflow reads "
-                f"{VERSION}. Upgrade dflow."
+                f"up to {VERSIONS[-1]}. Upgrade dflow."
             )
         names = reader.keys()
         # The tensors are read, and then copied into a model.
@@ -128,7 +129,7 @@ def _value(metadata: Mapping[str, str], tensors: dict[str, Floats]) -> Model | C
     history = _history(metadata["dflow.history"])
     if "dflow.checkpoint" not in metadata:
         return Model(blueprint, tensors)._with_history(history)
-    params = {name: tensors.pop(name) for name in blueprint._graph.parameters}
+    params = {name: tensors.pop(name) for name in graph_of(blueprint).parameters}
     model = Model(blueprint, params)._with_history(history)
     checkpoint = Checkpoint._restored(model, json.loads(metadata["dflow.checkpoint"]), tensors)
     if unused := tensors.keys() - checkpoint._stored()[1].keys():

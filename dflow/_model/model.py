@@ -10,9 +10,10 @@ import numpy as np
 from dflow._base import checks, memory
 from dflow._base.arrays import Arrays, Floats, finite
 from dflow._base.errors import ShapeError
-from dflow._blueprint.blueprint import Blueprint
-from dflow._blueprint.layer import need_numbers
+from dflow._blueprint.blueprint import Blueprint, graph_of, node_of, part_of
+from dflow._blueprint.kinds import need_numbers
 from dflow._blueprint.node import Parameter, labels_of
+from dflow._blueprint.picture import to_html
 
 
 class Params(Arrays):
@@ -36,8 +37,8 @@ class Model:
 
     @checks.public
     def __init__(self, blueprint: Blueprint, params: Mapping[str, Any]) -> None:
-        self._blueprint = _complete("Model", blueprint)._part(blueprint._node)
-        self._params = _checked(self._blueprint._graph.parameters, params)
+        self._blueprint = part_of(_complete("Model", blueprint), node_of(blueprint))
+        self._params = _checked(graph_of(self._blueprint).parameters, params)
         self._history: tuple[Mapping[str, float], ...] = ()
 
     @property
@@ -48,6 +49,17 @@ class Model:
         8
         """
         return self._blueprint
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """The name of each input and layer, in the printed order, as `cut` and `tap` take them.
+
+        `cut(model, name)` gives the part up to a layer, and so its shape.
+
+        >>> d.init(pipe(d.sequence(3), d.gru(8), d.dense(2, name="head"))).layers
+        ('x', 'gru', 'head')
+        """
+        return self._blueprint.layers
 
     @property
     def params(self) -> Mapping[str, Floats]:
@@ -75,7 +87,7 @@ class Model:
         >>> d.init(pipe(d.vector(3), d.dense(2), d.labels(["no", "yes"]))).labels
         ('no', 'yes')
         """
-        graph = self._blueprint._graph
+        graph = graph_of(self._blueprint)
         names = {key: labels_of(node) for key, node in graph.outputs.items()}
         return names if graph.named_outputs else labels_of(graph.root)
 
@@ -93,10 +105,12 @@ class Model:
         return hash(self._blueprint)
 
     def __repr__(self) -> str:
-        return "\n".join([repr(self._blueprint), *self._notes()])
+        return "\n".join(["Model, with its weights", repr(self._blueprint), *self._notes()])
 
     def _repr_html_(self, *notes: str) -> str:
-        return self._blueprint._repr_html_(*notes, *self._notes())
+        return to_html(
+            graph_of(self._blueprint), [*notes, "Model, with its weights", *self._notes()]
+        )
 
     def _notes(self) -> list[str]:
         """The figures of the last epoch and of the best."""
@@ -120,7 +134,9 @@ def need_model(subject: str, model: object) -> Model:
 def _complete(subject: str, given: object) -> Blueprint:
     fix = "Start from an input, as in pipe(sequence(width), layers...)."
     blueprint = checks.instance(f"{subject}: blueprint", given, Blueprint, fix)
-    need_numbers("A model's output", blueprint._node.shape)
+    need_numbers("A model's output", node_of(blueprint).shape)
+    if not graph_of(blueprint).inputs:
+        raise ShapeError(f"{subject} needs a blueprint that has an input. {fix}")
     return blueprint
 
 
@@ -159,7 +175,7 @@ def init(blueprint: Blueprint, seed: int = 0) -> Model:
     (32, 3)
     """
     seed = checks.seed(seed)
-    parameters = _complete("init", blueprint)._graph.parameters
+    parameters = graph_of(_complete("init", blueprint)).parameters
     memory.need(8 * sum(math.prod(each.shape) for each in parameters.values()))  # With the copy.
     return Model(blueprint, {name: draw(seed, name, each) for name, each in parameters.items()})
 
@@ -169,8 +185,8 @@ def draw(seed: int, name: str, parameter: Parameter) -> Any:
     memory.need(4 * math.prod(parameter.shape))
     key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little")
     random = np.random.default_rng([seed, key])
-    if parameter.start == "uniform":
-        return (2 * random.random(parameter.shape, np.float32) - 1) * parameter.fan**-0.5
     if parameter.start == "normal":
         return random.standard_normal(parameter.shape, np.float32)
-    return np.full(parameter.shape, parameter.start == "ones", np.float32)
+    value = np.array(parameter.value, np.float32)
+    value = value.reshape(parameter.shape) if value.size > 1 else value
+    return (2 * random.random(parameter.shape, np.float32) - 1) * parameter.spread + value

@@ -4,6 +4,7 @@ from typing import Any
 
 from dflow._base import memory
 from dflow._base.arrays import Floats
+from dflow._blueprint.blueprint import graph_of
 from dflow._jvm import bridge
 from dflow._model.file import digest_of
 from dflow._model.model import Model
@@ -17,7 +18,7 @@ class Compiled:
     def __init__(self, scope: object, device: Any, model: Model) -> None:
         self.scope = scope  # A scope closes itself when nothing refers to it.
         self.model = model
-        self.graph = graph = model.blueprint._graph
+        self.graph = graph = graph_of(model.blueprint)
         self.reader = FeedReader(graph)
         program = bridge.call("parse", graph.json)
         # Parameters and state entries go in Java's order.

@@ -68,7 +68,7 @@ class Pullback:
         compiled, graph, rows = self._compiled, self._compiled.graph, self._inputs[0].rows
         given = [*self._read_outputs(d_y), *compiled.state.read("d_state", unowned(d_state), rows)]
         blanks = [
-            None if node.shape.ids else form.blank(node.shape.width)
+            None if node.shape.ids else form.blank(node.shape.dims)
             for form, node in zip(self._inputs, graph.inputs.values(), strict=True)
         ]
         params, state = compiled.blank_parameters(), compiled.state.blank(rows)
@@ -95,7 +95,7 @@ class Pullback:
         ):
             subject = about_output(graph, "d_y", name)
             if data is not None:
-                rows = reading.read_like_output(subject, data, form, node.shape.width)
+                rows = reading.read_like_output(subject, data, form, node.shape.dims)
                 data = reading.numbers(subject, rows).values
             arrays.append(data)
         return arrays

@@ -26,7 +26,8 @@ class Shortcut:
     def __init__(self, graph: Graph, layout: StateLayout, handle: Any) -> None:
         (first, *others), output = graph.inputs.values(), next(iter(graph.outputs.values()))
         small = max(first.shape.width, output.shape.width, layout.row_size) <= _WIDEST
-        suits = small and first.shape.sequence and not (others or first.shape.ids)
+        flat = len(first.shape.dims) == len(output.shape.dims) == 1
+        suits = small and flat and first.shape.sequence and not (others or first.shape.ids)
         self._input_width = first.shape.width if suits and not graph.named_outputs else None
         self._keeps_lengths = not any(node.outline.lengths for node in graph.nodes)
         self._gives_sequences = output.shape.sequence

@@ -54,10 +54,10 @@ class Stream(Iterator[Any]):
         axes = as_array(f"Input {name!r}", first).ndim
         if axes == 0 and first is not None and not node.shape.ids:
             raise ShapeError(
-                f"Input {name!r} expects items of shape [{node.shape.width}], got a lone value. "
+                f"Input {name!r} expects items of shape {list(node.shape.dims)}, got a lone value. "
                 "Each item is one step: for a series of numbers, stream series[:, None]."
             )
-        return axes > (0 if node.shape.ids else 1)
+        return axes > (0 if node.shape.ids else len(node.shape.dims))
 
     def __repr__(self) -> str:
         started = self.state is not None

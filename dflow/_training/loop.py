@@ -5,10 +5,12 @@ import warnings
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
+from dflow._blueprint.blueprint import graph_of, part_of
 from dflow._blueprint.graph import Graph
 from dflow._layers.joins import outputs
 from dflow._layers.stepwise import labels
@@ -173,7 +175,7 @@ fit.__signature__ = _signature_of_fit()  # type: ignore[attr-defined]
 
 
 def _labelled(model: Model, found: Mapping[str, set[str]]) -> Model:
-    graph, part = model.blueprint._graph, model.blueprint._part
+    graph, part = graph_of(model.blueprint), partial(part_of, model.blueprint)
     for name, names in found.items():
         if len(names) != (width := graph.outputs[name].shape.width):
             raise ShapeError(

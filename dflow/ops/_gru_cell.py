@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from dflow._base import checks
 from dflow._base.errors import OptionError
 from dflow._blueprint.blueprint import Blueprint, single
-from dflow._blueprint.layer import need_numbers
+from dflow._blueprint.kinds import need_numbers
 from dflow._layers.joins import add, concat, multiply, subtract
 from dflow._layers.stepwise import columns, dense
 from dflow._running.scope import Scope

@@ -30,4 +30,17 @@
       <version>2.13.2</version>
     </dependency>
   </dependencies>
+
+  <build>
+    <resources>
+      <!-- The table of node kinds, which Python reads too. -->
+      <resource>
+        <directory>../../dflow/_blueprint</directory>
+        <includes>
+          <include>kinds.json</include>
+        </includes>
+        <targetPath>dflow/internal/table</targetPath>
+      </resource>
+    </resources>
+  </build>
 </project>

@@ -26,7 +26,8 @@ constexpr char BEFORE[] = R"(
 #define UNARY(name) extern "C" float name(float) noexcept;
 #define BINARY(name) extern "C" float name(float, float) noexcept;
 UNARY(expf) UNARY(expm1f) UNARY(exp2f) UNARY(logf) UNARY(log1pf) UNARY(log2f) UNARY(sqrtf)
-UNARY(tanhf) UNARY(sinf) UNARY(cosf) UNARY(erff) UNARY(erfcf) UNARY(fabsf) UNARY(floorf)
+UNARY(tanhf) UNARY(sinf) UNARY(cosf) UNARY(erff) UNARY(erfcf) UNARY(fabsf) UNARY(lgammaf)
+extern "C" { double tan(double), log(double), round(double); }
 BINARY(fmaxf) BINARY(fminf) BINARY(powf) BINARY(copysignf)
 extern struct Extent { unsigned x, y, z; } threadIdx, blockIdx, blockDim, gridDim;
 )";

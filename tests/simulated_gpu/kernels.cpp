@@ -68,14 +68,15 @@ Kernel launcher(void (*kernel)(Parameters...), bool cooperate) {
 Kernel launcher(HostFormula formula) {
   struct Block {
     float *first;
-    long stride;
+    int row_step, column_step;
   };
   return [=](dim3 grid, dim3 block, void **pointers) {
     int size = *(int *)pointers[0], width = *(int *)pointers[1];
     std::vector blocks((Block *)pointers[2], (Block *)pointers[2] + formula.blocks);
     return [=] {
-      for (auto [first, stride] : blocks) {
-        REQUIRE(on_device(first, ((size / width - 1) * stride + width) * sizeof(float)));
+      for (auto [first, row_step, column_step] : blocks) {
+        size_t last = size_t(size / width - 1) * row_step + (width - 1) * column_step;
+        REQUIRE(on_device(first, (last + 1) * sizeof(float)));
       }
       run_grid(grid, block, false, [&] { formula.run(size, width, blocks.data()); });
     };
@@ -93,7 +94,13 @@ auto &kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
                                                    ALONE(scatter),
                                                    ALONE(maximum),
                                                    ALONE(maximum_backward),
-                                                   ALONE(combine),
+                                                   ALONE(gather_columns),
+                                                   ALONE(scatter_columns),
+                                                   ALONE(add),
+                                                   ALONE(matmul_each),
+                                                   ALONE(cumsum),
+                                                   ALONE(sort),
+                                                   TOGETHER(reduce),
                                                    ALONE(add_term),
                                                    ALONE(dropout),
                                                    TOGETHER(copy),
@@ -103,8 +110,8 @@ auto &kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
                                                    TOGETHER(softmax_backward),
                                                    TOGETHER(normalize),
                                                    TOGETHER(normalize_backward),
-                                                   TOGETHER(loss),
-                                                   TOGETHER(sum_of_squares),
+                                                   TOGETHER(pick_classes),
+                                                   TOGETHER(total),
                                                    TOGETHER(update),
                                                    EACH_CELL(CELL)};
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, graph_of, node_of
 from dflow._blueprint.node import Node, Tie
 from dflow._model.model import Model
 
@@ -35,11 +35,11 @@ class Builder:
         self, result: Blueprint, params: Mapping[str, Array] | None = None, name: str | None = None
     ) -> Blueprint:
         """Takes in a blueprint whose last layer has these parameters, in PyTorch's layout."""
-        node = result._node
+        node = node_of(result)
         if name and params and not _equal(self._named.setdefault(name, params), params):
             raise UnsupportedError(f"two layers would have the name {name!r}. Rename one.")
         if node not in self._kept:
-            inputs = tuple(self.keep(Blueprint(each))._node for each in node.inputs)
+            inputs = tuple(node_of(self.keep(Blueprint(each))) for each in node.inputs)
             # Parameters that have no name are like no others.
             owner = name or (node if params else node.name)
             description = (node.kind, json.dumps(node.options), inputs, owner)
@@ -49,8 +49,8 @@ class Builder:
                 kept = Blueprint(
                     dataclasses.replace(node, inputs=inputs, tie=tie) if inputs else node
                 )
-                self._described[description] = self._kept[kept._node] = kept
-                self._params[kept._node] = params or {}
+                self._described[description] = self._kept[node_of(kept)] = kept
+                self._params[node_of(kept)] = params or {}
             self._kept[node] = self._described[description]
         return self._kept[node]
 
@@ -60,7 +60,7 @@ class Builder:
         blueprint = d.outputs(**kept) if len(kept) > 1 else next(iter(kept.values()))
         params = {
             f"{owner}.{suffix}": value
-            for node, owner in blueprint._graph.owners.items()
+            for node, owner in graph_of(blueprint).owners.items()
             for suffix, value in self._params.get(node, {}).items()
         }
         return Model(blueprint, params)
@@ -124,7 +124,7 @@ class Builder:
     def affine(self, x: Blueprint, scale: Array | float, shift: Array | float) -> Blueprint:
         """`x * scale + shift`. A shift alone joins the scale or the nameless layer before it."""
         x, scale, shift = self.keep(x), _brief(scale), _brief(shift)
-        node, params = x._node, self._params[x._node]
+        node, params = node_of(x), self._params[node_of(x)]
         if (scale != 1).any():
             return self.keep(d.affine(scale, shift)(x))
         if not shift.any():

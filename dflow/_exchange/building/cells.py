@@ -8,9 +8,9 @@ import numpy as np
 
 import dflow as d
 from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.outlines import GATES
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import SIGMOID, TANH, Function, blend, clip, complement
-from dflow._layers.recurrent import GATES
 
 # The order of the gates' blocks. dflow's is PyTorch's.
 _GATE_ORDERS = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.functions import Function
 from dflow._exchange.building.recurrence import Final
@@ -126,7 +126,7 @@ class Call:
 
     def last_axis(self, key: str = "axis") -> None:
         """Refuses any axis but that of the columns."""
-        last, axis = 1 + self.x._node.shape.sequence, self.option(key, -1)
+        last, axis = 1 + node_of(self.x).shape.sequence, self.option(key, -1)
         only(key, axis, -1, last, [-1], [last])
 
     def weight(self) -> Array:

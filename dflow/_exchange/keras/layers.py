@@ -8,7 +8,7 @@ import numpy as np
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.functions import Function, reciprocal
 from dflow._exchange.keras import masks, recurrent
 from dflow._exchange.keras.call import Call, Entry, Signal, beyond_recurrence, class_of
@@ -159,7 +159,7 @@ def _noise(call: Call) -> list[Signal]:
 
 def _flatten(call: Call) -> list[Signal]:
     call.option("data_format")
-    if not call.x._node.shape.sequence:
+    if not node_of(call.x).shape.sequence:
         return [Signal(call.x)]
     if not call.inputs[0].one_step:
         raise UnsupportedError(

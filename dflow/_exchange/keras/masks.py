@@ -7,7 +7,7 @@ import numpy as np
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.functions import blend, magnitude, positive
 from dflow._exchange.keras.call import Call, Doubt, Entry, Mask, Signal
 
@@ -23,7 +23,9 @@ def of_numbers(call: Call, value: float) -> Blueprint:
 def of_ids(call: Call, ids: Blueprint) -> Blueprint:
     """0 for id 0."""
     table = np.minimum(np.arange(ids.width), 1)[:, None]
-    return call.builder.keep(positive(call.builder.embedding(ids, table, f"{ids._node.name}_mask")))
+    return call.builder.keep(
+        positive(call.builder.embedding(ids, table, f"{node_of(ids).name}_mask"))
+    )
 
 
 def merged(call: Call) -> Mask:

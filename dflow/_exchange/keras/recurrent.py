@@ -8,13 +8,13 @@ import numpy as np
 import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.outlines import GATES
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import Cell, State, cell_weights
 from dflow._exchange.building.functions import blend
 from dflow._exchange.building.recurrence import Final, Recurrence, Start
 from dflow._exchange.keras.call import Call, Signal, beyond_recurrence, class_of
 from dflow._exchange.refusals import only
-from dflow._layers.recurrent import GATES
 
 KINDS = {"SimpleRNN": "rnn", "LSTM": "lstm", "GRU": "gru", "CuDNNLSTM": "lstm", "CuDNNGRU": "gru"}
 _MERGES = {

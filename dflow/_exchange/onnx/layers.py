@@ -9,11 +9,12 @@ import numpy as np
 from onnx import TensorProto
 
 from dflow._base.errors import UnsupportedError
+from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.node import Node
+from dflow._blueprint.outlines import DIRECTIONS, GATES
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import reorder
 from dflow._exchange.onnx.builder import GraphBuilder, Steps, Value
-from dflow._layers.recurrent import DIRECTIONS, GATES
 from dflow._model.model import Model
 
 _ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
@@ -38,7 +39,7 @@ class Writer:
 
     def __init__(self, builder: GraphBuilder, model: Model, state: bool) -> None:
         self._builder, self._add = builder, builder.add
-        self._model, self._graph, self._state = model, model.blueprint._graph, state
+        self._model, self._graph, self._state = model, graph_of(model.blueprint), state
         self.state_inputs: list[str] = []
         self.last: dict[str, str] = {}
 
@@ -73,9 +74,9 @@ class Writer:
         operator, attributes = _ACTIVATIONS[kind]
         return self._add(operator, x, **(attributes if alpha is None else {"alpha": alpha}))
 
-    def _dense(self, x: Value, width: int, activation: str | None) -> Value:
+    def _dense(self, x: Value, width: int, activation: str | None, bias: bool) -> Value:
         product = self._add("MatMul", x.name, self._constant("weight", self._array("weight").T))
-        y = self._add("Add", product, self._constant("bias"))
+        y = self._add("Add", product, self._constant("bias")) if bias else product
         return Value(self._activated(y, activation), x.steps)
 
     def _embedding(self, x: Value, **_: object) -> Value:

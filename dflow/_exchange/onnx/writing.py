@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 
 from dflow._base.errors import UnsupportedError
 from dflow._base.paths import file_errors, write_atomically
+from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.node import Node, labels_of
 from dflow._exchange.onnx.builder import GraphBuilder, Steps, Value
 from dflow._exchange.onnx.layers import Writer
@@ -29,7 +30,7 @@ def export_file(model: Model, path: object, state: bool) -> None:
 
 class _Export:
     def __init__(self, model: Model, state: bool) -> None:
-        self._model, self._graph, self._state = model, model.blueprint._graph, state
+        self._model, self._graph, self._state = model, graph_of(model.blueprint), state
         self._builder = GraphBuilder()
         self._inputs: list[onnx.ValueInfoProto] = []
         self._lengths: list[onnx.ValueInfoProto] = []

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dflow._base.errors import UnsupportedError
+from dflow._blueprint.blueprint import node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import PARTS, USUAL_FUNCTIONS, Cell, cell_weights
 from dflow._exchange.building.functions import Function
@@ -108,7 +109,7 @@ class Layers:
         key = (id(weights[0]), x.columns.tobytes())
         given = _entries(state)
         if key not in self._loops:
-            if not x.step and not x.blueprint()._node.shape.sequence:
+            if not x.step and not node_of(x.blueprint()).shape.sequence:
                 raise UnsupportedError("it runs a cell on other than the steps of a sequence.")
             cell = _make_cell(kind, weights, biased=True, backward=step > 0)
             whole = replace(x.unsqueeze(0).with_axis(0, (time,)), step=None)

@@ -13,6 +13,7 @@ import torch
 import dflow as d
 from dflow._base import checks
 from dflow._base.errors import OptionError, UnsupportedError
+from dflow._blueprint.blueprint import graph_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.pytorch.following import Follower, results_of
 from dflow._exchange.pytorch.limits import Limits
@@ -223,7 +224,7 @@ def _batch(result: Result, arrays: Sequence[Array]) -> dict[str, Any]:
         if role.kind == "lengths"
     }
     for at, (kind, axes) in enumerate(run.roles):
-        if run.inputs[at].name in result.model.blueprint._graph.inputs:
+        if run.inputs[at].name in graph_of(result.model.blueprint).inputs:
             letters = axes + "".join(letter for letter in "btw" if letter not in axes)
             array = arrays[at].reshape(arrays[at].shape + (1,) * (3 - len(axes)))
             array = array.transpose([letters.index(letter) for letter in "btw"])

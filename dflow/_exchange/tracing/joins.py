@@ -8,7 +8,7 @@ import numpy as np
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.tracing.tensor import Axis, Tensor, Time, describe
 from dflow._exchange.tracing.trace import Norm
@@ -94,7 +94,7 @@ def combine(kind: str, left: Value | float, right: Value | float) -> Tensor:
 
 def _join(kind: str, left: Tensor, right: Tensor) -> Tensor:
     if kind == "divide":
-        if left.trace.sources(right.columns) != [Norm(left.blueprint()._node)]:
+        if left.trace.sources(right.columns) != [Norm(node_of(left.blueprint()))]:
             raise UnsupportedError(_DIVIDES)
         return left.map(left.trace.builder.unit_norm)
     shape = np.broadcast_shapes(left.shape, right.shape)
@@ -113,8 +113,8 @@ def _with_constant(kind: str, x: Tensor, constant: Array) -> Tensor:
     if kind == "multiply":
         zeroed = x.padding == 0 or _is_mask(constant, x)
         return replace(x.holding(affine(values, 0)), padding=0 if zeroed else None)
-    if (values == x.trace.sums.get(source._node)).all():
-        return x.holding(d.pool("mean")(Blueprint(source._node.inputs[0])))
+    if (values == x.trace.sums.get(node_of(source))).all():
+        return x.holding(d.pool("mean")(Blueprint(node_of(source).inputs[0])))
     with np.errstate(divide="raise"):
         return x.holding(affine(1 / values, 0))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, graph_of, node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import Cell
 from dflow._exchange.building.functions import Function
@@ -67,7 +67,7 @@ def summarise(x: Tensor, kind: str, axes: Sequence[int] | None, keep: bool) -> T
 def _norm(x: Tensor, axis: int) -> Tensor:
     if x.axes[axis] or x.columns.shape[axis] != x.columns.size:
         raise UnsupportedError("it takes a norm other than of all the columns of one vector.")
-    return replace(x, columns=x.trace.columns(Norm(x.blueprint()._node)).reshape([1] * x.ndim))
+    return replace(x, columns=x.trace.columns(Norm(node_of(x.blueprint()))).reshape([1] * x.ndim))
 
 
 def _pool(x: Tensor, kind: str, axis: int, time: Time) -> Tensor:
@@ -76,7 +76,7 @@ def _pool(x: Tensor, kind: str, axis: int, time: Time) -> Tensor:
         raise UnsupportedError(READS_PADDING)
     result = x.map(d.pool(kind)).with_axis(axis, ())
     if kind == "sum":
-        x.trace.sums[result.blueprint()._node] = time.real
+        x.trace.sums[node_of(result.blueprint())] = time.real
     return result
 
 
@@ -160,7 +160,7 @@ def _sequence(x: Tensor) -> tuple[Blueprint, Time, Axis]:
     x = x.settled()
     if not x.time and not x.axes[0] and (x.shape[0] == 1 or x.repeats(0)):
         x = x.over_time(0)
-        inputs = x.blueprint()._graph.inputs.values()
+        inputs = graph_of(x.blueprint()).inputs.values()
         if x.shape[0] == 1 and not any(each.shape.sequence for each in inputs):
             raise UnsupportedError("it runs on one vector, which should be a step of a stream.")
     time, rows = x.time_along(0), x.axes[1]

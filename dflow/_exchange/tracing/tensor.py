@@ -11,7 +11,7 @@ import numpy as np
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.tracing.trace import Ids, Trace
 
@@ -234,7 +234,7 @@ class Tensor:
         """Takes an axis for time: one that holds copies of a vector, or a sequence's only step."""
         count = self.shape[axis]
         one = self.take(axis, np.array([0]))
-        if not one.blueprint()._node.shape.sequence:
+        if not node_of(one.blueprint()).shape.sequence:
             one = one.map(lambda vector: self.trace.spread(vector, count))
         elif count > 1:
             raise UnsupportedError("it runs over copies of one step.")

@@ -9,7 +9,7 @@ import numpy as np
 
 import dflow as d
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._blueprint.node import Node
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.recurrence import Final
@@ -70,7 +70,7 @@ class Trace:
     def columns(self, source: Source, width: int | None = None) -> Array:
         if isinstance(source, Blueprint):
             source = self.builder.keep(source)
-        key = source._node if isinstance(source, Blueprint) else source
+        key = node_of(source) if isinstance(source, Blueprint) else source
         if key not in self._places:
             self._places[key] = len(self._sources)
             self._sources.append(source)

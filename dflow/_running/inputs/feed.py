@@ -46,9 +46,7 @@ class Feed:
     def blanks(self) -> list[NDArray[np.float32]]:
         """Room for each output."""
         nodes = self.graph.outputs.values()
-        return [
-            form.blank(node.shape.width) for form, node in zip(self.outputs, nodes, strict=True)
-        ]
+        return [form.blank(node.shape.dims) for form, node in zip(self.outputs, nodes, strict=True)]
 
     def restore(self, values: list[NDArray[Any]]) -> Any:
         """Compact outputs as the caller gets them."""
@@ -103,9 +101,9 @@ class FeedReader:
         if lengths is not None:
             lengths = reading.read_lengths("lengths", lengths)
         vocabularies = self._vocabularies.get(name)
-        width = None if shape.ids else shape.width
+        dims = None if shape.ids else shape.dims
         expected = reading.Expected(
-            subject, shape.sequence and not one_step, width, dtype=object if vocabularies else None
+            subject, shape.sequence and not one_step, dims, dtype=object if vocabularies else None
         )
         rows = reading.read_rows(expected, data, lengths)
         if one_step and shape.sequence:
@@ -114,4 +112,4 @@ class FeedReader:
             return vocabularies.ids(subject, rows)
         if shape.ids:
             return reading.ids(subject, rows, shape.width, "Is the vocabulary large enough?")
-        return reading.numbers(subject, rows)
+        return reading.numbers(subject, rows, node.options["missing"])

@@ -13,6 +13,7 @@ def output_forms(graph: Graph, inputs: list[Rows]) -> list[Form]:
     listed = any(form.lengths is not None and form.steps is None for form in forms.values())
     for node in graph.nodes:
         if not node.inputs:
+            forms.setdefault(node, Form(batch))
             continue
         form, rule = forms[node.inputs[0]], node.outline.lengths
         if not node.shape.sequence:

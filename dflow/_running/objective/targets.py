@@ -122,7 +122,7 @@ def _rows(subject: str, values: object, form: Form, width: int, loss: Loss) -> R
         fix += " Turn one-hot targets into ids with argmax(-1)."
     elif width > 1:
         fix += " Class ids go with cross_entropy."
-    return reading.read_like_output(subject, values, form, width, fix)
+    return reading.read_like_output(subject, values, form, (width,), fix)
 
 
 def _are_names(values: NDArray[Any]) -> bool:
@@ -218,7 +218,7 @@ def _class_factors(node: Node, loss: Loss, given: Any, values: Floats) -> NDArra
 def _sample_factors(subject: str, given: Any, form: Form) -> NDArray[Any]:
     each_step = np.iterable(given) and np.iterable(next(iter(given), None))
     layout = form if each_step else Form(form.rows)
-    rows = reading.read_like_output(subject, given, layout, 1)
+    rows = reading.read_like_output(subject, given, layout, (1,))
     weights = reading.numbers(subject, rows).values
     _need_nonnegative(subject, weights)
     return weights if each_step or form.lengths is None else weights.repeat(form.lengths, axis=0)

@@ -15,12 +15,17 @@ typedef enum {
   COPY,
   GATHER,
   SCATTER,
+  GATHER_COLUMNS,
+  SCATTER_COLUMNS,
   MAXIMUM,
   MAXIMUM_BACKWARD,
   DROPOUT,
   SUM_ROWS,
   SUM_COLUMNS,
   TOTAL,
+  REDUCE,
+  CUMSUM,
+  SORT,
   SOFTMAX,
   SOFTMAX_BACKWARD,
   NORMALIZE,
@@ -30,6 +35,7 @@ typedef enum {
   PACK,
   PROJECT,
   MATMUL,
+  MATMUL_EACH,
   SWEEP,
   SWEEP_BACKWARD,
   COMMAND_KINDS
@@ -65,6 +71,7 @@ typedef struct {
 } Copy;
 
 // GATHER, SCATTER and the maxima. The index names one of `groups` rows, or none for -1.
+// For the two on columns, it has `width` entries, which each name one of `groups` columns.
 typedef struct {
   Command command;
   Size rows, width, groups;
@@ -82,7 +89,8 @@ typedef struct {
   uint64_t keys[];
 } Dropout;
 
-// The sums, and the functions of whole rows. `option` is an epsilon, or 1 for a logarithm.
+// The sums, and the functions of whole rows. `option` is an epsilon, or 1 for a logarithm, a
+// maximum or a sum from the end.
 typedef struct {
   Command command;
   Size rows, width;
@@ -110,9 +118,11 @@ typedef struct {
 
 // Reads and writes have a `block`. A stride of 0 repeats its row, and `repeats` its column.
 typedef struct {
-  int32_t function, result, left, right;
-  float number;
-  int32_t repeats;
+  int32_t function, result, operands[3];
+  union {
+    float number;
+    int32_t repeats;
+  };
   float *block;
   Size stride;
 } Instruction;
@@ -150,6 +160,12 @@ typedef struct {
   Strided left, right;
   float *result;
 } Matmul;
+
+// So many products, whose factors and results each lie one after another.
+typedef struct {
+  Matmul first;
+  Size count;
+} MatmulEach;
 
 // In the order of Cell.Kind.
 typedef enum { LSTM, GRU_AFTER, GRU_BEFORE, RNN_TANH, RNN_RELU, RNN_SIGMOID } CellKind;

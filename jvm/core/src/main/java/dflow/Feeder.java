@@ -51,8 +51,8 @@ final class Feeder {
       batch.require(port.sequence() && !oneStep, port.items(), subject);
       int[] lengths = !port.sequence() ? null : oneStep ? Feed.ones(rows) : batch.lengths();
       if (port.items() == Items.NUMBERS) {
-        data.add(
-            new Feed.Input(FloatBuffer.wrap(numbers(subject, batch, port.width())), null, lengths));
+        float[] numbers = numbers(subject, batch, program.inputs().get(data.size()));
+        data.add(new Feed.Input(FloatBuffer.wrap(numbers), null, lengths));
       } else {
         Program.Input input = program.inputs().get(data.size());
         int[] ids = input.takesStrings() ? lookUp(input, batch) : ids(subject, batch, port.width());
@@ -75,10 +75,16 @@ final class Feeder {
     }
   }
 
-  /** A batch's numbers, if they are finite and of this width. */
-  private static float[] numbers(String subject, Batch batch, int width) {
+  /**
+   * A batch's numbers, if they have the input's width and are finite, or missing where they may be.
+   */
+  private static float[] numbers(String subject, Batch batch, Program.Input input) {
+    int width = input.columns();
     checkWidth(subject, batch, width);
-    int index = Arguments.firstNotFinite(batch.numbers);
+    int index =
+        input.missing()
+            ? Arguments.firstInfinite(batch.numbers)
+            : Arguments.firstNotFinite(batch.numbers);
     if (index >= 0) {
       throw new ShapeException(
           "%s expects finite numbers, got %s at %s, column %d.",

@@ -3,7 +3,8 @@ package dflow;
 import static dflow.internal.Arguments.given;
 
 import dflow.Port.Items;
-import dflow.internal.backend.Loss.Kind;
+import dflow.internal.engine.Cost;
+import dflow.internal.graph.Shape;
 import java.io.Serializable;
 import java.util.Arrays;
 import java.util.stream.IntStream;
@@ -15,11 +16,11 @@ public final class Loss implements Serializable {
   /** Class ids reach the engine as floats, which hold whole numbers exactly up to here. */
   private static final int MAX_CLASSES = 1 << 24;
 
-  private final Kind kind;
+  final String kind;
   private final float[] levels;
   final double share;
 
-  private Loss(Kind kind, double share, float... levels) {
+  private Loss(String kind, double share, float... levels) {
     this.kind = kind;
     this.share = share;
     this.levels = levels;
@@ -27,27 +28,27 @@ public final class Loss implements Serializable {
 
   /** The squared error. */
   public static Loss mse() {
-    return new Loss(Kind.MSE, 1);
+    return new Loss("mse", 1);
   }
 
   /** The absolute error. */
   public static Loss mae() {
-    return new Loss(Kind.MAE, 1);
+    return new Loss("mae", 1);
   }
 
   /** Huber's loss, with a delta of 1. */
   public static Loss huber() {
-    return new Loss(Kind.HUBER, 1);
+    return new Loss("huber", 1);
   }
 
   /** For targets that are class ids or label names: categories, or tokens for a sequence. */
   public static Loss crossEntropy() {
-    return new Loss(Kind.CROSS_ENTROPY, 1);
+    return new Loss("cross_entropy", 1);
   }
 
   /** For targets from 0 to 1, one for each column. */
   public static Loss binaryCrossEntropy() {
-    return new Loss(Kind.BINARY_CROSS_ENTROPY, 1);
+    return new Loss("binary_cross_entropy", 1);
   }
 
   /** The pinball loss. The output has adjacent columns for each target, one for each level. */
@@ -57,7 +58,7 @@ public final class Loss implements Serializable {
       throw new DflowException(
           "quantile takes levels between 0 and 1, got " + Arrays.toString(levels) + ".");
     }
-    return new Loss(Kind.QUANTILE, 1, levels.clone());
+    return new Loss("quantile", 1, levels.clone());
   }
 
   /** This loss with another weight in the total over several outputs. The default is 1. */
@@ -78,8 +79,8 @@ public final class Loss implements Serializable {
           "Output '%s' has width %d, but the quantile loss needs %d columns for each target.",
           name, width, levels.length);
     }
-    if (kind != Kind.CROSS_ENTROPY) {
-      return new Port(name, output.sequence(), Items.NUMBERS, formula().targetWidth(width));
+    if (!kind.equals("cross_entropy")) {
+      return new Port(name, output.sequence(), Items.NUMBERS, width / Math.max(1, levels.length));
     }
     if (width < 2 || width > MAX_CLASSES) {
       throw new ShapeException(
@@ -90,7 +91,7 @@ public final class Loss implements Serializable {
     return new Port(name, output.sequence(), Items.IDS, width);
   }
 
-  dflow.internal.backend.Loss formula() {
-    return new dflow.internal.backend.Loss(kind, levels);
+  Cost cost(Shape output) {
+    return Cost.named(kind, levels, output);
   }
 }

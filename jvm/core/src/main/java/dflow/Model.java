@@ -6,7 +6,6 @@ import dflow.internal.file.Storage;
 import dflow.internal.graph.Grammar;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Shape;
-import dflow.internal.stream.Causality;
 import dflow.internal.stream.StateLayout;
 import java.io.IOException;
 import java.io.InputStream;
@@ -29,7 +28,6 @@ public final class Model {
   private final ModelFile file;
   private final List<Port> inputs;
   private final List<Port> outputs;
-  private final String obstacle;
 
   private Model(ModelFile file, Program program) {
     this.file = file;
@@ -56,7 +54,6 @@ public final class Model {
             .toList();
     layout = StateLayout.of(program, file.modelDigest());
     feeder = new Feeder(program, inputs);
-    obstacle = Causality.obstacle(file.blueprint());
   }
 
   /**
@@ -118,14 +115,35 @@ public final class Model {
     return Named.names(outputs);
   }
 
-  /** The name of each column of an output, or an empty list if it has no labels. */
+  /**
+   * The shape of the array in each row or step of an input: {@code [20, 4]}, say. A batch holds it
+   * flat, in row-major order, so the port's width is 80. It is empty for ids and strings.
+   */
+  public List<Integer> inputShape(String input) {
+    Shape shape = program.inputs().get(position("input", inputNames(), input)).shape();
+    return shape.ids() ? List.of() : shape.dims();
+  }
+
+  /** The same for an output. */
+  public List<Integer> outputShape(String output) {
+    return program.outputs().get(position("output", outputNames(), output)).shape().dims();
+  }
+
+  /** Whether an input takes NaN for a value that is missing. */
+  public boolean admitsMissing(String input) {
+    return program.inputs().get(position("input", inputNames(), input)).missing();
+  }
+
+  /** The name of each column of an output's last axis, or an empty list if it has no labels. */
   public List<String> labels(String output) {
-    int position = outputNames().indexOf(output);
-    if (position < 0) {
-      throw new ShapeException(
-          "There is no output '%s'. The outputs are %s.", output, outputNames());
+    return program.outputs().get(position("output", outputNames(), output)).labels();
+  }
+
+  private static int position(String kind, List<String> names, String name) {
+    if (name == null || !names.contains(name)) {
+      throw new ShapeException("There is no %s '%s'. The %ss are %s.", kind, name, kind, names);
     }
-    return program.outputs().get(position).labels();
+    return names.indexOf(name);
   }
 
   /** The SHA-256 of the blueprint and the parameters, in hexadecimal. Every state carries it. */
@@ -144,8 +162,9 @@ public final class Model {
    * @throws DflowException that names the layer which needs the future, or the whole sequence
    */
   public void checkStreamable() {
-    if (obstacle != null) {
-      throw new DflowException("A stream feeds sequences a piece at a time, but " + obstacle);
+    if (program.obstacle() != null) {
+      throw new DflowException(
+          "A stream feeds sequences a piece at a time, but " + program.obstacle());
     }
   }
 

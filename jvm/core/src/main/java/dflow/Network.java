@@ -72,6 +72,14 @@ public final class Network implements AutoCloseable {
       throw new ShapeException(
           "classify needs an output with labels. End the blueprint with labels([...]).");
     }
+    for (String name : labelled) {
+      if (model.outputShape(name).size() > 1) {
+        throw new ShapeException(
+            "classify gives one label for each row or step, but output '%s' has the shape %s."
+                + " Use predict.",
+            name, model.outputShape(name));
+      }
+    }
     Map<String, Batch> scores = predict(inputs);
     Map<String, Batch> best = new LinkedHashMap<>();
     labelled.forEach(name -> best.put(name, scores.get(name).best(model.labels(name))));

@@ -2,7 +2,7 @@ package dflow;
 
 import dflow.Port.Items;
 import dflow.internal.Arguments;
-import dflow.internal.backend.Loss.Kind;
+import dflow.internal.engine.Cost;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
@@ -58,12 +58,14 @@ final class Objective {
 
   private final List<Port> ports = new ArrayList<>();
   private final List<Loss> losses;
+  private final List<Cost> costs = new ArrayList<>();
   private final List<Map<String, Integer>> labels = new ArrayList<>();
 
   Objective(Model model, Map<String, Loss> byName) {
     losses = Named.inOrder("losses of", model.outputs(), byName);
     for (Port port : model.outputs()) {
       ports.add(losses.get(ports.size()).target(port));
+      costs.add(losses.get(costs.size()).cost(model.program.outputs().get(costs.size()).shape()));
       Map<String, Integer> ids = new HashMap<>();
       model.labels(port.name()).forEach(label -> ids.put(label, ids.size()));
       labels.add(ids);
@@ -85,7 +87,7 @@ final class Objective {
           ports.get(output).items() == Items.IDS
               ? classes(ports.get(output), batch, labels.get(output))
               : numbers(ports.get(output), batch, loss);
-      values.add(masked(loss, numbers));
+      values.add(masked(costs.get(output), loss, numbers));
     }
     return new Targets(ports, batches, values);
   }
@@ -106,9 +108,9 @@ final class Objective {
   }
 
   /** Gives each missing target, which is NaN, no weight. */
-  private static Target masked(Loss loss, float[] numbers) {
+  private static Target masked(Cost cost, Loss loss, float[] numbers) {
     if (Arguments.firstNotFinite(numbers) < 0) {
-      return new Target(loss.formula(), loss.share, FloatBuffer.wrap(numbers), null);
+      return new Target(cost, loss.share, FloatBuffer.wrap(numbers), null);
     }
     float[] values = new float[numbers.length];
     float[] weights = new float[numbers.length];
@@ -117,8 +119,7 @@ final class Objective {
       values[index] = missing ? 0 : numbers[index];
       weights[index] = missing ? 0 : 1;
     }
-    return new Target(
-        loss.formula(), loss.share, FloatBuffer.wrap(values), FloatBuffer.wrap(weights));
+    return new Target(cost, loss.share, FloatBuffer.wrap(values), FloatBuffer.wrap(weights));
   }
 
   private static float[] classes(Port port, Batch batch, Map<String, Integer> labels) {
@@ -147,7 +148,7 @@ final class Objective {
     batch.require(port.sequence(), Items.NUMBERS, subject(port));
     int width = port.width();
     Feeder.checkWidth(subject(port), batch, width);
-    boolean binary = loss.formula().kind() == Kind.BINARY_CROSS_ENTROPY;
+    boolean binary = loss.kind.equals("binary_cross_entropy");
     float[] values = batch.numbers;
     for (int index = 0; index < values.length; index++) {
       float value = values[index];

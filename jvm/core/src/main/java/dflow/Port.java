@@ -6,7 +6,8 @@ import java.io.Serializable;
  * An input or an output of a model.
  *
  * @param sequence whether each row has steps
- * @param width the number of columns or, for ids and strings, of different ids
+ * @param width the number of values in a row or step, with any inner axes flattened, or, for ids
+ *     and strings, of different ids
  */
 public record Port(String name, boolean sequence, Items items, int width) implements Serializable {
   /** What a row, or a step of it, holds. Outputs always hold numbers. */

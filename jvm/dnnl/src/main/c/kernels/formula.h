@@ -2,43 +2,68 @@
 #pragma once
 
 #include "functions.h"
+#include "gamma.h"
 #include "job.h"
 
-// A new function is one line here, under the name that it has in Formula.Operation. `x` and `y` are
-// its operands, and `a` is the instruction's number.
+// A new function is one line here, under the name that it has in kinds.json. Its operands are `x`,
+// `y` and `z`. Those from `chain` on are for derivatives alone.
 // clang-format off
 #define FUNCTIONS(F) \
-  F(CONSTANT, a) \
-  F(ADD, x + y) \
-  F(SUBTRACT, x - y) \
-  F(MULTIPLY, x * y) \
-  F(DIVIDE, x / y) \
-  F(GREATER, one_if(x > y)) \
-  F(SQRT, square_root(x)) \
-  F(CLIP, at_most(a, at_least(-a, x))) \
-  F(TANH, hyperbolic_tangent(x)) \
-  F(SIGMOID, sigmoid(x)) \
-  F(RELU, leaky_relu(x, a)) \
-  F(HARD_SIGMOID, clamp(x / 6.f + 0.5f, 0, 1)) \
-  F(ELU, pick(x < 0, a * exponential_minus_one(x), x)) \
-  F(GELU, x * normal_below(x)) \
-  F(SILU, x * sigmoid(x)) \
-  F(SOFTPLUS, softplus(x)) \
-  F(TANH_SLOPE, y * (1.f - x * x)) \
-  F(SIGMOID_SLOPE, y * x * (1.f - x)) \
-  F(RELU_SLOPE, y * pick(x > 0, splat(1), a)) \
-  F(HARD_SIGMOID_SLOPE, y * one_if(absolute(x) < 3) / 6.f) \
-  F(ELU_SLOPE, y * pick(x > 0, splat(1), a * exponential(x))) \
-  F(GELU_SLOPE, y * (normal_below(x) + x * normal_density(x))) \
-  F(SILU_SLOPE, y * sigmoid(x) * (1.f + x * sigmoid(-x))) \
-  F(SOFTPLUS_SLOPE, y * sigmoid(x))
+  F(constant, splat(step.number)) \
+  F(add, x + y) \
+  F(subtract, x - y) \
+  F(multiply, x * y) \
+  F(divide, x / y) \
+  F(power, EACH_LANE_OF(__builtin_powf(x[lane], y[lane]))) \
+  F(negative, -x) \
+  F(absolute, absolute(x)) \
+  F(sign, pick(x != x, x, one_if(x > 0) - one_if(x < 0))) \
+  F(square, x * x) \
+  F(sqrt, square_root(x)) \
+  F(exp, wide_exponential(x)) \
+  F(expm1, pick(x > 80, wide_exponential(x), exponential_minus_one(x))) \
+  F(log, logarithm(x)) \
+  F(log1p, logarithm_of_one_plus(x)) \
+  F(logaddexp, maximum_of(x, y) + pick(x == y, splat(0.69314718f), softplus(-absolute(x - y)))) \
+  F(sin, EACH_LANE_OF(__builtin_sinf(x[lane]))) \
+  F(cos, EACH_LANE_OF(__builtin_cosf(x[lane]))) \
+  F(erf, EACH_LANE_OF(__builtin_erff(x[lane]))) \
+  F(gammaln, EACH_LANE_OF(log_gamma(x[lane]))) \
+  F(maximum, maximum_of(x, y)) \
+  F(minimum, -maximum_of(-x, -y)) \
+  F(clip, -maximum_of(-maximum_of(x, y), -z)) \
+  F(where, pick(x != 0, y, z)) \
+  F(less, one_if(x < y)) \
+  F(less_equal, one_if(x <= y)) \
+  F(greater, one_if(x > y)) \
+  F(greater_equal, one_if(x >= y)) \
+  F(equal, one_if(x == y)) \
+  F(not_equal, one_if(x != y)) \
+  F(isnan, one_if(x != x)) \
+  F(stop_gradient, x) \
+  F(tanh, hyperbolic_tangent(x)) \
+  F(sigmoid, sigmoid(x)) \
+  F(relu, at_least(splat(0), x)) \
+  F(leaky_relu, leaky_relu(x, y)) \
+  F(elu, pick(x < 0, y * exponential_minus_one(x), x)) \
+  F(gelu, x * normal_below(x)) \
+  F(silu, x * sigmoid(x)) \
+  F(hard_sigmoid, clamp(x / 6.f + 0.5f, 0, 1)) \
+  F(softplus, softplus(x)) \
+  F(chain, pick((x == 0) | (y == 0), splat(0), x * y)) \
+  F(heaviside, pick(x == 0, splat(0.5f), one_if(x > 0))) \
+  F(digamma, EACH_LANE_OF(digamma(x[lane]))) \
+  F(tanh_slope, 1.f - x * x) \
+  F(sigmoid_slope, x * (1.f - x)) \
+  F(gelu_slope, normal_below(x) + x * normal_density(x)) \
+  F(silu_slope, sigmoid(x) * (1.f + x * sigmoid(-x)))
 // clang-format on
 
 #define NUMBER(name, value) FUNCTION_##name,
 enum { FUNCTION_READ, FUNCTION_WRITE, FUNCTIONS(NUMBER) };
 
 #define NAME_OF(name, value) " " #name
-#define FUNCTION_NAMES "READ WRITE" FUNCTIONS(NAME_OF)
+#define FUNCTION_NAMES "read write" FUNCTIONS(NAME_OF)
 
 // The values in a tile: a dozen of them fit in the first-level cache. A register has room to spare,
 // so that a row is always read as whole vectors.
@@ -71,12 +96,13 @@ INLINE void write_tile(const Instruction *step, Tile tile, const float *from) {
   }
 }
 
-#define LOOP(name, value)                                                       \
-  case FUNCTION_##name:                                                         \
-    _Pragma("GCC unroll 2") for (Size at = 0; at < size; at += LANES) {         \
-      __attribute__((unused)) Vector x = load(left + at), y = load(right + at); \
-      store(result + at, value);                                                \
-    }                                                                           \
+#define LOOP(name, value)                                                         \
+  case FUNCTION_##name:                                                           \
+    _Pragma("GCC unroll 2") for (Size at = 0; at < size; at += LANES) {           \
+      __attribute__((unused)) Vector x = load(first + at), y = load(second + at), \
+                                     z = load(third + at);                        \
+      store(result + at, value);                                                  \
+    }                                                                             \
     break;
 
 static void evaluate_tile(const Evaluate *formula, Tile tile, float *registers) {
@@ -84,9 +110,9 @@ static void evaluate_tile(const Evaluate *formula, Tile tile, float *registers) 
   for (Size index = 0; index < formula->count; index++) {
     const Instruction step = formula->instructions[index];
     float *result = registers + step.result * REGISTER;
-    const float *left = registers + step.left * REGISTER,
-                *right = registers + step.right * REGISTER;
-    Vector a = splat(step.number);
+    const float *first = registers + step.operands[0] * REGISTER;
+    const float *second = registers + step.operands[1] * REGISTER;
+    const float *third = registers + step.operands[2] * REGISTER;
     switch (step.function) {
       case FUNCTION_READ:
         read_tile(&step, tile, result);

@@ -25,6 +25,31 @@ INLINE Vector exponential(Vector x) {
   return parts.scale * (1.f + parts.r * parts.rest);
 }
 
+// The same up to float32's greatest value.
+INLINE Vector wide_exponential(Vector x) {
+  Mask large = x > 80;
+  return exponential(pick(large, x - 1.f, x)) * pick(large, splat(2.71828183f), splat(1));
+}
+
+// Within 3e-7, relatively. With x = 2^power * m, and m near 1, log(m) is 2 atanh((m - 1) / (m +
+// 1)).
+INLINE Vector logarithm(Vector x) {
+  Mask power = (Mask)((Bits)x - 0x3F3504F3u) >> 23;  // Those are the bits of the root of a half.
+  Vector m = (Vector)((Bits)x - ((Bits)power << 23)), s = (m - 1.f) / (m + 1.f), series = splat(0);
+  UNROLLED
+  for (int term = 9; term > 0; term -= 2) series = series * s * s + 2.f / term;
+  Vector value = __builtin_convertvector(power, Vector) * 0.69314718f + s * series;
+  Vector infinity = splat(__builtin_inff());
+  value = pick(x == infinity, x, pick(x == 0, -infinity, value));
+  return pick(x >= 0, value, splat(__builtin_nanf("")));
+}
+
+// The last factor makes up for the rounding of 1 + x.
+INLINE Vector logarithm_of_one_plus(Vector x) {
+  Vector sum = 1.f + x;
+  return pick(sum == 1, x, logarithm(sum) * pick(x > 1e7f, splat(1), x / (sum - 1.f)));
+}
+
 INLINE Vector exponential_minus_one(Vector x) {
   Exponential parts = split_exponential(x);
   return parts.scale * parts.r * parts.rest + (parts.scale - 1.f);

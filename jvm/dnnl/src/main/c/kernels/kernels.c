@@ -3,6 +3,7 @@
 #include "movement.h"
 #include "product.h"
 #include "rows.h"
+#include "sort.h"
 #include "sums.h"
 #include "sweep.h"
 #include "sweep_backward.h"
@@ -22,12 +23,17 @@ const Kernels TABLE_OF(NAME) = {
         [COPY] = {copy, 0},
         [GATHER] = {gather, 0},
         [SCATTER] = {scatter, groups_need},
+        [GATHER_COLUMNS] = {gather_columns, 0},
+        [SCATTER_COLUMNS] = {scatter_columns, scatter_columns_needs},
         [MAXIMUM] = {maximum, groups_need},
         [MAXIMUM_BACKWARD] = {maximum_backward, groups_need},
         [DROPOUT] = {dropout, 0},
         [SUM_ROWS] = {sum_rows, sum_rows_needs},
         [SUM_COLUMNS] = {sum_columns, 0},
         [TOTAL] = {total, total_needs},
+        [REDUCE] = {reduce, 0},
+        [CUMSUM] = {cumsum, 0},
+        [SORT] = {sort, sort_needs},
         [SOFTMAX] = {softmax, 0},
         [SOFTMAX_BACKWARD] = {softmax_backward, 0},
         [NORMALIZE] = {normalize, 0},
@@ -37,6 +43,7 @@ const Kernels TABLE_OF(NAME) = {
         [PACK] = {pack, 0},
         [PROJECT] = {project, 0},
         [MATMUL] = {matmul, matmul_needs},
+        [MATMUL_EACH] = {matmul_each, matmul_each_needs},
         [SWEEP] = {sweep_forward, sweep_needs},
         [SWEEP_BACKWARD] = {sweep_backward, sweep_backward_needs},
     },

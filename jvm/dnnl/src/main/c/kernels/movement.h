@@ -39,6 +39,36 @@ static void gather_part(const void *context, int part) {
 
 IN_PARTS(gather)
 
+static void gather_columns_part(const void *context, int part) {
+  const Indexed *self = ((const Job *)context)->command;
+  Size width = self->width, end = cut(self->rows, part + 1, self->command.parts);
+  for (Size row = cut(self->rows, part, self->command.parts); row < end; row++) {
+    const float *source = self->source + row * self->groups;
+    for (Size at = 0; at < width; at++) self->result[row * width + at] = source[self->index[at]];
+  }
+}
+
+IN_PARTS(gather_columns)
+
+static Size scatter_columns_needs(const void *command) {
+  const Indexed *self = command;
+  return self->command.parts * round_up(2 * self->groups, 16);
+}
+
+static void scatter_columns_part(const void *context, int part) {
+  const Job *job = context;
+  const Indexed *self = job->command;
+  Size width = self->width, end = cut(self->rows, part + 1, self->command.parts);
+  double *sums = (double *)(job->scratch + part * round_up(2 * self->groups, 16));
+  for (Size row = cut(self->rows, part, self->command.parts); row < end; row++) {
+    memset(sums, 0, self->groups * sizeof *sums);
+    for (Size at = 0; at < width; at++) sums[self->index[at]] += self->source[row * width + at];
+    for (Size at = 0; at < self->groups; at++) self->result[row * self->groups + at] = sums[at];
+  }
+}
+
+IN_PARTS(scatter_columns)
+
 // For each group, its rows in order, as a linked list that ends in -1.
 typedef struct {
   int32_t *first, *next;

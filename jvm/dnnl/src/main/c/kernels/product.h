@@ -240,3 +240,27 @@ static void matmul_part(const void *context, int part) {
 }
 
 IN_PARTS(matmul)
+
+static Size matmul_each_needs(const void *command) {
+  const Matmul *first = command;
+  return first->command.parts * unpacked_needs(first->depth, first->width);
+}
+
+static void matmul_each_part(const void *context, int part) {
+  const Job *job = context;
+  const MatmulEach *self = job->command;
+  Matmul each = self->first;
+  Size parts = each.command.parts, end = cut(self->count, part + 1, parts);
+  float *scratch = job->scratch + part * unpacked_needs(each.depth, each.width);
+  for (Size item = cut(self->count, part, parts); item < end; item++) {
+    each.left.at = self->first.left.at + item * each.rows * each.depth;
+    each.right.at = self->first.right.at + item * each.depth * each.width;
+    for (Size k = 0; k < each.depth; k += BLOCK_TERMS) {
+      multiply_unpacked(each.rows, least(BLOCK_TERMS, each.depth - k), each.width,
+                        from(each.left, 0, k), from(each.right, k, 0), k > 0,
+                        each.result + item * each.rows * each.width, scratch);
+    }
+  }
+}
+
+IN_PARTS(matmul_each)

@@ -1,4 +1,5 @@
-// Functions of whole rows: the softmaxes, layer normalisation and cross entropy.
+// Functions of whole rows: reductions, running sums, the softmaxes, layer normalisation and cross
+// entropy.
 #pragma once
 
 #include "functions.h"
@@ -20,6 +21,27 @@
 
 INLINE Vector in_row(Size left, Vector value, float otherwise) {
   return pick(lane_numbers() < (int32_t)least(left, LANES), value, splat(otherwise));
+}
+
+ROWWISE(reduce) {
+  const float *source = self->source + start;
+  float *result = self->result + start / width;
+  if (!self->option) {
+    *result = sum_of(source, width, false);
+    return;
+  }
+  *result = source[0];
+  for (Size at = 1; at < width; at++) {
+    if (source[at] > *result || source[at] != source[at]) *result = source[at];
+  }
+}
+
+ROWWISE(cumsum) {
+  double sum = 0;
+  for (Size done = 0; done < width; done++) {
+    Size at = start + (self->option ? width - 1 - done : done);
+    self->result[at] = sum += self->source[at];
+  }
 }
 
 ROWWISE(softmax) {

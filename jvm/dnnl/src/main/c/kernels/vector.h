@@ -135,11 +135,19 @@ INLINE Vector clamp(Vector x, float low, float high) {
 INLINE Vector one_if(Mask condition) { return (Vector)(condition & (Mask)splat(1)); }
 INLINE Vector absolute(Vector x) { return (Vector)((Mask)x & INT32_MAX); }
 
-INLINE Vector square_root(Vector x) {
-  UNROLLED
-  for (int lane = 0; lane < LANES; lane++) x[lane] = __builtin_sqrtf(x[lane]);
-  return x;
-}
+// The vector of an expression in `lane`.
+#define EACH_LANE_OF(value)                                       \
+  ({                                                              \
+    Vector lanes;                                                 \
+    UNROLLED                                                      \
+    for (int lane = 0; lane < LANES; lane++) lanes[lane] = value; \
+    lanes;                                                        \
+  })
+
+INLINE Vector square_root(Vector x) { return EACH_LANE_OF(__builtin_sqrtf(x[lane])); }
+
+// NaN if either is.
+INLINE Vector maximum_of(Vector x, Vector y) { return pick((y > x) | (y != y), y, x); }
 
 INLINE Doubles widen(Vector x) { return __builtin_convertvector(x, Doubles); }
 INLINE Vector narrow(Doubles x) { return __builtin_convertvector(x, Vector); }

@@ -25,6 +25,16 @@ public final class Arguments {
     return -1;
   }
 
+  /** The position of the first infinity, or -1. */
+  public static int firstInfinite(float[] values) {
+    for (int index = 0; index < values.length; index++) {
+      if (Float.isInfinite(values[index])) {
+        return index;
+      }
+    }
+    return -1;
+  }
+
   /** The position of the first NaN or infinity, or -1. */
   public static int firstNotFinite(FloatBuffer values) {
     for (int index = 0; index < values.limit(); index++) {

@@ -9,59 +9,27 @@ import java.util.List;
  * @param width the columns in each block
  */
 public record Formula(int width, int registers, List<Instruction> instructions) {
-  /** What an instruction does. A slope is the gradient of its function's argument. */
-  public enum Operation {
-    /** Reads the block of source {@code left} that starts at column {@code right}. */
-    READ(0),
-    /** Writes to the block of result {@code left} that starts at column {@code right}. */
-    WRITE(0),
-    CONSTANT(0),
-    ADD(2),
-    SUBTRACT(2),
-    MULTIPLY(2),
-    DIVIDE(2),
-    /** 1 where the left is greater, else 0. */
-    GREATER(2),
-    SQRT(1),
-    /** To within the instruction's number of zero. */
-    CLIP(1),
-    TANH(1),
-    SIGMOID(1),
-    /** With the instruction's number as its slope below zero. */
-    RELU(1),
-    HARD_SIGMOID(1),
-    /** With the instruction's number as its scale. */
-    ELU(1),
-    GELU(1),
-    SILU(1),
-    SOFTPLUS(1),
-    // These two take the function's output, and that output's gradient.
-    TANH_SLOPE(2),
-    SIGMOID_SLOPE(2),
-    // The others take the function's argument, and its output's gradient.
-    RELU_SLOPE(2),
-    HARD_SIGMOID_SLOPE(2),
-    ELU_SLOPE(2),
-    GELU_SLOPE(2),
-    SILU_SLOPE(2),
-    SOFTPLUS_SLOPE(2);
+  /** Fills a register from a block of a source. */
+  public static final String READ = "read";
 
-    private final int operands;
+  /** Copies a register to a block of a result. */
+  public static final String WRITE = "write";
 
-    Operation(int operands) {
-      this.operands = operands;
-    }
-
-    /** How many of {@code left} and {@code right} are registers. */
-    public int operands() {
-      return operands;
-    }
-  }
+  /** Fills a register with the instruction's number. */
+  public static final String CONSTANT = "constant";
 
   /**
-   * One operation.
+   * One operation: one of the three above, or a function that every backend has a line for.
    *
    * @param register where its result goes, which may be an operand's, or what is written out
+   * @param operands up to three registers
+   * @param tensor the number of the source or result, in which the block starts at {@code column}
    */
-  public record Instruction(Operation operation, int register, int left, int right, float number) {}
+  public record Instruction(
+      String function, int register, List<Integer> operands, int tensor, int column, float number) {
+    /** Whether it is a read or a write. */
+    public boolean accessesMemory() {
+      return function.equals(READ) || function.equals(WRITE);
+    }
+  }
 }

@@ -141,6 +141,12 @@ public interface Kernels extends AutoCloseable {
   /** Adds row {@code i} of the source to row {@code index[i]} of the result, skipping -1. */
   void scatter(Tensor source, int[] index, Tensor result);
 
+  /** Column {@code i} of the result is column {@code index[i]} of the source. */
+  void gatherColumns(Tensor source, int[] index, Tensor result);
+
+  /** Column {@code j} of the result is the sum of the source's columns whose index is j. */
+  void scatterColumns(Tensor source, int[] index, Tensor result);
+
   /** Row {@code j} of the result is the maximum of the rows whose index is j, or zeros if none. */
   void maximum(Tensor source, int[] index, Tensor result);
 
@@ -151,20 +157,41 @@ public interface Kernels extends AutoCloseable {
   void matmul(
       Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result);
 
+  /** The same for the two flat matrices in each row, whose product sums over {@code depth}. */
+  void matmulEach(
+      Tensor left,
+      boolean transposeLeft,
+      Tensor right,
+      boolean transposeRight,
+      int depth,
+      Tensor result);
+
   /** {@code source · matrixᵀ}, plus a row of biases unless null, plus the result if it adds. */
   void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result);
 
   /** {@code gradient · matrix}, which is the source's gradient in {@link #project}. */
   void projectBackward(Tensor gradient, Matrix matrix, Tensor result);
 
-  /** Runs a formula on tensors with equally many rows. Columns that it does not write are kept. */
+  /**
+   * Runs a formula. Columns that it does not write are kept. The results have equally many rows,
+   * and a source of one row or of one column is repeated.
+   */
   void evaluate(Formula formula, Tensor[] sources, Tensor[] results);
-
-  /** Elementwise arithmetic. An operand with one row or one column is repeated. */
-  void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result);
 
   /** Adds the source to the result, summing along any axis where the result has size one. */
   void accumulate(Tensor source, Tensor result);
+
+  /** The sum of each row, or its maximum, which is NaN if any value is. */
+  void reduce(boolean maximum, Tensor source, Tensor result);
+
+  /** The running sums of each row, from its start or from its end. */
+  void cumsum(boolean reversed, Tensor source, Tensor result);
+
+  /**
+   * Sorts each row stably, with NaN last. Given a gradient of that, it instead sends each value of
+   * the gradient back to the column that the sorted one came from.
+   */
+  void sort(Tensor source, Tensor gradient, Tensor result);
 
   /** The softmax of each row, or its logarithm. */
   void softmax(boolean logarithm, Tensor source, Tensor result);
@@ -201,16 +228,16 @@ public interface Kernels extends AutoCloseable {
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters);
 
   /**
-   * The sum of weight times loss over all targets. Reading it may {@link #await}.
+   * The weighted sum of minus each row's score for its class. Reading it may {@link #await}.
    *
-   * @param weights shaped like the targets, or null for ones
+   * @param weights one for each row, or null for ones
    * @param gradient receives {@code scale} times that sum's gradient
    */
-  DoubleSupplier loss(
-      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient);
+  DoubleSupplier pickClasses(
+      Tensor scores, Tensor classes, Tensor weights, float scale, Tensor gradient);
 
-  /** The sum of the squares of all values. Reading it may {@link #await}. */
-  DoubleSupplier sumOfSquares(List<Tensor> sources);
+  /** The sum of all values, or of their squares. Reading it may {@link #await}. */
+  DoubleSupplier total(List<Tensor> sources, boolean squares);
 
   /** Updates parameters and their running averages in place. */
   void update(Optimizer.Update update, List<Optimizer.Variable> variables);

@@ -1,10 +1,10 @@
 package dflow.internal.bridge;
 
 import com.google.gson.Gson;
-import dflow.internal.backend.Loss;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Precision;
+import dflow.internal.engine.Cost;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Pullback;
@@ -62,7 +62,7 @@ public final class Bridge {
 
   /** Gives an objective its next output's loss. */
   public static void addLoss(Objective objective, String kind, float[] levels, double share) {
-    objective.add(new Loss(Loss.Kind.valueOf(kind.toUpperCase(Locale.ROOT)), levels), share);
+    objective.add(output -> Cost.named(kind, levels, output), share);
   }
 
   /** Lowers a blueprint. */
@@ -105,7 +105,7 @@ public final class Bridge {
     Program program = executable.program();
     executable.score(
         feed(frame, program, rows, -1, 0),
-        objective.targets(frame),
+        objective.targets(frame, program),
         Tracking.NOTHING,
         results -> readScored(frame, results, () -> read(frame, program, results)));
   }
@@ -117,7 +117,7 @@ public final class Bridge {
     Program program = executable.program();
     executable.score(
         feed(frame, program, rows, seed, 0),
-        objective.targets(frame),
+        objective.targets(frame, program),
         Tracking.PARAMETERS,
         results ->
             readScored(frame, results, () -> readParameterGradients(frame, program, results)));
@@ -186,7 +186,7 @@ public final class Bridge {
     Frame frame = new Frame(address, count);
     Program program = trainer.executable().program();
     Feed feed = feed(frame, program, rows, seed, update);
-    List<Target> targets = objective.targets(frame);
+    List<Target> targets = objective.targets(frame, program);
     return trainer
         .step(
             feed,

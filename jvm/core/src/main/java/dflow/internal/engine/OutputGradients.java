@@ -1,12 +1,8 @@
 package dflow.internal.engine;
 
-import dflow.internal.backend.Activation;
-import dflow.internal.backend.Loss;
 import dflow.internal.backend.Tensor;
-import dflow.internal.backend.Workspace;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Signal;
-import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Tape;
@@ -17,35 +13,31 @@ import java.util.function.DoubleSupplier;
 
 /** The gradients that a backward pass starts from: a loss's, or the caller's own. */
 final class OutputGradients {
-  private static final Activation LOG_SOFTMAX = new Activation(Activation.Kind.LOG_SOFTMAX, 0f);
-
   private OutputGradients() {}
 
   /**
    * Gives an output its loss's gradient, and returns the sum of weight times loss.
    *
-   * @param totalWeight over the whole batch, of which the pass may have a part
+   * @param before how many of the target's steps or vectors belong to earlier passes
+   * @param totalWeight over the whole batch
    */
-  static DoubleSupplier score(Pass pass, int output, Target target, double totalWeight) {
-    Tape tape = pass.tape();
-    Workspace workspace = tape.workspace();
+  static DoubleSupplier score(
+      Pass pass, int output, Target target, int before, double totalWeight) {
     Signal signal = pass.output(output);
-    Value predicted = signal.value();
-    if (target.loss().kind() == Loss.Kind.CROSS_ENTROPY) {
-      predicted = Calculation.activate(tape, LOG_SOFTMAX, predicted);
-    }
-    int width = target.loss().targetWidth(predicted.width());
-    Tensor values = alongside(tape, signal, target.values(), width);
+    Cost cost = target.cost();
+    Value values =
+        cost.readsTarget() ? part(pass, signal, target.values(), before, cost.targetWidth()) : null;
     Tensor weights =
-        target.weights() == null ? null : alongside(tape, signal, target.weights(), width);
+        target.weights() == null
+            ? null
+            : part(pass, signal, target.weights(), before, cost.weightWidth()).tensor();
     float scale = totalWeight == 0 ? 0 : (float) (target.share() / totalWeight);
-    Tensor gradient = workspace.arena().like(predicted.tensor());
-    DoubleSupplier sum =
-        workspace
-            .kernels()
-            .loss(target.loss(), predicted.tensor(), values, weights, scale, gradient);
-    tape.contribute(predicted, gradient);
-    return sum;
+    return cost.score(pass, signal, values, weights, scale);
+  }
+
+  private static Value part(Pass pass, Signal output, FloatBuffer all, int before, int width) {
+    FloatBuffer own = all.slice(before * width, output.value().rows() * width);
+    return alongside(pass.tape(), output, own, width);
   }
 
   /** Gives the outputs and the last state these gradients. Null means zeros. */
@@ -55,7 +47,8 @@ final class OutputGradients {
       if (outputs.get(output) != null) {
         Signal signal = pass.output(output);
         Value value = signal.value();
-        tape.contribute(value, alongside(tape, signal, outputs.get(output), value.width()));
+        tape.contribute(
+            value, alongside(tape, signal, outputs.get(output), value.width()).tensor());
       }
     }
     for (int entry = 0; entry < state.size(); entry++) {
@@ -68,9 +61,9 @@ final class OutputGradients {
   }
 
   /** Uploads values that have an output's rows and steps, and packs them the same way. */
-  private static Tensor alongside(Tape tape, Signal output, FloatBuffer values, int width) {
+  private static Value alongside(Tape tape, Signal output, FloatBuffer values, int width) {
     Value rows = Movement.upload(tape, values, output.value().rows(), width, false);
     Packing packing = output.packing();
-    return (packing == null ? rows : Movement.permute(tape, rows, packing.fromRows())).tensor();
+    return packing == null ? rows : Movement.permute(tape, rows, packing.fromRows());
   }
 }

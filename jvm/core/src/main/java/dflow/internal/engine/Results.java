@@ -183,19 +183,16 @@ public final class Results {
   void score(List<Target> targets) {
     double[] weights = new double[targets.size()];
     for (int output = 0; output < weights.length; output++) {
-      Target target = targets.get(output);
-      int width = target.loss().targetWidth(passes[0].output(output).value().width());
-      target.checkSize((long) rowsBefore(passes.length, output) * width);
-      weights[output] = target.totalWeight();
+      weights[output] = targets.get(output).totalWeight(rowsBefore(passes.length, output));
     }
     DoubleSupplier[][] sums = new DoubleSupplier[weights.length][passes.length];
     workers.each(
         number -> {
           for (int output = 0; output < weights.length; output++) {
-            Target target =
-                targets.get(output).from(rowsBefore(number, output), passes[number].output(output));
+            int before = rowsBefore(number, output);
             sums[output][number] =
-                OutputGradients.score(passes[number], output, target, weights[output]);
+                OutputGradients.score(
+                    passes[number], output, targets.get(output), before, weights[output]);
           }
           passes[number].tape().backward();
         });

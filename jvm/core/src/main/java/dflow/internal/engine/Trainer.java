@@ -121,7 +121,7 @@ public final class Trainer extends Resource {
       }
     }
     DoubleSupplier sum =
-        kernels.sumOfSquares(variables.stream().map(Optimizer.Variable::gradient).toList());
+        kernels.total(variables.stream().map(Optimizer.Variable::gradient).toList(), true);
     return () -> {
       double squares = sum.getAsDouble();
       if (!Double.isFinite(squares)) {

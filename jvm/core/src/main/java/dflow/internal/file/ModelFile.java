@@ -25,7 +25,8 @@ import java.util.stream.Collectors;
 
 /** The contents of a model file whose version and digest hold. docs/file-format.md defines it. */
 public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Array> arrays) {
-  private static final String VERSION = "1";
+  private static final List<String> VERSIONS = List.of("1", "2");
+  private static final String VERSION = "dflow.version";
   private static final String DIGEST = "dflow.digest";
   private static final String BLUEPRINT = "dflow.blueprint";
   private static final String HISTORY = "dflow.history";
@@ -90,7 +91,8 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
   /** A file with this blueprint, other values in its tensors, and no history. */
   public ModelFile retrained(Map<String, FloatBuffer> values) {
     ModelFile file = new ModelFile();
-    file.metadata.putAll(Map.of("dflow.version", VERSION, BLUEPRINT, blueprint(), HISTORY, "[]"));
+    file.metadata.putAll(
+        Map.of(VERSION, metadata.get(VERSION), BLUEPRINT, blueprint(), HISTORY, "[]"));
     arrays.forEach(
         (name, array) -> {
           ByteBuffer bytes = Format.buffer(array.bytes.limit());
@@ -142,14 +144,14 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
   }
 
   private void checkVersion() {
-    String version = metadata.get("dflow.version");
+    String version = metadata.get(VERSION);
     if (version == null) {
       throw new FormatException("It holds tensors but no blueprint. Write it with dflow's save.");
     }
-    if (!version.equals(VERSION)) {
+    if (!VERSIONS.contains(version)) {
       throw new FormatException(
-          "It has format version %s, and this dflow reads %s. Upgrade dflow."
-              .formatted(version, VERSION));
+          "It has format version %s, and this dflow reads up to %s. Upgrade dflow."
+              .formatted(version, VERSIONS.get(VERSIONS.size() - 1)));
     }
   }
 

@@ -1,147 +1,122 @@
 package dflow.internal.graph;
 
-import static dflow.internal.backend.Activation.Kind.LEAKY_RELU;
-import static dflow.internal.backend.Activation.Kind.SIGMOID;
-import static dflow.internal.backend.Activation.Kind.TANH;
 import static dflow.internal.backend.Cell.HIDDEN_BIAS;
 import static dflow.internal.backend.Cell.HIDDEN_WEIGHT;
 import static dflow.internal.backend.Cell.INPUT_BIAS;
 import static dflow.internal.backend.Cell.INPUT_WEIGHT;
 import static dflow.internal.backend.Cell.PROJECTION;
 
-import dflow.internal.backend.Activation;
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Cell;
-import dflow.internal.tape.Movement;
-import dflow.internal.tape.Value;
 import java.util.List;
 
 /** The equations of the built-in cells, as the steps that a user would give to scan. */
 final class CellSteps {
-  // The first slots of a step.
-  private static final int INPUT = 0;
-  private static final int HIDDEN = 1;
-  private static final int MEMORY = 2;
-
-  private final Node node;
   private final Cell cell;
   private final List<Integer> parameters;
-  private final Declarations declarations;
-  private final StepGraph graph;
+  private final Dataflow graph;
+  private final Symbol hidden;
+  private final Symbol memory;
 
-  private CellSteps(Node node, Program.BoundCell bound, Declarations declarations) {
-    this.node = node;
-    this.declarations = declarations;
+  /** The input's part of every gate. */
+  private final Symbol fromInput;
+
+  private CellSteps(Program.BoundCell bound, Declarations declarations) {
     cell = bound.cell();
     parameters = bound.parameters();
-    List<Integer> state = List.of(cell.outputWidth(), cell.width());
-    graph = new StepGraph(cell.inputWidth(), state.subList(0, cell.hasMemory() ? 2 : 1), List.of());
+    graph = new Dataflow(declarations);
+    Symbol input = vector(cell.inputWidth());
+    hidden = vector(cell.outputWidth());
+    memory = cell.hasMemory() ? vector(cell.width()) : null;
+    fromInput = linear(input, product(INPUT_WEIGHT, INPUT_BIAS, 0, cell.gates()));
   }
 
-  static Stepper of(Node node, Program.BoundCell bound, Declarations declarations) {
-    CellSteps steps = new CellSteps(node, bound, declarations);
-    int fromInput =
-        steps.linear(INPUT, steps.product(INPUT_WEIGHT, INPUT_BIAS, 0, bound.cell().gates()));
+  static Stepper of(Program.BoundCell bound, Declarations declarations) {
+    CellSteps steps = new CellSteps(bound, declarations);
     return switch (bound.cell().kind()) {
-      case LSTM -> steps.lstm(fromInput);
-      case GRU_AFTER -> steps.gru(fromInput, true);
-      case GRU_BEFORE -> steps.gru(fromInput, false);
-      case TANH -> steps.plain(fromInput, TANH);
-      case RELU -> steps.plain(fromInput, LEAKY_RELU);
-      case SIGMOID -> steps.plain(fromInput, SIGMOID);
+      case LSTM -> steps.lstm();
+      case GRU_AFTER -> steps.gru(true);
+      case GRU_BEFORE -> steps.gru(false);
+      case TANH -> steps.plain("tanh");
+      case RELU -> steps.plain("leaky_relu");
+      case SIGMOID -> steps.plain("sigmoid");
     };
   }
 
-  private Stepper lstm(int fromInput) {
-    int gates = plusHidden(fromInput);
-    int admit = apply(SIGMOID, peep(gate(gates, 0), 0, MEMORY));
-    int keep = apply(SIGMOID, peep(gate(gates, 1), 1, MEMORY));
-    int memory = add(multiply(keep, MEMORY), multiply(admit, apply(TANH, gate(gates, 2))));
-    int show = apply(SIGMOID, peep(gate(gates, 3), 2, memory));
-    int hidden = multiply(show, apply(TANH, memory));
+  private Stepper lstm() {
+    Symbol gates = allGates();
+    Symbol admit = graph.apply("sigmoid", peep(gate(gates, 0), 0, memory));
+    Symbol keep = graph.apply("sigmoid", peep(gate(gates, 1), 1, memory));
+    Symbol next = add(multiply(keep, memory), multiply(admit, graph.apply("tanh", gate(gates, 2))));
+    Symbol show = graph.apply("sigmoid", peep(gate(gates, 3), 2, next));
+    Symbol output = multiply(show, graph.apply("tanh", next));
     if (cell.projection() > 0) {
-      hidden = linear(hidden, new Product(parameters.get(PROJECTION), -1, 0, cell.projection(), 1));
+      output = linear(output, Product.of(parameters.get(PROJECTION), -1, 0, cell.projection()));
     }
-    return new Stepper(graph, hidden, hidden, memory);
+    return new Stepper(graph, 0, output, output, next);
   }
 
-  private Stepper gru(int fromInput, boolean resetAfter) {
-    int recurrent = fromHidden(HIDDEN, 0, resetAfter ? 3 : 2);
-    int reset = apply(SIGMOID, add(gate(fromInput, 0), gate(recurrent, 0)));
-    int keep = apply(SIGMOID, add(gate(fromInput, 1), gate(recurrent, 1)));
-    int recalled =
+  private Stepper gru(boolean resetAfter) {
+    Symbol recurrent = fromHidden(hidden, 0, resetAfter ? 3 : 2);
+    Symbol reset = graph.apply("sigmoid", add(gate(fromInput, 0), gate(recurrent, 0)));
+    Symbol keep = graph.apply("sigmoid", add(gate(fromInput, 1), gate(recurrent, 1)));
+    Symbol recalled =
         resetAfter
             ? multiply(reset, gate(recurrent, 2))
-            : fromHidden(multiply(reset, HIDDEN), 2, 1);
-    int fresh = apply(TANH, add(gate(fromInput, 2), recalled));
-    int hidden = add(fresh, multiply(keep, join(Arithmetic.SUBTRACT, HIDDEN, fresh)));
-    return new Stepper(graph, hidden, hidden);
+            : fromHidden(multiply(reset, hidden), 2, 1);
+    Symbol fresh = graph.apply("tanh", add(gate(fromInput, 2), recalled));
+    Symbol output = add(fresh, multiply(keep, graph.apply("subtract", hidden, fresh)));
+    return new Stepper(graph, 0, output, output);
   }
 
-  private Stepper plain(int fromInput, Activation.Kind function) {
-    int hidden = apply(function, plusHidden(fromInput));
-    return new Stepper(graph, hidden, hidden);
+  private Stepper plain(String function) {
+    Symbol output = StepLayers.activation(function, cell.alpha(), allGates(), graph);
+    return new Stepper(graph, 0, output, output);
   }
 
   /** A gate, plus the memory through one row of the peepholes if the cell has any. */
-  private int peep(int gate, int row, int memory) {
+  private Symbol peep(Symbol gate, int row, Symbol seen) {
     if (!cell.peephole()) {
       return gate;
     }
-    int position = parameters.get(parameters.size() - 1);
-    Layer.Body forEachRow =
-        (pass, arguments) -> {
-          Value weights = Movement.rows(pass.tape(), pass.parameter(position), row, 1);
-          return Signal.numbers(Movement.gather(pass.tape(), weights, new int[pass.rows()]), null);
-        };
-    return add(gate, multiply(graph.add(new Layer(graph.shape(memory), forEachRow)), memory));
+    Symbol weights = gate(graph.parameter(parameters.get(parameters.size() - 1)), row);
+    return add(gate, multiply(seen, weights));
   }
 
   /** Adds the hidden state's part of all the gates to the input's, in place. */
-  private int plusHidden(int fromInput) {
-    int position = declarations.product(product(HIDDEN_WEIGHT, HIDDEN_BIAS, 0, cell.gates()));
-    Layer.Body body =
-        (pass, arguments) ->
-            Signal.numbers(
-                pass.linear(position).addTo(arguments.get(0).value(), arguments.get(1).value()),
-                null);
-    return graph.add(new Layer(graph.shape(fromInput), body), fromInput, HIDDEN);
+  private Symbol allGates() {
+    int position = graph.declarations.product(product(HIDDEN_WEIGHT, HIDDEN_BIAS, 0, cell.gates()));
+    Dataflow.Body body =
+        (pass, in) ->
+            Signal.numbers(pass.linear(position).addTo(in.get(0).value(), in.get(1).value()), null);
+    return graph.add(fromInput.shape(), body, fromInput, hidden);
   }
 
-  private int fromHidden(int source, int firstGate, int gates) {
+  private Symbol fromHidden(Symbol source, int firstGate, int gates) {
     return linear(source, product(HIDDEN_WEIGHT, HIDDEN_BIAS, firstGate, gates));
   }
 
   private Product product(int weight, int bias, int firstGate, int gates) {
     int first = firstGate * cell.width();
-    return new Product(
-        parameters.get(weight), parameters.get(bias), first, gates * cell.width(), 1);
+    return Product.of(parameters.get(weight), parameters.get(bias), first, gates * cell.width());
   }
 
-  private int linear(int source, Product product) {
-    return graph.add(StepLayers.linear(graph.shape(source), product, declarations), source);
+  private Symbol vector(int width) {
+    return graph.source(Shape.numbers(Shape.Level.VECTOR, List.of(width)));
   }
 
-  private int gate(int gates, int number) {
-    int start = number * cell.width();
-    return graph.add(StepLayers.columns(graph.shape(gates), start, start + cell.width()), gates);
+  private Symbol linear(Symbol source, Product product) {
+    return Products.linear(source, product, product.outputs(), graph);
   }
 
-  private int apply(Activation.Kind function, int argument) {
-    Activation activation = new Activation(function, cell.alpha());
-    return graph.add(StepLayers.activation(graph.shape(argument), activation), argument);
+  private Symbol gate(Symbol gates, int number) {
+    return graph.columns(gates, number * cell.width(), (number + 1) * cell.width());
   }
 
-  private int add(int left, int right) {
-    return join(Arithmetic.ADD, left, right);
+  private Symbol add(Symbol left, Symbol right) {
+    return graph.apply("add", left, right);
   }
 
-  private int multiply(int left, int right) {
-    return join(Arithmetic.MULTIPLY, left, right);
-  }
-
-  private int join(Arithmetic operation, int left, int right) {
-    List<Shape> shapes = List.of(graph.shape(left), graph.shape(right));
-    return graph.add(Joins.arithmetic(node, shapes, operation), left, right);
+  private Symbol multiply(Symbol left, Symbol right) {
+    return graph.apply("multiply", left, right);
   }
 }

@@ -6,28 +6,25 @@ import java.util.List;
 
 /** The LSTM, GRU and plain RNN, whose sweeps are each one operation of the backend, or a scan. */
 final class Cells {
-  static final int MAX_LAYERS = 1000;
-
   private Cells() {}
 
-  static Layer lower(Node node, Shape input, Declarations declarations) {
-    node.require(input.sequence(), "needs a sequence");
+  static Symbol lower(Node node, List<Symbol> inputs, Shape shape, Dataflow graph) {
+    Declarations declarations = graph.declarations;
     int layers = node.count("layers");
-    node.require(layers <= MAX_LAYERS, "has more than " + MAX_LAYERS + " layers");
+    int positions = shape.leading();
     Direction direction = node.choice("direction", Direction.class);
-    Cell first = cell(node, input.width());
-    Shape shape = direction.shape(first.outputWidth());
+    Cell first = cell(node, inputs.get(0).shape().last());
     int firstCell = declarations.cells.size();
     List<Stack.Sweeper> sweepers = new ArrayList<>();
     for (int layer = 0; layer < layers; layer++) {
       for (String suffix : direction.suffixes()) {
-        Cell cell = layer == 0 ? first : cell(node, shape.width());
+        Cell cell = layer == 0 ? first : cell(node, shape.last());
         int position = declarations.cell(node, cell, "_l" + layer + suffix);
         if (direction == Direction.BOTH && cell.projection() == 0 && !cell.peephole()) {
           declarations.twoWay +=
               (long) cell.gates() * cell.width() * (cell.inputWidth() + cell.width());
         }
-        Stepper stepper = CellSteps.of(node, declarations.cells.get(position), declarations);
+        Stepper stepper = CellSteps.of(declarations.cells.get(position), declarations);
         sweepers.add(
             (pass, packing, in, arguments) ->
                 pass.fuses(cell, packing)
@@ -37,14 +34,25 @@ final class Cells {
     }
     String encoder = node.inputs().size() > 1 ? node.inputs().get(1) : null;
     List<Stack.Entry> entries = new ArrayList<>();
-    entries.add(declarations.entry(node, "h", sweepers.size(), first.outputWidth(), encoder));
+    entries.add(
+        declarations.entry(
+            node, "h", sweepers.size(), (long) positions * first.outputWidth(), encoder));
     if (first.hasMemory()) {
-      entries.add(declarations.entry(node, "c", sweepers.size(), first.width(), encoder));
+      entries.add(
+          declarations.entry(
+              node, "c", sweepers.size(), (long) positions * first.width(), encoder));
     }
     declarations.checkEncoder(node, encoder);
-    return new Layer(
-        shape,
-        new Stack(node.name(), direction, node.rate("dropout"), sweepers, entries, firstCell));
+    Stack stack =
+        new Stack(
+            node.name(),
+            direction,
+            node.number("dropout"),
+            sweepers,
+            entries,
+            firstCell,
+            positions);
+    return graph.add(direction.marked(shape), stack, inputs.toArray(new Symbol[0]));
   }
 
   private static Cell cell(Node node, int inputWidth) {
@@ -60,10 +68,8 @@ final class Cells {
           case "before" -> Cell.Kind.GRU_BEFORE;
           case "tanh" -> Cell.Kind.TANH;
           case "relu" -> Cell.Kind.RELU;
-          case "sigmoid" -> Cell.Kind.SIGMOID;
-          default -> null;
+          default -> Cell.Kind.SIGMOID;
         };
-    node.require(kind != null, "has an unknown formula");
     return new Cell(
         kind, inputWidth, width, 0, false, node.has("alpha") ? node.number("alpha") : 0f);
   }

@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.function.IntBinaryOperator;
 
 /** A convolution over time: each output step's window is gathered into one row, then multiplied. */
-final class Convolution implements Layer.Body {
+final class Convolution implements Dataflow.Body {
   private enum Padding {
     CAUSAL,
     SAME,
@@ -29,7 +29,12 @@ final class Convolution implements Layer.Body {
   /** The state entry with the {@code reach} steps before step 0, or -1. */
   private final int history;
 
-  private Convolution(Node node, int inputWidth, Declarations declarations) {
+  /** Of the input's leading axes, each of which is a sequence of its own. */
+  private final int positions;
+
+  private Convolution(Node node, Shape input, Declarations declarations) {
+    int inputWidth = input.last();
+    positions = input.leading();
     int width = node.count("width");
     kernel = node.count("kernel");
     stride = node.count("stride");
@@ -37,38 +42,39 @@ final class Convolution implements Layer.Body {
     padding = node.choice("padding", Padding.class);
     int weight = declarations.parameter(node, "weight", List.of(width, inputWidth, kernel));
     int bias = declarations.parameter(node, "bias", List.of(width));
-    product = declarations.product(new Product(weight, bias, 0, width, kernel));
+    product = declarations.product(new Product(weight, bias, 0, width, kernel, false));
     reach = Tensor.checkSize((kernel - 1L) * dilation);
     boolean remembers = padding == Padding.CAUSAL && reach > 0;
-    history = remembers ? declarations.state(node, "history", reach, inputWidth) : -1;
+    history = remembers ? declarations.state(node, "history", reach, input.width()) : -1;
   }
 
-  static Layer lower(Node node, Shape input, Declarations declarations) {
-    node.require(input.sequence(), "needs a sequence");
-    return new Layer(
-        Shape.numbers(true, node.count("width")),
-        new Convolution(node, input.width(), declarations));
+  static Symbol lower(Node node, Symbol x, Shape shape, Dataflow graph) {
+    return graph.add(shape, new Convolution(node, x.shape(), graph.declarations), x);
   }
 
   @Override
   public Signal apply(Pass pass, List<Signal> arguments) {
     Tape tape = pass.tape();
-    Signal x = arguments.get(0);
+    Signal x = arguments.get(0).split(tape, positions);
     Packing in = x.packing();
     Value steps = x.value();
     IntBinaryOperator position = in::position;
     if (history >= 0) {
       // The history goes below the sequence, where negative steps find it.
-      steps = Movement.stack(tape, List.of(steps, pass.firstState(history, null)));
+      Value past = Movement.reshape(tape, pass.firstState(history, null), steps.width());
+      steps = Movement.stack(tape, List.of(steps, past));
       position =
           (row, step) ->
               step < 0 ? in.tokens() + (reach + step) * in.rows() + row : in.position(row, step);
-      pass.setLastState(history, Movement.gather(tape, steps, lastSteps(in, position)));
+      Value latest = Movement.gather(tape, steps, lastSteps(in, position));
+      pass.setLastState(history, Movement.reshape(tape, latest, positions * steps.width()));
     }
-    Packing out = new Packing(Arrays.stream(in.lengths()).map(this::outputLength).toArray());
+    int[] lengths = arguments.get(0).packing().lengths();
+    Packing arrays = new Packing(Arrays.stream(lengths).map(this::outputLength).toArray());
+    Packing out = positions == 1 ? arrays : arrays.repeated(positions);
     Value windows = Movement.gather(tape, steps, windows(in, out, position));
     windows = Movement.reshape(tape, windows, kernel * steps.width());
-    return Signal.numbers(pass.linear(product).apply(windows), out);
+    return Signal.numbers(pass.linear(product).apply(windows), out).merged(tape, positions, arrays);
   }
 
   private int outputLength(int length) {

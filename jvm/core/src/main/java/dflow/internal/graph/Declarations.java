@@ -19,6 +19,7 @@ final class Declarations {
   final List<StateEntry> states = new ArrayList<>();
   final List<BoundCell> cells = new ArrayList<>();
   final List<Product> products = new ArrayList<>();
+  final List<float[]> constants = new ArrayList<>();
 
   /** See {@link dflow.internal.backend.Load#twoWay}. */
   long twoWay;
@@ -38,10 +39,10 @@ final class Declarations {
   private long values;
 
   /** Lowers a node, unless it is absurdly wide or shares only some of an owner's parameters. */
-  Layer admit(Node node, List<Shape> inputs, Supplier<Layer> lowering) {
+  Symbol admit(Node node, List<Shape> inputs, Supplier<Symbol> lowering) {
     inputs.forEach(input -> count(node, input.ids() ? 0 : input.width()));
     int first = requests.size();
-    Layer layer = lowering.get();
+    Symbol result = lowering.get();
     Set<Integer> own = new HashSet<>(requests.subList(first, requests.size()));
     node.require(
         own.isEmpty() && !node.kind().equals("scan")
@@ -49,7 +50,7 @@ final class Declarations {
                 .computeIfAbsent(List.of(node.owner(), node.suffix()), owner -> own)
                 .equals(own),
         "shares the parameters of another kind of layer");
-    return layer;
+    return result;
   }
 
   private void count(Node node, long more) {
@@ -60,8 +61,9 @@ final class Declarations {
   int parameter(Node node, String suffix, List<Integer> shape) {
     double size = shape.stream().mapToDouble(extent -> extent).reduce(1, (a, b) -> a * b);
     node.require(size <= Tensor.MAX_SIZE, "has a parameter past the limit of 500,000,000 values");
-    Parameter parameter = new Parameter(node.owner() + "." + suffix + node.suffix(), shape);
-    int position = parameterPositions.computeIfAbsent(parameter.name(), name -> parameters.size());
+    String name = node.owner() + (suffix.isEmpty() ? "" : "." + suffix) + node.suffix();
+    Parameter parameter = new Parameter(name, shape);
+    int position = parameterPositions.computeIfAbsent(name, fresh -> parameters.size());
     if (position == parameters.size()) {
       parameters.add(parameter);
     }
@@ -69,6 +71,11 @@ final class Declarations {
         parameters.get(position).shape().equals(shape), "shares a parameter of another shape");
     requests.add(position);
     return position;
+  }
+
+  int constant(float[] values) {
+    constants.add(values);
+    return constants.size() - 1;
   }
 
   int product(Product product) {
@@ -79,16 +86,16 @@ final class Declarations {
     return position;
   }
 
-  int state(Node node, String suffix, int depth, int width) {
-    count(node, (long) depth * width);
-    states.add(new StateEntry(node.name() + "." + suffix, depth, width));
+  int state(Node node, String suffix, int depth, long width) {
+    count(node, depth * Math.min(width, Integer.MAX_VALUE));
+    states.add(new StateEntry(node.name() + "." + suffix, depth, (int) width));
     return states.size() - 1;
   }
 
   /**
    * A recurrent node's state entry, which starts from the encoder's of that key if there is one.
    */
-  Stack.Entry entry(Node node, String key, int depth, int width, String encoder) {
+  Stack.Entry entry(Node node, String key, int depth, long width, String encoder) {
     recurrent.computeIfAbsent(node.name(), name -> new HashSet<>()).add(key);
     int initial = -1;
     for (int position = 0; encoder != null && position < states.size(); position++) {

@@ -22,13 +22,13 @@ enum Direction {
     return List.of("", "_reverse").subList(0, reversed.size());
   }
 
-  /** A layer's output, when each sweep's has this width. */
-  Shape shape(int sweepWidth) {
-    int width = Math.multiplyExact(sweepWidth, this == BOTH ? 2 : 1);
+  /** A layer's output, with the columns that run backward marked. */
+  Shape marked(Shape shape) {
     BitSet backward = new BitSet();
-    if (this == BACKWARD || this == BOTH) {
-      backward.set(width - sweepWidth, width);
+    int last = shape.last();
+    for (int end = last; (this == BACKWARD || this == BOTH) && end <= shape.width(); end += last) {
+      backward.set(end - (this == BOTH ? last / 2 : last), end);
     }
-    return Shape.numbers(true, width).withBackward(backward);
+    return shape.withBackward(backward);
   }
 }

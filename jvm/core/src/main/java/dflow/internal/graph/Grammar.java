@@ -16,15 +16,15 @@ import java.util.Set;
  * refuse what Python's reader does.
  */
 public final class Grammar {
-  private static final int MAX_NODES = 2000;
-  private static final int MAX_LAYERS = 10_000;
+  private static final int MAX_NODES = 50_000;
+  private static final int MAX_STACKED = 10_000;
   private static final int MAX_NAME = 1000;
   private static final Set<String> KEYS = Set.of("name", "kind", "inputs", "options", "shares");
-  private static final Set<String> INPUTS = Set.of("sequence", "vector", "tokens", "category");
-  private static final Set<String> NOT_IN_A_STEP = Set.of("sequence", "tokens", "category", "scan");
 
-  /** So far, with those in stacks and in steps. */
-  private int layers;
+  /** So far, with those in steps: the nodes, and the layers of recurrent stacks. */
+  private int count;
+
+  private int stacked;
 
   private Grammar() {}
 
@@ -59,16 +59,17 @@ public final class Grammar {
             && Json.isList(graph.get("nodes"), Grammar::isNode),
         "it must list nodes, each with a printable name, a kind, inputs and options");
     List<JsonElement> entries = json.getAsJsonObject().getAsJsonArray("nodes").asList();
+    count += entries.size();
     require(
-        !entries.isEmpty() && entries.size() <= MAX_NODES,
-        "it has " + entries.size() + " layers, and the limit is " + MAX_NODES);
+        !entries.isEmpty() && count <= MAX_NODES,
+        "it has " + count + " layers, and the limit is 50,000");
     Map<String, Node> nodes = new LinkedHashMap<>();
     Set<String> read = new HashSet<>();
     for (JsonElement entry : entries) {
       Node node = Node.parse(entry.getAsJsonObject());
       node.require(nodes.keySet().containsAll(node.inputs()), "reads a layer that is not there");
       node.require(nodes.put(node.name(), node) == null, "appears twice");
-      node.require(!step || !NOT_IN_A_STEP.contains(node.kind()), "cannot be inside a step");
+      node.require(!step || !node.kind().equals("scan"), "cannot be inside a step");
       node.require(!node.kind().equals("outputs") || nodes.size() == entries.size(), "is not last");
       read.addAll(node.inputs());
       node(node);
@@ -85,9 +86,8 @@ public final class Grammar {
 
   private void node(Node node) {
     Options.check(node);
-    node.require(takes(node, node.inputs().size()), "has the wrong number of inputs");
-    layers += Set.of("lstm", "gru", "rnn").contains(node.kind()) ? node.count("layers") : 1;
-    require(layers <= MAX_LAYERS, "with those in stacks and steps, it has over 10,000 layers");
+    stacked += node.has("layers") ? node.count("layers") : 0;
+    require(stacked <= MAX_STACKED, "its recurrent stacks have over 10,000 layers");
     if (node.kind().equals("outputs")) {
       node.require(
           node.texts("names").stream().allMatch(Grammar::isPrintable), "has an unprintable key");
@@ -96,20 +96,8 @@ public final class Grammar {
     }
   }
 
-  private static boolean takes(Node node, int inputs) {
-    return switch (node.kind()) {
-      case "concat", "add", "multiply" -> inputs > 0;
-      case "subtract" -> inputs == 2;
-      case "outputs" -> inputs == node.texts("names").size();
-      case "lstm", "gru", "rnn" -> inputs == 1 || inputs == 2;
-      case "scan" -> inputs > (node.get("initial").getAsBoolean() ? 1 : 0);
-      default -> inputs == (INPUTS.contains(node.kind()) ? 0 : 1);
-    };
-  }
-
   private static boolean canShare(Node node) {
-    return Set.of("dense", "conv1d", "embedding", "layer_norm", "lstm", "gru", "rnn", "scan")
-        .contains(node.kind());
+    return Kind.of(node).is("shares");
   }
 
   private static boolean isNode(JsonElement json) {

@@ -1,9 +1,6 @@
 package dflow.internal.graph;
 
 import dflow.ShapeException;
-import dflow.internal.backend.Arithmetic;
-import dflow.internal.backend.Formula.Operation;
-import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Tape;
@@ -18,78 +15,87 @@ import java.util.function.BiFunction;
 final class Joins {
   private Joins() {}
 
-  static Layer concat(Node node, List<Shape> inputs) {
+  static Symbol concat(List<Symbol> inputs, Shape shape, Dataflow graph) {
     BitSet backward = new BitSet();
-    int width = 0;
-    for (Shape input : inputs) {
-      int start = width;
-      input.backward().stream().forEach(column -> backward.set(start + column));
-      width = Math.addExact(width, input.width());
+    int next = 0;
+    for (Symbol input : inputs) {
+      int start = next;
+      int last = input.shape().last();
+      input.shape().backward().stream()
+          .forEach(column -> backward.set(column / last * shape.last() + start + column % last));
+      next += last;
     }
-    return join(node, shape(inputs, width).withBackward(backward), Movement::concat);
-  }
-
-  static Layer arithmetic(Node node, List<Shape> inputs, Arithmetic operation) {
-    int width = inputs.stream().mapToInt(Shape::width).max().orElseThrow();
-    for (Shape input : inputs) {
-      node.require(input.width() == width || input.width() == 1, "joins unequal widths");
-    }
-    Layer layer =
-        join(
-            node,
-            shape(inputs, width),
-            (tape, parts) -> {
-              Value result = parts.get(0);
-              for (Value part : parts.subList(1, parts.size())) {
-                result = Calculation.combine(tape, operation, result, part);
-              }
-              return result;
-            });
-    Operation fused = Operation.valueOf(operation.name());
-    Layer.Pointwise formula =
-        (algebra, operand) -> {
-          int result = operand.applyAsInt(0, 0);
-          for (int index = 1; index < inputs.size(); index++) {
-            result = algebra.combine(fused, result, operand.applyAsInt(index, 0));
-          }
-          return result;
-        };
-    boolean broadcasts = inputs.stream().anyMatch(input -> input.width() < width);
-    return broadcasts ? layer : layer.fusingAs(formula);
-  }
-
-  private static Shape shape(List<Shape> inputs, int width) {
-    return Shape.numbers(inputs.stream().anyMatch(Shape::sequence), width);
-  }
-
-  private static Layer join(Node node, Shape shape, BiFunction<Tape, List<Value>, Value> merge) {
-    return new Layer(
-        shape,
-        (pass, arguments) -> {
-          Packing packing = commonPacking(node, pass.shard().first(), arguments);
-          List<Value> parts = new ArrayList<>();
-          for (Signal x : arguments) {
-            boolean spread = packing != null && x.packing() == null;
-            parts.add(spread ? TimeLayers.spread(pass.tape(), x.value(), packing) : x.value());
-          }
-          return Signal.numbers(merge.apply(pass.tape(), parts), packing);
+    int leading = shape.leading();
+    return join(
+        inputs,
+        shape.withBackward(backward),
+        graph,
+        (tape, parts) -> {
+          parts.replaceAll(part -> Movement.reshape(tape, part, part.width() / leading));
+          return Movement.reshape(tape, Movement.concat(tape, parts), shape.width());
         });
   }
 
-  private static Packing commonPacking(Node node, int firstRow, List<Signal> arguments) {
-    Packing common = null;
-    for (Signal x : arguments) {
-      if (common == null) {
-        common = x.packing();
-      } else if (x.packing() != null && x.packing() != common) {
-        int row = Arrays.mismatch(common.lengths(), x.packing().lengths());
-        if (row >= 0) {
-          throw new ShapeException(
-              "Layer '%s' joins sequences of equal lengths, but row %d has lengths %d and %d.",
-              node.name(), firstRow + row, common.lengths()[row], x.packing().lengths()[row]);
-        }
-      }
+  /** A sum, a difference or a product of any number of values. */
+  static Symbol arithmetic(String function, List<Symbol> inputs, Shape shape, Dataflow graph) {
+    Symbol result = inputs.get(0);
+    for (Symbol input : inputs.subList(1, inputs.size())) {
+      boolean lone = result.shape().width() == 1 && input.shape().width() == 1;
+      result = graph.apply(function, lone ? List.of(1) : shape.dims(), result, input);
     }
-    return common;
+    return result.as(inputs.size() == 1 ? shape : directed(inputs, shape));
+  }
+
+  static Symbol elementwise(String function, List<Symbol> inputs, Shape shape, Dataflow graph) {
+    Symbol result = graph.apply(function, shape.dims(), inputs.toArray(new Symbol[0]));
+    graph.risky.set(result.slot());
+    return result.as(directed(inputs, shape));
+  }
+
+  /** Columns keep their direction through arithmetic with nothing but constants and parameters. */
+  private static Shape directed(List<Symbol> inputs, Shape shape) {
+    List<Symbol> varying = inputs.stream().filter(input -> !input.shape().fixed()).toList();
+    boolean keeps = varying.size() == 1 && varying.get(0).shape().width() == shape.width();
+    return keeps ? shape.withBackward(varying.get(0).shape().backward()) : shape;
+  }
+
+  /** An operation on values that have all been brought to the same rows and steps. */
+  static Symbol join(
+      List<Symbol> inputs,
+      Shape shape,
+      Dataflow graph,
+      BiFunction<Tape, List<Value>, Value> merge) {
+    String layer = graph.layer;
+    Symbol[] arguments = new Symbol[inputs.size()];
+    for (int index = 0; index < arguments.length; index++) {
+      arguments[index] = shape.fixed() ? inputs.get(index) : graph.perRow(inputs.get(index));
+    }
+    Dataflow.Body body =
+        (pass, signals) -> {
+          Packing packing = null;
+          for (Signal x : signals) {
+            packing = common(pass, layer, packing, x);
+          }
+          List<Value> parts = new ArrayList<>();
+          for (Signal x : signals) {
+            parts.add(x.over(pass.tape(), packing));
+          }
+          return Signal.numbers(merge.apply(pass.tape(), parts), packing);
+        };
+    return graph.add(shape, body, arguments);
+  }
+
+  /** The packing of a join's sequences so far, or null, with one more of its arguments. */
+  static Packing common(Pass pass, String layer, Packing packing, Signal x) {
+    if (packing == null || x.packing() == null || x.packing() == packing) {
+      return packing == null ? x.packing() : packing;
+    }
+    int row = Arrays.mismatch(packing.lengths(), x.packing().lengths());
+    if (row >= 0) {
+      throw new ShapeException(
+          "Layer '%s' joins sequences of equal lengths, but row %d has lengths %d and %d.",
+          layer, pass.shard().first() + row, packing.lengths()[row], x.packing().lengths()[row]);
+    }
+    return packing;
   }
 }

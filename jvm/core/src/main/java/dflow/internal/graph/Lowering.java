@@ -1,58 +1,70 @@
 package dflow.internal.graph;
 
-import dflow.FormatException;
-import dflow.internal.backend.Activation;
-import dflow.internal.backend.Arithmetic;
+import dflow.internal.tape.Rowwise;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.Set;
 
-/** The table of layer kinds. */
+/** Spells each kind of node in primitive operations. The table has checked it, and gives shapes. */
 final class Lowering {
-  private static final Set<String> ACTIVATED = Set.of("dense", "conv1d");
-
   private Lowering() {}
 
-  /** A node's layer, followed by a second if the node has an {@code activation} of its own. */
-  static List<Layer> lower(Node node, List<Shape> shapes, Declarations declarations) {
-    Layer layer = declarations.admit(node, shapes, () -> main(node, shapes, declarations));
-    if (!ACTIVATED.contains(node.kind()) || !node.has("activation")) {
-      return List.of(layer);
-    }
-    Activation.Kind kind = node.choice("activation", Activation.Kind.class);
-    Activation activation = new Activation(kind, kind == Activation.Kind.ELU ? 1f : 0.01f);
-    return List.of(layer, StepLayers.activation(layer.shape(), activation));
+  static Symbol lower(Node node, List<Symbol> inputs, Dataflow graph) {
+    List<Shape> shapes = shapes(inputs);
+    Kind kind = Kind.of(node);
+    kind.checkInputs(node, shapes);
+    graph.layer = node.name();
+    return graph.declarations.admit(
+        node,
+        shapes,
+        () -> {
+          if (node.kind().equals("scan")) {
+            return Scan.lower(node, inputs, graph);
+          }
+          Shape shape = kind.shape(node, shapes, null);
+          Symbol result = operations(node, inputs, shape, graph);
+          return result.as(shape.withBackward(result.shape().backward()));
+        });
   }
 
-  private static Layer main(Node node, List<Shape> shapes, Declarations declarations) {
-    Shape first = shapes.get(0);
-    for (Shape shape : shapes) {
-      node.require(shape.ids() == node.kind().equals("embedding"), "confuses ids and numbers");
+  static List<Shape> shapes(List<Symbol> symbols) {
+    List<Shape> shapes = new ArrayList<>();
+    for (Symbol symbol : symbols) {
+      shapes.add(symbol.shape());
     }
+    return shapes;
+  }
+
+  private static Symbol operations(Node node, List<Symbol> inputs, Shape shape, Dataflow graph) {
+    Symbol x = inputs.isEmpty() ? null : inputs.get(0);
     return switch (node.kind()) {
-      case "lstm", "gru", "rnn" -> Cells.lower(node, first, declarations);
-      case "scan" -> Scan.lower(node, shapes, declarations);
-      case "conv1d" -> Convolution.lower(node, first, declarations);
-      case "dense" -> StepLayers.dense(node, first, declarations);
-      case "embedding" -> StepLayers.embedding(node, first, declarations);
-      case "layer_norm" -> StepLayers.layerNorm(node, first, declarations);
-      case "activation" -> StepLayers.activation(node, first);
-      case "affine" -> StepLayers.affine(node, first);
-      case "columns" -> StepLayers.columns(node, first);
-      case "dropout" -> StepLayers.dropout(node, first);
-      case "labels" -> StepLayers.labels(node, first);
-      case "abbreviate" -> TimeLayers.abbreviate(node, first);
-      case "pool" -> TimeLayers.pool(node, first);
-      case "repeat" -> TimeLayers.repeat(node, first);
-      case "unflatten" -> TimeLayers.unflatten(node, first);
-      case "reverse" -> TimeLayers.reverse(node, first);
-      case "concat" -> Joins.concat(node, shapes);
-      case "add" -> Joins.arithmetic(node, shapes, Arithmetic.ADD);
-      case "subtract" -> Joins.arithmetic(node, shapes, Arithmetic.SUBTRACT);
-      case "multiply" -> Joins.arithmetic(node, shapes, Arithmetic.MULTIPLY);
-      default ->
-          throw new FormatException(
-              "Layer '%s' is of the unknown kind '%s'. Upgrade dflow."
-                  .formatted(node.name(), node.kind()));
+      case "lstm", "gru", "rnn" -> Cells.lower(node, inputs, shape, graph);
+      case "conv1d" -> StepLayers.activated(node, Convolution.lower(node, x, shape, graph), graph);
+      case "dense" -> StepLayers.activated(node, Products.dense(node, x, graph), graph);
+      case "matmul" -> Products.matmul(x, inputs.get(1), shape, graph);
+      case "embedding" -> StepLayers.embedding(node, x, shape, graph);
+      case "layer_norm" -> StepLayers.layerNorm(node, x, graph);
+      case "activation" -> StepLayers.activation(node, x, graph);
+      case "affine" -> StepLayers.affine(node, x, graph);
+      case "dropout" -> StepLayers.dropout(node, x, graph);
+      case "labels" -> x.as(shape);
+      case "block", "reshape" -> x;
+      case "abbreviate" -> TimeLayers.abbreviate(x, shape, graph);
+      case "pool" -> TimeLayers.pool(node.text("kind"), x, shape, graph);
+      case "repeat" -> TimeLayers.repeat(node.count("steps"), x, shape, graph);
+      case "unflatten" -> TimeLayers.unflatten(node.count("steps"), x, shape, graph);
+      case "reverse" -> TimeLayers.reverse(x, shape, graph);
+      case "concat" -> Joins.concat(inputs, shape, graph);
+      case "add", "subtract", "multiply" -> Joins.arithmetic(node.kind(), inputs, shape, graph);
+      case "elementwise" -> Joins.elementwise(node.text("function"), inputs, shape, graph);
+      case "parameter" -> graph.parameter(graph.declarations.parameter(node, "", shape.dims()));
+      case "constant" -> graph.constant(shape.dims(), node.numbers("values"));
+      case "columns" -> Axes.columns(graph, x, node.count("start"), shape);
+      case "take" -> Axes.take(graph, x, node.counts("columns")::get, shape);
+      case "transpose" -> Axes.transpose(graph, x, node.counts("axes"));
+      case "reduce" -> Axes.reduce(graph, node.text("function"), x);
+      case "cumsum" -> graph.mapLast(shape, x, (pass, in) -> Rowwise.cumsum(pass.tape(), in));
+      case "sort" -> graph.mapLast(shape, x, (pass, in) -> Rowwise.sort(pass.tape(), in));
+      default -> throw node.invalid("cannot be here");
     };
   }
 }

@@ -1,10 +1,12 @@
 package dflow.internal.graph;
 
+import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import dflow.FormatException;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 
 /**
  * One entry of a blueprint's JSON.
@@ -19,15 +21,23 @@ record Node(
     String owner,
     String suffix,
     JsonObject options) {
+  /** JSON has no such numbers, so a constant spells them as text. */
+  static final Map<String, Float> NOT_FINITE =
+      Map.of("inf", Float.POSITIVE_INFINITY, "-inf", Float.NEGATIVE_INFINITY, "nan", Float.NaN);
+
+  /** The node, with the options that were left out at their defaults. */
   static Node parse(JsonObject json) {
     String name = json.get("name").getAsString();
-    return new Node(
-        name,
-        json.get("kind").getAsString(),
-        strings(json.get("inputs")),
-        json.has("shares") ? json.get("shares").getAsString() : name,
-        "",
-        json.getAsJsonObject("options"));
+    Node node =
+        new Node(
+            name,
+            json.get("kind").getAsString(),
+            strings(json.get("inputs")),
+            json.has("shares") ? json.get("shares").getAsString() : name,
+            "",
+            json.getAsJsonObject("options"));
+    Kind.of(node).entries("added").forEach(node.options.asMap()::putIfAbsent);
+    return node;
   }
 
   /** This node of a step, as part of one direction of a scan. */
@@ -50,29 +60,35 @@ record Node(
     return options.get(option);
   }
 
-  /** A whole number, at least 1. */
   int count(String option) {
-    int value = get(option).getAsInt();
-    require(value > 0, "has " + option + "=" + value);
-    return value;
+    return get(option).getAsInt();
+  }
+
+  List<Integer> counts(String option) {
+    return counts(get(option));
+  }
+
+  /** A list of whole numbers, or one alone. */
+  static List<Integer> counts(JsonElement json) {
+    return json instanceof JsonArray items
+        ? items.asList().stream().map(JsonElement::getAsInt).toList()
+        : List.of(json.getAsInt());
+  }
+
+  boolean flag(String option) {
+    return get(option).getAsBoolean();
   }
 
   float number(String option) {
     return get(option).getAsFloat();
   }
 
-  /** A number from 0 up to, but not including, 1. */
-  float rate(String option) {
-    float value = number(option);
-    require(value >= 0 && value < 1, "has " + option + "=" + value);
-    return value;
-  }
-
   float[] numbers(String option) {
     List<JsonElement> items = get(option).getAsJsonArray().asList();
     float[] values = new float[items.size()];
     for (int index = 0; index < values.length; index++) {
-      values[index] = items.get(index).getAsFloat();
+      Float special = NOT_FINITE.get(items.get(index).getAsString());
+      values[index] = special != null ? special : items.get(index).getAsFloat();
     }
     return values;
   }
@@ -92,7 +108,11 @@ record Node(
   /** Refuses a blueprint that Python could not have made. */
   void require(boolean condition, String fault) {
     if (!condition) {
-      throw new FormatException("The blueprint is not valid: layer '" + name + "' " + fault + ".");
+      throw invalid(fault);
     }
+  }
+
+  FormatException invalid(String fault) {
+    return new FormatException("The blueprint is not valid: layer '" + name + "' " + fault + ".");
   }
 }

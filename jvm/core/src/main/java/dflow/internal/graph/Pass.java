@@ -13,7 +13,9 @@ import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Consumer;
 
 /** One run of a program over one shard of a batch, and the values that it left on the tape. */
@@ -33,7 +35,7 @@ public final class Pass {
   private final Value[] inputs;
   private final Value[] firstStates;
   private final Value[] lastStates;
-  private final List<Signal> signals = new ArrayList<>();
+  private final Signal[] signals;
 
   private final List<Ids> ids = new ArrayList<>();
   private Moment moment;
@@ -46,6 +48,16 @@ public final class Pass {
       Tracking tracking,
       Tape tape,
       Consumer<String> observer) {
+    this(program, weights, shard, tracking, tape);
+    for (int position = 0; position < inputs.length; position++) {
+      Program.Input input = program.inputs().get(position);
+      observer.accept(input.name());
+      signals[input.slot()] = Inputs.load(this, input, position);
+    }
+    run(observer);
+  }
+
+  private Pass(Program program, Weights weights, Shard shard, Tracking tracking, Tape tape) {
     this.program = program;
     this.weights = weights;
     this.shard = shard;
@@ -63,14 +75,28 @@ public final class Pass {
     inputs = new Value[program.inputs().size()];
     firstStates = new Value[program.states().size()];
     lastStates = new Value[firstStates.length];
-    for (Program.Instruction instruction : program.instructions) {
-      List<Signal> arguments = new ArrayList<>();
-      for (int position : instruction.arguments()) {
-        arguments.add(signals.get(position));
-      }
-      observer.accept(instruction.node().name());
-      signals.add(instruction.layer().body().apply(this, arguments));
+    signals = new Signal[program.graph.slots.size()];
+  }
+
+  private void run(Consumer<String> observer) {
+    for (Schedule.Operation operation : program.schedule.operations) {
+      observer.accept(program.graph.slots.get(operation.slot()).layer());
+      tape.guard(program.guarded.get(operation.slot()));
+      operation.work().accept(this, signals);
     }
+    tape.guard(false);
+  }
+
+  /** The output of another program, which has no parameters, from inputs that are on this tape. */
+  public Signal call(Program function, Map<String, Signal> arguments) {
+    Weights constants = new Weights(function);
+    constants.load(List.of(), null, tape.workspace().kernels(), tape.workspace().arena());
+    List<FloatBuffer> noState = Collections.nCopies(function.states().size(), null);
+    Shard rows = Shard.whole(new Feed(rows(), List.of(), noState, null));
+    Pass inner = new Pass(function, constants, rows, Tracking.NOTHING, tape);
+    function.inputs().forEach(input -> inner.signals[input.slot()] = arguments.get(input.name()));
+    inner.run(layer -> {});
+    return inner.output(0);
   }
 
   /** The program that ran. */
@@ -93,6 +119,10 @@ public final class Pass {
     return parameters[position];
   }
 
+  Value constant(int position) {
+    return tape.leaf(weights.constants.get(position), false);
+  }
+
   /** An input in the feed's order, or null if it holds ids. */
   public Value input(int position) {
     return inputs[position];
@@ -105,7 +135,7 @@ public final class Pass {
 
   /** An output, still packed. */
   public Signal output(int position) {
-    return signals.get(program.outputs().get(position).node());
+    return signals[program.outputs().get(position).slot()];
   }
 
   /** A state entry before the first step, as {@code [depth × batch, width]}. */
@@ -206,7 +236,9 @@ public final class Pass {
   }
 
   boolean fuses(Cell cell, Packing packing) {
-    return tape.workspace().kernels().fuses(cell, packing.runs(), tape.tracksAnything());
+    // A fused sweep would multiply a gradient of 0 by NaN.
+    return !(tape.guarded() && tape.tracksAnything())
+        && tape.workspace().kernels().fuses(cell, packing.runs(), tape.tracksAnything());
   }
 
   /** Whether the stack that starts with this cell can be swept whole. */

@@ -15,8 +15,15 @@ import java.util.Arrays;
  * @param bias -1 for none
  * @param first the first of the {@code outputs} rows of the weight, and values of the bias, in use
  * @param taps a convolution's, whose weight is stored as [out, in, tap] and used as [out, tap, in]
+ * @param inputsFirst whether the weight is [in, out], as on the right of {@code @}. Then it has no
+ *     bias, and {@code outputs} counts its rows.
  */
-record Product(int weight, int bias, int first, int outputs, int taps) {
+record Product(int weight, int bias, int first, int outputs, int taps, boolean inputsFirst) {
+  /** A dense layer's, or some gates of a cell. */
+  static Product of(int weight, int bias, int first, int outputs) {
+    return new Product(weight, bias, first, outputs, 1, false);
+  }
+
   /** Where each value of a convolution's matrix lies in the stored weight. */
   private int[] byTap(Tensor stored) {
     int span = stored.width();
@@ -53,6 +60,6 @@ record Product(int weight, int bias, int first, int outputs, int taps) {
       Value column = Movement.rows(tape, Movement.reshape(tape, shift, 1), first, outputs);
       shift = Movement.reshape(tape, column, outputs);
     }
-    return new Linear(tape, matrix, arranged, shift);
+    return new Linear(tape, matrix, arranged, shift, inputsFirst);
   }
 }

@@ -1,5 +1,6 @@
 package dflow.internal.graph;
 
+import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonParser;
 import dflow.FormatException;
@@ -8,6 +9,7 @@ import dflow.internal.backend.Cell;
 import dflow.internal.backend.Load;
 import dflow.internal.backend.Tensor;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -18,8 +20,10 @@ public final class Program {
    * An input node.
    *
    * @param vocabularies if it takes strings, its own and then those of its word features
+   * @param missing whether it admits NaN
    */
-  public record Input(String name, int node, Shape shape, List<Vocabulary> vocabularies) {
+  public record Input(
+      String name, int slot, Shape shape, List<Vocabulary> vocabularies, boolean missing) {
     /** Whether callers give strings, which become ids before they reach a feed. */
     public boolean takesStrings() {
       return !vocabularies.isEmpty();
@@ -45,7 +49,7 @@ public final class Program {
    *
    * @param labels the name of each column, or an empty list
    */
-  public record Output(String name, int node, Shape shape, List<String> labels) {}
+  public record Output(String name, int slot, Shape shape, List<String> labels) {}
 
   /** A parameter. The engine sees it as a matrix: one row, or one for each first index. */
   public record Parameter(String name, List<Integer> shape) {
@@ -75,36 +79,66 @@ public final class Program {
   /** A cell, and the positions of its parameters. */
   record BoundCell(Cell cell, List<Integer> parameters) {}
 
-  /** A lowered node, and the positions of the nodes that it reads. */
-  record Instruction(Node node, Layer layer, List<Integer> arguments) {}
+  final Dataflow graph = new Dataflow(new Declarations());
+  final Schedule schedule;
 
-  final List<Instruction> instructions = new ArrayList<>();
+  /** See {@link Dataflow#guarded}. */
+  final BitSet guarded;
+
+  private final Declarations declarations = graph.declarations;
   private final List<Input> inputs = new ArrayList<>();
   private final List<Output> outputs = new ArrayList<>();
-  private final Declarations declarations = new Declarations();
+  private final Causality causality = new Causality();
 
-  private Program() {}
+  private Program(JsonArray entries) {
+    Map<String, Node> nodes = new HashMap<>();
+    Map<String, Symbol> symbols = new HashMap<>();
+    Node node = null;
+    for (JsonElement json : entries) {
+      node = Node.parse(json.getAsJsonObject());
+      nodes.put(node.name(), node);
+      List<Symbol> arguments = node.inputs().stream().map(symbols::get).toList();
+      if (node.kind().equals("outputs")) {
+        Kind.of(node).checkInputs(node, Lowering.shapes(arguments));
+      } else {
+        Symbol symbol = lower(node, arguments);
+        causality.add(node, Lowering.shapes(arguments), symbol.shape());
+        symbols.put(node.name(), symbol);
+      }
+    }
+    node.require(!inputs.isEmpty(), "reads no input");
+    boolean named = node.kind().equals("outputs");
+    List<String> sources = named ? node.inputs() : List.of(node.name());
+    List<String> names = named ? node.texts("names") : sources;
+    int[] results = new int[sources.size()];
+    for (int index = 0; index < results.length; index++) {
+      Symbol symbol = graph.perRow(symbols.get(sources.get(index)));
+      node.require(!symbol.shape().ids(), "gives ids, not numbers");
+      List<String> labels = labels(nodes.get(sources.get(index)), nodes);
+      outputs.add(new Output(names.get(index), symbol.slot(), symbol.shape(), labels));
+      results[index] = symbol.slot();
+    }
+    BitSet all = new BitSet();
+    all.set(0, graph.slots.size());
+    schedule = new Schedule(graph, all, results, false);
+    guarded = graph.guarded();
+  }
 
-  /** Lowers a blueprint's JSON, whose nodes each come after those that they read. */
+  /** Lowers a blueprint's JSON. One from a file must have passed {@link Grammar#check}. */
   public static Program parse(String blueprint) {
-    Program program = new Program();
-    Map<String, Integer> positions = new HashMap<>();
     try {
-      Node last = null;
-      for (JsonElement json :
-          JsonParser.parseString(blueprint).getAsJsonObject().getAsJsonArray("nodes")) {
-        last = Node.parse(json.getAsJsonObject());
-        program.add(last, positions);
-      }
-      if (program.outputs.isEmpty()) {
-        program.addOutput(last, last.name(), positions.get(last.name()));
-      }
+      return new Program(
+          JsonParser.parseString(blueprint).getAsJsonObject().getAsJsonArray("nodes"));
     } catch (FormatException error) {
       throw error;
     } catch (RuntimeException error) {
       throw new FormatException("The blueprint is not valid: " + error.getMessage(), error);
     }
-    return program;
+  }
+
+  /** Why it cannot take its sequences in pieces, as the end of a sentence, or null if it can. */
+  public String obstacle() {
+    return causality.obstacle();
   }
 
   /** The inputs, in the blueprint's order. */
@@ -136,6 +170,10 @@ public final class Program {
     return declarations.products;
   }
 
+  List<float[]> constants() {
+    return declarations.constants;
+  }
+
   /** The size of a call on this feed. */
   public Load load(Feed feed, Tracking tracking) {
     long tokens = 0;
@@ -161,45 +199,23 @@ public final class Program {
     return new Load(rows, tokens, weights, widest, gradients, declarations.twoWay);
   }
 
-  private void add(Node node, Map<String, Integer> positions) {
-    node.require(positions.keySet().containsAll(node.inputs()), "reads a layer that is not there");
-    List<Integer> arguments = node.inputs().stream().map(positions::get).toList();
-    if (node.kind().equals("outputs")) {
-      List<String> names = node.texts("names");
-      for (int index = 0; index < names.size(); index++) {
-        addOutput(node, names.get(index), arguments.get(index));
-      }
-      return;
-    }
-    int position = instructions.size();
-    node.require(positions.put(node.name(), position) == null, "appears twice");
-    Layer layer;
-    if (arguments.isEmpty()) {
-      Input input = Inputs.declare(node, position);
-      layer = Inputs.lower(input, inputs.size());
+  private Symbol lower(Node node, List<Symbol> arguments) {
+    graph.layer = node.name();
+    if (Inputs.isInput(node)) {
+      Input input = Inputs.declare(node, graph);
       inputs.add(input);
-    } else if (node.kind().equals("word_feature")) {
-      node.require(arguments.size() == 1, "needs one input");
-      layer = Inputs.feature(node, inputs, arguments.get(0));
-    } else {
-      List<Shape> shapes = arguments.stream().map(this::shapeAt).toList();
-      layer = Layer.chain(Lowering.lower(node, shapes, declarations));
+      return new Symbol(input.slot, input.shape);
     }
-    instructions.add(new Instruction(node, layer, arguments));
+    return node.kind().equals("word_feature")
+        ? Inputs.feature(node, inputs, arguments, graph)
+        : Lowering.lower(node, arguments, graph);
   }
 
-  private void addOutput(Node parent, String name, int position) {
-    Instruction source = instructions.get(position);
-    while (source.node.kind().equals("activation")) {
-      source = instructions.get(source.arguments.get(0));
+  /** The names of a node's columns, which last through an activation. */
+  private static List<String> labels(Node node, Map<String, Node> nodes) {
+    while (node.kind().equals("activation") || node.kind().equals("block")) {
+      node = nodes.get(node.inputs().get(0));
     }
-    Node node = source.node;
-    parent.require(!shapeAt(position).ids(), "gives ids, not numbers");
-    List<String> labels = node.kind().equals("labels") ? node.texts("names") : List.of();
-    outputs.add(new Output(name, position, shapeAt(position), labels));
-  }
-
-  private Shape shapeAt(int position) {
-    return instructions.get(position).layer.shape();
+    return node.kind().equals("labels") ? node.texts("names") : List.of();
   }
 }

@@ -1,8 +1,8 @@
 package dflow.internal.graph;
 
 import com.google.gson.JsonElement;
+import dflow.internal.graph.Shape.Level;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -10,75 +10,97 @@ import java.util.TreeMap;
 
 /** A user's own cell, whose step is a blueprint. */
 final class Scan {
-  private Scan() {}
+  private final Node scan;
+  private final Shape input;
+  private final List<Shape> outer;
+  private final Map<String, Shape> state = new TreeMap<>();
 
-  static Layer lower(Node node, List<Shape> inputs, Declarations declarations) {
-    node.require(inputs.get(0).sequence(), "needs a sequence");
-    Direction direction = node.choice("direction", Direction.class);
-    Map<String, Integer> state = new TreeMap<>();
-    node.get("state")
+  /** The shape of the step's y, once a step has been read. */
+  private Shape output;
+
+  private Scan(Node scan, List<Shape> inputs) {
+    this.scan = scan;
+    input = Shape.numbers(Level.VECTOR, inputs.get(0).dims());
+    outer = inputs.subList(scan.flag("initial") ? 2 : 1, inputs.size());
+    scan.require(
+        outer.stream().noneMatch(Shape::sequence), "takes a sequence from outside its step");
+    scan.get("state")
         .getAsJsonObject()
         .asMap()
-        .forEach((key, width) -> state.put(key, width.getAsInt()));
-    String encoder = node.get("initial").getAsBoolean() ? node.inputs().get(1) : null;
-    List<Stack.Entry> entries = new ArrayList<>();
-    state.forEach(
-        (key, width) ->
-            entries.add(declarations.entry(node, key, direction.reversed.size(), width, encoder)));
-    declarations.checkEncoder(node, encoder);
-    List<Shape> outer = inputs.subList(encoder == null ? 1 : 2, inputs.size());
-    node.require(
-        outer.stream().noneMatch(Shape::sequence), "takes a sequence from outside its step");
-    List<Stepper> steppers = new ArrayList<>();
-    for (String suffix : direction.suffixes()) {
-      StepGraph graph = new StepGraph(inputs.get(0).width(), List.copyOf(state.values()), outer);
-      steppers.add(read(node, suffix, List.copyOf(state.keySet()), graph, declarations));
-    }
-    Stack stack = new Stack(node.name(), direction, 0f, List.copyOf(steppers), entries);
-    return new Layer(direction.shape(steppers.get(0).outputWidth()), stack);
+        .forEach((key, dims) -> state.put(key, Shape.numbers(Level.VECTOR, Node.counts(dims))));
   }
 
-  private static Stepper read(
-      Node scan, String suffix, List<String> keys, StepGraph graph, Declarations declarations) {
-    Map<String, Integer> slots = new HashMap<>(Map.of("x", 0));
-    keys.forEach(key -> slots.put("state." + key, slots.size()));
-    for (int index = 0; index < graph.outers; index++) {
-      slots.put("outer." + index, slots.size());
+  static Symbol lower(Node node, List<Symbol> inputs, Dataflow graph) {
+    Declarations declarations = graph.declarations;
+    List<Shape> shapes = Lowering.shapes(inputs);
+    Scan scan = new Scan(node, shapes);
+    Direction direction = node.choice("direction", Direction.class);
+    String encoder = node.flag("initial") ? node.inputs().get(1) : null;
+    List<Stack.Entry> entries = new ArrayList<>();
+    scan.state.forEach(
+        (key, shape) -> {
+          long size = (long) shape.dims().stream().mapToDouble(n -> n).reduce(1, (a, b) -> a * b);
+          entries.add(declarations.entry(node, key, direction.reversed.size(), size, encoder));
+        });
+    declarations.checkEncoder(node, encoder);
+    List<Stack.Sweeper> steppers = new ArrayList<>();
+    for (String suffix : direction.suffixes()) {
+      steppers.add(scan.read(suffix, new Dataflow(declarations)));
     }
+    Shape shape = Kind.of(node).shape(node, shapes, scan.output);
+    Stack stack = new Stack(node.name(), direction, 0f, steppers, entries, -1, 1);
+    Symbol result = graph.add(shape, stack, inputs.toArray(new Symbol[0]));
+    graph.risky.set(result.slot());
+    if (direction == Direction.BOTH && shape.leading() > 1) {
+      // The stack puts one direction's whole array after the other's.
+      Symbol sides = result.as(List.of(2, shape.leading(), scan.output.last()));
+      result = Axes.transpose(graph, sides, List.of(1, 0, 2));
+    }
+    return result.as(direction.marked(shape));
+  }
+
+  private Stepper read(String suffix, Dataflow graph) {
+    Map<String, Symbol> arguments = new HashMap<>(Map.of("x", graph.source(input)));
     List<String> resultNames = new ArrayList<>(List.of("y"));
-    keys.forEach(key -> resultNames.add("next." + key));
-    int[] results = {};
+    state.forEach(
+        (key, shape) -> {
+          arguments.put("state." + key, graph.source(shape));
+          resultNames.add("next." + key);
+        });
+    for (int index = 0; index < outer.size(); index++) {
+      arguments.put("outer." + index, graph.source(outer.get(index)));
+    }
+    Map<String, Symbol> symbols = new HashMap<>();
+    List<Symbol> results = List.of();
     for (JsonElement json : scan.get("step").getAsJsonObject().getAsJsonArray("nodes")) {
       Node node = Node.parse(json.getAsJsonObject());
-      scan.require(slots.keySet().containsAll(node.inputs()), "reads a layer that is not there");
-      int[] arguments = node.inputs().stream().mapToInt(slots::get).toArray();
+      List<Symbol> inputs = node.inputs().stream().map(symbols::get).toList();
       if (node.kind().equals("outputs")) {
-        results = node.texts("names").equals(resultNames) ? arguments : results;
-      } else if (arguments.length > 0) {
-        slots.put(node.name(), add(node.within(scan, suffix), arguments, graph, declarations));
-      } else {
-        Integer slot = slots.get(node.name());
+        Kind.of(node).checkInputs(node, Lowering.shapes(inputs));
+        results = node.texts("names").equals(resultNames) ? inputs : results;
+      } else if (Inputs.isInput(node)) {
+        Shape shape = Inputs.shape(node);
+        Symbol argument = arguments.get(node.name());
         scan.require(
-            slot != null && graph.shape(slot).width() == node.count("width"),
+            node.kind().equals("vector")
+                && argument != null
+                && argument.shape().dims().equals(shape.dims()),
             "has a step that expects other inputs");
+        symbols.put(node.name(), argument);
+      } else {
+        Symbol symbol = Lowering.lower(node.within(scan, suffix), inputs, graph);
+        node.require(!symbol.shape().sequence(), "makes a sequence inside a step");
+        symbols.put(node.name(), symbol);
       }
     }
-    scan.require(results.length == 1 + keys.size(), "has a step with other results than its state");
-    for (int index = 0; index < results.length; index++) {
-      Shape shape = graph.shape(results[index]);
-      scan.require(!shape.ids(), "has a step that gives ids, not numbers");
+    scan.require(!results.isEmpty(), "has a step with other results than its state");
+    int position = 1;
+    for (Shape entry : state.values()) {
       scan.require(
-          index == 0 || shape.width() == graph.shape(index).width(),
-          "changes the width of its state");
+          results.get(position++).shape().dims().equals(entry.dims()),
+          "changes the shape of its state");
     }
-    return new Stepper(graph, results);
-  }
-
-  private static int add(Node node, int[] arguments, StepGraph graph, Declarations declarations) {
-    List<Shape> shapes = Arrays.stream(arguments).mapToObj(graph::shape).toList();
-    List<Layer> layers = Lowering.lower(node, shapes, declarations);
-    node.require(!layers.get(0).shape().sequence(), "makes a sequence inside a step");
-    int slot = graph.add(layers.get(0), arguments);
-    return layers.size() == 1 ? slot : graph.add(layers.get(1), slot);
+    output = results.get(0).shape();
+    return new Stepper(graph, outer.size(), results.toArray(new Symbol[0]));
   }
 }

@@ -1,92 +1,83 @@
 package dflow.internal.graph;
 
-import dflow.internal.graph.StepGraph.Slot;
+import dflow.internal.graph.Dataflow.Slot;
 import dflow.internal.tape.Algebra;
 import dflow.internal.tape.Fused;
+import dflow.internal.tape.Packing;
 import dflow.internal.tape.Value;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.BitSet;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.function.BiConsumer;
 
 /**
- * The order of a step's work. Layers that do not depend on the state are lifted out of the loop.
- * Pointwise layers wait until another needs their result, and then run together as one formula.
+ * The order of some slots' work. Pointwise operations wait until another needs their result, and
+ * then run together as one formula.
  */
 final class Schedule {
-  /** The longest chain of layers in one formula, which bounds the recursion that builds it. */
+  /** The longest chain of operations in one formula, which bounds the recursion that builds it. */
   private static final int DEEPEST = 64;
 
   /** Fills some slots from others. */
-  interface Operation {
-    void run(Pass pass, Signal[] slots);
-  }
+  record Operation(int slot, BiConsumer<Pass, Signal[]> work) {}
 
-  final List<Operation> lifted = new ArrayList<>();
-  final List<Operation> looped = new ArrayList<>();
+  final List<Operation> operations = new ArrayList<>();
 
-  /** The slots that are filled before the loop and read inside it. */
-  final BitSet imported = new BitSet();
+  /** The slots that it reads, and that must be filled before it runs. */
+  final BitSet needs = new BitSet();
 
-  /** How many values the lifted layers make for each token. */
-  long liftedWidth;
-
-  private final StepGraph graph;
+  private final List<Slot> slots;
   private final int[] results;
+  private final boolean sameRows;
 
-  /** For each slot, the length of the chain of waiting layers that it ends; 0 once it is filled. */
+  /** For each slot, the length of the chain of waiting ones that it ends; 0 once it is filled. */
   private final int[] depths;
 
-  Schedule(StepGraph graph, int[] results) {
-    this.graph = graph;
+  /**
+   * Schedules the members, so that the results end up filled.
+   *
+   * @param sameRows whether all have the same rows, so that one formula may fill several
+   */
+  Schedule(Dataflow graph, BitSet members, int[] results, boolean sameRows) {
+    slots = graph.slots;
     this.results = results;
-    depths = new int[graph.slots.size()];
-    BitSet inLoop = inLoop();
-    for (int number = 0; number < depths.length; number++) {
-      Slot slot = graph.slots.get(number);
-      if (slot.layer() != null && inLoop.get(number)) {
-        loop(number, slot);
-      } else if (slot.layer() != null) {
-        lifted.add(operation(number, slot));
-        liftedWidth += slot.shape().width();
+    this.sameRows = sameRows;
+    depths = new int[slots.size()];
+    for (int number = members.nextSetBit(0); number >= 0; number = members.nextSetBit(number + 1)) {
+      Slot slot = slots.get(number);
+      if (slot.pointwise() != null) {
+        postpone(number, slot);
+      } else if (slot.body() != null) {
+        fill(slot.arguments());
+        operations.add(operation(number, slot));
       }
     }
     fill(results);
-    imported.andNot(inLoop);
+    needs.andNot(members);
   }
 
-  /** What depends on the state, and cuts of columns that only the loop reads: those are free. */
-  private BitSet inLoop() {
-    BitSet inLoop = (BitSet) graph.stateful.clone();
-    BitSet readOutside = new BitSet();
-    for (int number = depths.length - 1; number >= 0; number--) {
-      Slot slot = graph.slots.get(number);
-      if (slot.layer() == null || inLoop.get(number)) {
-        continue;
-      }
-      if (!readOutside.get(number) && cutsColumns(slot)) {
-        inLoop.set(number);
-      } else {
-        Arrays.stream(slot.arguments()).forEach(readOutside::set);
-      }
+  void run(Pass pass, Signal[] signals) {
+    for (Operation operation : operations) {
+      operation.work.accept(pass, signals);
     }
-    return inLoop;
   }
 
-  private boolean cutsColumns(Slot slot) {
-    return slot.layer().pointwise() != null
-        && slot.shape().width() < graph.shape(slot.arguments()[0]).width();
-  }
-
-  private void loop(int number, Slot slot) {
-    if (slot.layer().pointwise() == null) {
-      fill(slot.arguments());
-      looped.add(operation(number, slot));
-      return;
-    }
+  private void postpone(int number, Slot slot) {
+    depths[number] = 1;
     for (int argument : slot.arguments()) {
+      Slot operand = slots.get(argument);
+      // What would be repeated is computed once, before.
+      boolean repeated =
+          operand.shape().level() != slot.shape().level()
+              || operand.shape().width() < slot.shape().width();
+      if (repeated && !operand.isLiteral()) {
+        fill(argument);
+      }
       depths[number] = Math.max(depths[number], depths[argument] + 1);
     }
     if (depths[number] == DEEPEST) {
@@ -97,82 +88,121 @@ final class Schedule {
   /** Computes the slots that are waiting, each with any waiting results of the same width. */
   private void fill(int... wanted) {
     for (int slot : wanted) {
-      imported.set(slot);
+      needs.set(slot);
       if (depths[slot] > 0) {
-        List<Integer> together = new ArrayList<>();
-        for (int[] group : new int[][] {wanted, results}) {
+        Set<Integer> together = new LinkedHashSet<>(List.of(slot));
+        for (int[] group : sameRows ? new int[][] {wanted, results} : new int[0][]) {
           for (int other : group) {
-            boolean fits = graph.shape(other).width() == graph.shape(slot).width();
-            if (fits && depths[other] > 0 && !together.contains(other)) {
+            if (depths[other] > 0 && widthOf(other) == widthOf(slot)) {
               together.add(other);
             }
           }
         }
-        looped.add(new Fusion(graph.shape(slot).width()).operation(together));
-        together.forEach(other -> depths[other] = 0);
+        operations.add(new Fusion(slot).operation(together));
+        for (int other : together) {
+          depths[other] = 0;
+        }
       }
     }
   }
 
+  private int widthOf(int slot) {
+    return slots.get(slot).shape().width();
+  }
+
   private static Operation operation(int number, Slot slot) {
-    return (pass, slots) -> {
-      List<Signal> arguments = new ArrayList<>(slot.arguments().length);
-      for (int argument : slot.arguments()) {
-        arguments.add(slots[argument]);
-      }
-      slots[number] = slot.layer().body().apply(pass, arguments);
-    };
+    return new Operation(
+        number,
+        (pass, signals) -> {
+          List<Signal> arguments = new ArrayList<>(slot.arguments().length);
+          for (int argument : slot.arguments()) {
+            arguments.add(signals[argument]);
+          }
+          signals[number] = slot.body().apply(pass, arguments);
+        });
   }
 
   /** One formula in the making. */
   private final class Fusion {
+    private final int last;
     private final int width;
     private final Algebra algebra;
     private final Map<List<Integer>, Integer> terms = new HashMap<>();
 
-    /** Each is a slot and a phase. Blocks of one phase cannot partly overlap. */
-    private final List<List<Integer>> sources = new ArrayList<>();
+    /** By a slot and a phase, its number. Blocks of one phase cannot partly overlap. */
+    private final Map<List<Integer>, Integer> sources = new LinkedHashMap<>();
 
-    Fusion(int width) {
-      this.width = width;
+    /** The layer to blame if the sources' lengths differ. */
+    private String join;
+
+    Fusion(int last) {
+      this.last = last;
+      width = widthOf(last);
       algebra = new Algebra(width);
     }
 
-    Operation operation(List<Integer> filled) {
+    Operation operation(Set<Integer> filled) {
+      int[] to = new int[filled.size()];
       List<Integer> outputs = new ArrayList<>();
-      filled.forEach(slot -> outputs.add(term(slot, 0)));
-      Fused fused = new Fused(algebra, sources.size(), outputs);
-      int[] from = sources.stream().mapToInt(source -> source.get(0)).toArray();
-      int[] to = filled.stream().mapToInt(Integer::intValue).toArray();
-      return (pass, slots) -> {
-        Value[] values = new Value[from.length];
-        for (int index = 0; index < from.length; index++) {
-          values[index] = slots[from[index]].value();
-        }
-        values = fused.apply(pass.tape(), values);
-        for (int index = 0; index < to.length; index++) {
-          slots[to[index]] = Signal.numbers(values[index], null);
-        }
-      };
+      for (int slot : filled) {
+        to[outputs.size()] = slot;
+        outputs.add(term(slot, 0));
+      }
+      int[] from = new int[sources.size()];
+      boolean[] fixed = new boolean[from.length];
+      for (Map.Entry<List<Integer>, Integer> source : sources.entrySet()) {
+        from[source.getValue()] = source.getKey().get(0);
+        fixed[source.getValue()] = slots.get(source.getKey().get(0)).shape().fixed();
+      }
+      return new Operation(last, work(new Fused(algebra, outputs), from, fixed, to, join));
     }
 
     private int term(int number, int column) {
-      if (depths[number] == 0) {
-        List<Integer> source = List.of(number, column % width);
-        if (!sources.contains(source)) {
-          sources.add(source);
-          imported.set(number);
-        }
-        return algebra.read(sources.indexOf(source), column);
+      Slot slot = slots.get(number);
+      int start = widthOf(number) == 1 ? 0 : column;
+      if (depths[number] == 0 && !slot.isLiteral()) {
+        List<Integer> source = List.of(number, start % width);
+        sources.putIfAbsent(source, sources.size());
+        needs.set(number);
+        return algebra.read(sources.get(source), start);
       }
-      List<Integer> key = List.of(number, column);
+      List<Integer> key = List.of(number, start);
       if (!terms.containsKey(key)) {
-        Slot slot = graph.slots.get(number);
-        Layer.Pointwise layer = slot.layer().pointwise();
+        int[] arguments = slot.arguments();
         terms.put(
-            key, layer.term(algebra, (index, by) -> term(slot.arguments()[index], column + by)));
+            key, slot.pointwise().term(algebra, (index, by) -> term(arguments[index], start + by)));
+        join = join == null && joinsSequences(arguments) ? slot.layer() : join;
       }
       return terms.get(key);
     }
+
+    private boolean joinsSequences(int[] arguments) {
+      int sequences = 0;
+      for (int argument : arguments) {
+        sequences += slots.get(argument).shape().sequence() ? 1 : 0;
+      }
+      return sequences > 1;
+    }
+  }
+
+  private static BiConsumer<Pass, Signal[]> work(
+      Fused fused, int[] from, boolean[] fixed, int[] to, String join) {
+    return (pass, signals) -> {
+      Packing packing = null;
+      for (int slot : from) {
+        packing = Joins.common(pass, join, packing, signals[slot]);
+      }
+      int rows = 1;
+      Value[] values = new Value[from.length];
+      for (int index = 0; index < from.length; index++) {
+        Signal source = signals[from[index]];
+        values[index] = fixed[index] ? source.value() : source.over(pass.tape(), packing);
+        rows = fixed[index] ? rows : values[index].rows();
+      }
+      values = fused.apply(pass.tape(), rows, values);
+      for (int index = 0; index < to.length; index++) {
+        signals[to[index]] = Signal.numbers(values[index], packing);
+      }
+    };
   }
 }

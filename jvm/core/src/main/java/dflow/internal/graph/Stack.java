@@ -1,6 +1,5 @@
 package dflow.internal.graph;
 
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
@@ -18,6 +17,7 @@ import java.util.List;
  *
  * @param sweepers one for each layer and direction
  * @param firstCell where its cells start among the program's, or -1 for a scan
+ * @param positions of the input's leading axes, each of which cells take as a sequence of its own
  */
 record Stack(
     String name,
@@ -25,18 +25,9 @@ record Stack(
     float dropout,
     List<Sweeper> sweepers,
     List<Entry> entries,
-    int firstCell)
-    implements Layer.Body {
-
-  /** A scan's stack, which has no cells. */
-  Stack(
-      String name,
-      Direction direction,
-      float dropout,
-      List<Sweeper> sweepers,
-      List<Entry> entries) {
-    this(name, direction, dropout, sweepers, entries, -1);
-  }
+    int firstCell,
+    int positions)
+    implements Dataflow.Body {
 
   /** Runs one cell forward in time. {@code arguments} are the node's. */
   interface Sweeper {
@@ -53,11 +44,13 @@ record Stack(
   @Override
   public Signal apply(Pass pass, List<Signal> arguments) {
     Tape tape = pass.tape();
-    Signal x = arguments.get(0);
+    Packing arrays = arguments.get(0).packing();
+    Signal x = arguments.get(0).split(tape, positions);
     List<Value> first = new ArrayList<>();
     for (Entry entry : entries) {
       Value initial = entry.initial < 0 ? null : pass.lastState(entry.initial);
-      first.add(pass.firstState(entry.position, initial));
+      Value state = pass.firstState(entry.position, initial);
+      first.add(Movement.reshape(tape, state, state.width() / positions));
     }
     int sides = direction.reversed.size();
     // A backend's layers put their directions side by side, and know nothing of dflow's masks.
@@ -67,7 +60,8 @@ record Stack(
     List<Flow> sweeps = new ArrayList<>();
     for (int depth = 0; depth < sweepers.size(); depth += together) {
       if (depth > 0 && dropout > 0) {
-        x = pass.dropout(name + "/" + depth / sides, dropout, x);
+        Signal between = x.merged(tape, positions, arrays);
+        x = pass.dropout(name + "/" + depth / sides, dropout, between).split(tape, positions);
       }
       List<Value> outputs = new ArrayList<>();
       for (int side = 0; side < (whole ? 1 : sides); side++) {
@@ -80,7 +74,7 @@ record Stack(
       x =
           x.with(
               direction == Direction.SUM
-                  ? Calculation.combine(tape, Arithmetic.ADD, outputs.get(0), outputs.get(1))
+                  ? Calculation.add(tape, outputs.get(0), outputs.get(1))
                   : Movement.concat(tape, outputs));
     }
     Permutation unsorting = repeated(x.packing().sorting(), whole ? together : 1).inverse();
@@ -89,9 +83,11 @@ record Stack(
       for (Flow out : sweeps) {
         parts.add(Movement.permute(tape, out.state().get(index), unsorting));
       }
-      pass.setLastState(entries.get(index).position, Movement.stack(tape, parts));
+      Value last = Movement.stack(tape, parts);
+      pass.setLastState(
+          entries.get(index).position, Movement.reshape(tape, last, last.width() * positions));
     }
-    return x;
+    return x.merged(tape, positions, arrays);
   }
 
   /** What does the work of {@code count} sweepers, from number {@code depth}, at once. */

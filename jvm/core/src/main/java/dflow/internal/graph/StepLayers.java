@@ -1,139 +1,80 @@
 package dflow.internal.graph;
 
-import dflow.internal.backend.Activation;
-import dflow.internal.backend.Arithmetic;
-import dflow.internal.backend.Formula.Operation;
 import dflow.internal.backend.Mask;
-import dflow.internal.tape.Calculation;
+import dflow.internal.table.Table;
 import dflow.internal.tape.Movement;
-import dflow.internal.tape.Tape;
-import dflow.internal.tape.Value;
+import dflow.internal.tape.Rowwise;
 import java.util.List;
-import java.util.function.BiFunction;
 
 /** The layers that treat each step, or each vector, by itself. */
 final class StepLayers {
   private StepLayers() {}
 
-  static Layer dense(Node node, Shape input, Declarations declarations) {
-    int width = node.count("width");
-    int weight = declarations.parameter(node, "weight", List.of(width, input.width()));
-    int bias = declarations.parameter(node, "bias", List.of(width));
-    return linear(input, new Product(weight, bias, 0, width, 1), declarations);
+  /** The result of a dense layer or a convolution, after any activation that the node has. */
+  static Symbol activated(Node node, Symbol x, Dataflow graph) {
+    if (!node.has("activation")) {
+      return x;
+    }
+    String kind = node.text("activation");
+    return activation(kind, kind.equals("elu") ? 1f : 0.01f, x, graph);
   }
 
-  static Layer linear(Shape input, Product product, Declarations declarations) {
-    int position = declarations.product(product);
-    return each(
-        Shape.numbers(input.sequence(), product.outputs()),
-        (pass, x) -> pass.linear(position).apply(x));
-  }
-
-  static Layer activation(Node node, Shape input) {
+  static Symbol activation(Node node, Symbol x, Dataflow graph) {
     float alpha = node.has("alpha") ? node.number("alpha") : 0f;
-    return activation(input, new Activation(node.choice("kind", Activation.Kind.class), alpha));
+    return activation(node.text("kind"), alpha, x, graph).as(x.shape());
   }
 
-  static Layer activation(Shape input, Activation activation) {
-    BiFunction<Tape, Value, Value> function = Calculation.activation(activation, input.width());
-    Layer layer = each(input, (pass, x) -> function.apply(pass.tape(), x));
-    return activation.spansRow()
-        ? layer
-        : layer.fusingAs(
-            (algebra, operand) -> algebra.activate(activation, operand.applyAsInt(0, 0)));
+  static Symbol activation(String kind, float alpha, Symbol x, Dataflow graph) {
+    if (kind.endsWith("softmax")) {
+      boolean logarithm = kind.startsWith("log");
+      return graph.mapLast(
+          x.shape(), x, (pass, value) -> Rowwise.softmax(pass.tape(), logarithm, value));
+    }
+    return Table.slopes(kind).size() == 2
+        ? graph.apply(kind, x, graph.literal(alpha))
+        : graph.apply(kind, x);
   }
 
-  static Layer embedding(Node node, Shape input, Declarations declarations) {
-    int width = node.count("width");
-    int table = declarations.parameter(node, "weight", List.of(input.width(), width));
-    float rate = node.rate("word_dropout");
-    return new Layer(
-        Shape.numbers(input.sequence(), width),
+  static Symbol embedding(Node node, Symbol x, Shape shape, Dataflow graph) {
+    List<Integer> dims = List.of(x.shape().width(), shape.width());
+    int table = graph.declarations.parameter(node, "weight", dims);
+    float rate = node.number("word_dropout");
+    Dataflow.Body body =
         (pass, arguments) -> {
-          Signal x = arguments.get(0);
-          int[] ids = x.ids();
-          Mask mask = pass.mask(node.name(), rate, x.packing());
+          Signal in = arguments.get(0);
+          int[] ids = in.ids();
+          Mask mask = pass.mask(node.name(), rate, in.packing());
           if (mask != null) {
             ids = ids.clone();
             for (int token = 0; token < ids.length; token++) {
               ids[token] = mask.keeps(token, 0) ? ids[token] : 0;
             }
           }
-          return x.with(Movement.gather(pass.tape(), pass.parameter(table), ids));
-        });
+          return in.with(Movement.gather(pass.tape(), pass.parameter(table), ids));
+        };
+    return graph.add(shape, body, x);
   }
 
-  static Layer layerNorm(Node node, Shape input, Declarations declarations) {
-    int weight = declarations.parameter(node, "weight", List.of(input.width()));
-    int bias = declarations.parameter(node, "bias", List.of(input.width()));
+  static Symbol layerNorm(Node node, Symbol x, Dataflow graph) {
+    List<Integer> dims = List.of(x.shape().last());
+    Symbol weight = graph.parameter(graph.declarations.parameter(node, "weight", dims));
+    Symbol bias = graph.parameter(graph.declarations.parameter(node, "bias", dims));
     float epsilon = node.number("epsilon");
-    return each(
-        Shape.numbers(input.sequence(), input.width()),
-        (pass, x) -> {
-          Value normal = Calculation.normalize(pass.tape(), x, epsilon);
-          return scaleAndShift(pass.tape(), normal, pass.parameter(weight), pass.parameter(bias));
-        });
+    Symbol normal =
+        graph.mapLast(x.shape(), x, (pass, in) -> Rowwise.normalize(pass.tape(), in, epsilon));
+    return graph.apply("add", graph.apply("multiply", normal, weight), bias);
   }
 
-  static Layer affine(Node node, Shape input) {
+  static Symbol affine(Node node, Symbol x, Dataflow graph) {
     float[] scale = node.numbers("scale");
     float[] shift = node.numbers("shift");
-    for (float[] constants : List.of(scale, shift)) {
-      node.require(
-          constants.length == 1 || constants.length == input.width(),
-          "has constants of another width");
-    }
-    Layer layer =
-        each(
-            input,
-            (pass, x) ->
-                scaleAndShift(
-                    pass.tape(),
-                    x,
-                    Movement.constant(pass.tape(), scale.length, scale),
-                    Movement.constant(pass.tape(), shift.length, shift)));
-    Layer.Pointwise formula =
-        (algebra, operand) -> {
-          int x = operand.applyAsInt(0, 0);
-          int scaled = algebra.combine(Operation.MULTIPLY, x, algebra.constant(scale[0]));
-          return algebra.combine(Operation.ADD, scaled, algebra.constant(shift[0]));
-        };
-    return scale.length == 1 && shift.length == 1 ? layer.fusingAs(formula) : layer;
+    Symbol scaled = graph.apply("multiply", x, graph.constant(List.of(scale.length), scale));
+    return graph.apply("add", scaled, graph.constant(List.of(shift.length), shift)).as(x.shape());
   }
 
-  static Layer columns(Node node, Shape input) {
-    int start = node.get("start").getAsInt();
-    int stop = node.count("stop");
-    node.require(0 <= start && start < stop && stop <= input.width(), "asks for absent columns");
-    return columns(input, start, stop);
-  }
-
-  static Layer columns(Shape input, int start, int stop) {
-    Shape shape = Shape.numbers(input.sequence(), stop - start);
-    return each(
-            shape.withBackward(input.backward().get(start, stop)),
-            (pass, x) -> Movement.columns(pass.tape(), x, start, stop - start))
-        .fusingAs((algebra, operand) -> operand.applyAsInt(0, start));
-  }
-
-  static Layer dropout(Node node, Shape input) {
-    float rate = node.rate("rate");
-    return new Layer(input, (pass, arguments) -> pass.dropout(node.name(), rate, arguments.get(0)));
-  }
-
-  static Layer labels(Node node, Shape input) {
-    node.require(node.texts("names").size() == input.width(), "needs one name for each column");
-    return each(Shape.numbers(input.sequence(), input.width()), (pass, x) -> x);
-  }
-
-  private static Value scaleAndShift(Tape tape, Value x, Value scale, Value shift) {
-    Value scaled = Calculation.combine(tape, Arithmetic.MULTIPLY, x, scale);
-    return Calculation.combine(tape, Arithmetic.ADD, scaled, shift);
-  }
-
-  private static Layer each(Shape shape, BiFunction<Pass, Value, Value> function) {
-    return new Layer(
-        shape,
-        (pass, arguments) -> arguments.get(0).with(function.apply(pass, arguments.get(0).value())));
+  static Symbol dropout(Node node, Symbol x, Dataflow graph) {
+    float rate = node.number("rate");
+    Symbol rows = graph.perRow(x);
+    return graph.add(rows.shape(), (pass, in) -> pass.dropout(node.name(), rate, in.get(0)), rows);
   }
 }

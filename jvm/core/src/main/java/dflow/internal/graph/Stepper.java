@@ -1,5 +1,6 @@
 package dflow.internal.graph;
 
+import dflow.internal.graph.Dataflow.Slot;
 import dflow.internal.tape.GradientRows;
 import dflow.internal.tape.Loop;
 import dflow.internal.tape.Movement;
@@ -7,11 +8,15 @@ import dflow.internal.tape.Packing;
 import dflow.internal.tape.Recurrence.Flow;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
+import java.util.BitSet;
 import java.util.List;
 
 /**
- * Runs a step's graph through time, for one direction. Its lifted layers run over many tokens at
- * once, and the others on each step's live rows.
+ * Runs a step's dataflow through time, for one direction. What does not depend on the state is
+ * lifted out of the loop, and runs over many tokens at once. The rest runs on each step's live
+ * rows.
+ *
+ * <p>The first slots hold the step's input, each state entry, and each value taken from outside.
  */
 final class Stepper implements Stack.Sweeper {
   /** The lifted values in one window of a forward pass: about a second-level cache's worth. */
@@ -20,70 +25,117 @@ final class Stepper implements Stack.Sweeper {
   /** Fewer tokens would not pay for reading the weights. */
   private static final int SMALLEST_WINDOW = 512;
 
-  private final StepGraph graph;
-  private final Schedule schedule;
+  private final List<Slot> slots;
+  private final int entries;
+  private final int outers;
+  private final boolean chooses;
   private final int[] results;
+  private final Schedule lifted;
+  private final Schedule looped;
+
+  /** The slots that are filled before the loop and read inside it. */
   private final int[] imports;
 
-  /** {@code results} are the slots of the output, then of each entry of the next state. */
-  Stepper(StepGraph graph, int... results) {
-    this.graph = graph;
-    this.results = results;
-    schedule = new Schedule(graph, results);
-    imports = schedule.imported.stream().toArray();
+  private final int windowTokens;
+
+  /** {@code given} are the output, and then each entry of the next state. */
+  Stepper(Dataflow graph, int outers, Symbol... given) {
+    slots = graph.slots;
+    entries = given.length - 1;
+    this.outers = outers;
+    chooses = !graph.choices.isEmpty();
+    results = new int[given.length];
+    for (int index = 0; index < given.length; index++) {
+      results[index] = graph.perRow(given[index]).slot();
+    }
+    BitSet members = inLoop();
+    looped = new Schedule(graph, members, results, true);
+    imports = looped.needs.stream().toArray();
+    members.flip(0, slots.size());
+    lifted = new Schedule(graph, members, imports, false);
+    long liftedWidth = 1;
+    for (Schedule.Operation operation : lifted.operations) {
+      Shape shape = slots.get(operation.slot()).shape();
+      liftedWidth += shape.fixed() ? 0 : shape.width();
+    }
+    windowTokens = (int) Math.max(SMALLEST_WINDOW, WINDOW_VALUES / liftedWidth);
   }
 
-  int outputWidth() {
-    return graph.shape(results[0]).width();
+  /** What depends on the state, and cuts of columns that only the loop reads: those are free. */
+  private BitSet inLoop() {
+    BitSet inLoop = new BitSet();
+    inLoop.set(1, 1 + entries);
+    for (int number = 0; number < slots.size(); number++) {
+      for (int argument : slots.get(number).arguments()) {
+        inLoop.set(number, inLoop.get(number) || inLoop.get(argument));
+      }
+    }
+    BitSet readOutside = new BitSet();
+    for (int number = slots.size() - 1; number >= 0; number--) {
+      if (!readOutside.get(number) && cutsColumns(slots.get(number))) {
+        inLoop.set(number);
+      }
+      for (int argument : inLoop.get(number) ? new int[0] : slots.get(number).arguments()) {
+        readOutside.set(argument);
+      }
+    }
+    return inLoop;
+  }
+
+  private boolean cutsColumns(Slot slot) {
+    return slot.pointwise() != null
+        && !slot.shape().fixed()
+        && slot.shape().width() < slots.get(slot.arguments()[0]).shape().width();
   }
 
   @Override
   public Flow sweep(Pass pass, Packing packing, Flow in, List<Signal> arguments) {
+    Tape tape = pass.tape();
+    tape.guard(chooses || tape.guarded());
+    int width = slots.get(results[0]).shape().width();
     Loop.Body body = (window, sequence) -> begin(pass, window, sequence, arguments);
     // Dropout masks count steps from the start of the sequence, not of a window.
-    if (pass.tape().tracksAnything() || pass.feed().dropout() != null) {
-      return Loop.recorded(pass.tape(), packing, outputWidth(), in, body);
-    }
-    int tokens = (int) Math.max(SMALLEST_WINDOW, WINDOW_VALUES / (schedule.liftedWidth + 1));
-    return Loop.forgetful(pass.tape(), packing, outputWidth(), tokens, in, body);
+    return tape.tracksAnything() || pass.feed().dropout() != null
+        ? Loop.recorded(tape, packing, width, in, body)
+        : Loop.forgetful(tape, packing, width, windowTokens, in, body);
   }
 
   private Loop.Step begin(Pass pass, Packing window, Value sequence, List<Signal> arguments) {
-    Signal[] slots = new Signal[graph.slots.size()];
-    slots[0] = Signal.numbers(sequence, window);
-    for (int index = 0; index < graph.outers; index++) {
-      slots[1 + graph.entries + index] = arguments.get(arguments.size() - graph.outers + index);
+    Signal[] signals = new Signal[slots.size()];
+    signals[0] = Signal.numbers(sequence, window);
+    for (int index = 0; index < outers; index++) {
+      signals[1 + entries + index] = arguments.get(arguments.size() - outers + index);
     }
-    for (Schedule.Operation operation : schedule.lifted) {
-      operation.run(pass, slots);
-    }
+    lifted.run(pass, signals);
     GradientRows.Cutter[] cutters = new GradientRows.Cutter[imports.length];
     for (int index = 0; index < imports.length; index++) {
-      cutters[index] = cutter(pass.tape(), slots[imports[index]], window);
+      cutters[index] = cutter(pass.tape(), imports[index], signals[imports[index]], window);
     }
     return (time, start, rows, state) -> {
       for (int index = 0; index < imports.length; index++) {
-        slots[imports[index]] = Signal.numbers(cutters[index].cut(start, rows), null);
+        signals[imports[index]] = Signal.numbers(cutters[index].cut(start, rows), null);
       }
       for (int entry = 0; entry < state.length; entry++) {
-        slots[1 + entry] = Signal.numbers(state[entry], null);
+        signals[1 + entry] = Signal.numbers(state[entry], null);
       }
       pass.enterStep(window, time, rows);
-      for (Schedule.Operation operation : schedule.looped) {
-        operation.run(pass, slots);
-      }
+      looped.run(pass, signals);
       pass.leaveStep();
       Value[] next = new Value[results.length];
       for (int index = 0; index < next.length; index++) {
-        next[index] = slots[results[index]].value();
+        next[index] = signals[results[index]].value();
       }
       return next;
     };
   }
 
-  /** Gives each step its tokens of a sequence, or its live rows of a vector. */
-  private static GradientRows.Cutter cutter(Tape tape, Signal whole, Packing window) {
-    if (whole.packing() != null) {
+  /**
+   * Gives each step its tokens of a sequence, its live rows of a vector, or a fixed value whole.
+   */
+  private GradientRows.Cutter cutter(Tape tape, int slot, Signal whole, Packing window) {
+    if (slots.get(slot).shape().fixed()) {
+      return (start, rows) -> whole.value();
+    } else if (whole.packing() != null) {
       return GradientRows.of(tape, whole.value());
     }
     Value sorted = Movement.permute(tape, whole.value(), window.sorting());

@@ -1,12 +1,10 @@
 package dflow.internal.graph;
 
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Packing;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
@@ -14,76 +12,72 @@ import java.util.function.BiFunction;
 
 /** The layers that summarise, make or reorder the time axis. */
 final class TimeLayers {
-  private enum Pool {
-    MEAN,
-    MAX,
-    SUM,
-    FIRST,
-    LAST
-  }
-
   private TimeLayers() {}
 
-  static Layer abbreviate(Node node, Shape input) {
-    BitSet backward = input.backward();
-    return summary(
-        node,
-        input,
-        (tape, x) -> {
-          Value last = end(tape, x, false);
-          if (backward.isEmpty()) {
-            return last;
-          }
-          Value first = end(tape, x, true);
-          List<Value> parts = new ArrayList<>();
-          for (int start = 0, stop; start < input.width(); start = stop) {
-            boolean reversed = backward.get(start);
-            stop = reversed ? backward.nextClearBit(start) : backward.nextSetBit(start);
-            stop = stop < 0 ? input.width() : stop;
-            parts.add(Movement.columns(tape, reversed ? first : last, start, stop - start));
-          }
-          return Movement.concat(tape, parts);
-        });
+  static Symbol abbreviate(Symbol x, Shape shape, Dataflow graph) {
+    BitSet backward = x.shape().backward();
+    Symbol last = pool("last", x, shape, graph);
+    if (backward.isEmpty()) {
+      return last;
+    }
+    int width = shape.width();
+    List<Integer> flat = List.of(width);
+    List<Symbol> ends = List.of(last.as(flat), pool("first", x, shape, graph).as(flat));
+    Symbol both = Joins.concat(ends, Shape.numbers(shape.level(), List.of(2 * width)), graph);
+    return Axes.gather(graph, both, flat, column -> backward.get(column) ? width + column : column);
   }
 
-  static Layer pool(Node node, Shape input) {
-    Pool kind = node.choice("kind", Pool.class);
+  static Symbol pool(String kind, Symbol x, Shape shape, Dataflow graph) {
+    if (kind.equals("mean")) {
+      Shape count = Shape.numbers(shape.level(), List.of(1));
+      Symbol steps = summary(x, count, graph, TimeLayers::steps);
+      return graph.apply("divide", pool("sum", x, shape, graph), steps);
+    }
     return summary(
-        node,
-        input,
-        (tape, x) ->
+        x,
+        shape,
+        graph,
+        (tape, in) ->
             switch (kind) {
-              case FIRST, LAST -> end(tape, x, kind == Pool.FIRST);
-              case MAX ->
+              case "max" ->
                   Calculation.maximum(
-                      tape, x.value(), x.packing().rowOfToken(), x.packing().rows());
-              case SUM -> sum(tape, x);
-              case MEAN -> mean(tape, x);
+                      tape, in.value(), in.packing().rowOfToken(), in.packing().rows());
+              case "sum" ->
+                  Calculation.sum(tape, in.value(), in.packing().rowOfToken(), in.packing().rows());
+              default -> end(tape, in, kind.equals("first"));
             });
   }
 
-  static Layer repeat(Node node, Shape input) {
-    node.require(!input.sequence(), "needs a vector");
-    int steps = node.count("steps");
-    return new Layer(
-        Shape.numbers(true, input.width()),
-        (pass, arguments) -> {
+  static Symbol repeat(int steps, Symbol x, Shape shape, Dataflow graph) {
+    Dataflow.Body body =
+        (pass, in) -> {
           Packing packing = equalLengths(pass.rows(), steps);
-          return Signal.numbers(spread(pass.tape(), arguments.get(0).value(), packing), packing);
-        });
+          return Signal.numbers(in.get(0).over(pass.tape(), packing), packing);
+        };
+    return graph.add(shape, body, graph.perRow(x));
   }
 
-  static Layer unflatten(Node node, Shape input) {
-    int steps = node.count("steps");
-    node.require(!input.sequence() && input.width() % steps == 0, "needs a vector of whole steps");
-    int width = input.width() / steps;
-    return new Layer(
-        Shape.numbers(true, width),
-        (pass, arguments) -> {
+  static Symbol unflatten(int steps, Symbol x, Shape shape, Dataflow graph) {
+    if (shape.leading() > 1) {
+      Symbol cut = x.as(List.of(shape.leading(), steps, shape.last()));
+      x = Axes.transpose(graph, cut, List.of(1, 0, 2));
+    }
+    Dataflow.Body body =
+        (pass, in) -> {
           Packing packing = equalLengths(pass.rows(), steps);
-          Value rows = Movement.reshape(pass.tape(), arguments.get(0).value(), width);
+          Value rows = Movement.reshape(pass.tape(), in.get(0).value(), shape.width());
           return Signal.numbers(Movement.permute(pass.tape(), rows, packing.fromRows()), packing);
-        });
+        };
+    return graph.add(shape, body, graph.perRow(x));
+  }
+
+  static Symbol reverse(Symbol x, Shape shape, Dataflow graph) {
+    Dataflow.Body body =
+        (pass, arguments) -> {
+          Signal in = arguments.get(0);
+          return in.with(Movement.permute(pass.tape(), in.value(), in.packing().reversal()));
+        };
+    return graph.add(shape, body, x);
   }
 
   private static Packing equalLengths(int rows, int steps) {
@@ -92,26 +86,10 @@ final class TimeLayers {
     return new Packing(lengths);
   }
 
-  static Layer reverse(Node node, Shape input) {
-    node.require(input.sequence(), "needs a sequence");
-    return new Layer(
-        Shape.numbers(true, input.width()),
-        (pass, arguments) -> {
-          Signal x = arguments.get(0);
-          return x.with(Movement.permute(pass.tape(), x.value(), x.packing().reversal()));
-        });
-  }
-
-  /** Each row's vector, at every step of that row. */
-  static Value spread(Tape tape, Value vectors, Packing packing) {
-    return Movement.gather(tape, vectors, packing.rowOfToken());
-  }
-
-  private static Layer summary(Node node, Shape input, BiFunction<Tape, Signal, Value> function) {
-    node.require(input.sequence(), "needs a sequence");
-    return new Layer(
-        Shape.numbers(false, input.width()),
-        (pass, arguments) -> Signal.numbers(function.apply(pass.tape(), arguments.get(0)), null));
+  private static Symbol summary(
+      Symbol x, Shape shape, Dataflow graph, BiFunction<Tape, Signal, Value> function) {
+    return graph.add(
+        shape, (pass, in) -> Signal.numbers(function.apply(pass.tape(), in.get(0)), null), x);
   }
 
   private static Value end(Tape tape, Signal x, boolean first) {
@@ -121,17 +99,13 @@ final class TimeLayers {
     return Movement.gather(tape, x.value(), index);
   }
 
-  private static Value sum(Tape tape, Signal x) {
-    return Calculation.sum(tape, x.value(), x.packing().rowOfToken(), x.packing().rows());
-  }
-
-  private static Value mean(Tape tape, Signal x) {
+  /** Each row's length, or 1 if it is empty. */
+  private static Value steps(Tape tape, Signal x) {
     int[] lengths = x.packing().lengths();
-    float[] shares = new float[lengths.length];
+    float[] counts = new float[lengths.length];
     for (int row = 0; row < lengths.length; row++) {
-      shares[row] = 1f / Math.max(lengths[row], 1);
+      counts[row] = Math.max(lengths[row], 1);
     }
-    return Calculation.combine(
-        tape, Arithmetic.MULTIPLY, sum(tape, x), Movement.constant(tape, 1, shares));
+    return Movement.constant(tape, 1, counts);
   }
 }

@@ -6,6 +6,7 @@ import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Matrix;
 import dflow.internal.backend.Tensor;
+import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.IntPredicate;
@@ -14,6 +15,7 @@ import java.util.function.IntPredicate;
 public final class Weights implements AutoCloseable {
   final List<CellWeights> cells = new ArrayList<>();
   final List<Matrix> matrices = new ArrayList<>();
+  final List<Tensor> constants = new ArrayList<>();
   private final List<Tensor> parameters = new ArrayList<>();
   private final Program program;
 
@@ -25,6 +27,11 @@ public final class Weights implements AutoCloseable {
   /** Takes the parameters, in the program's order. They and the arena outlive this. */
   public void load(List<Tensor> values, Backend backend, Kernels kernels, Arena arena) {
     parameters.addAll(values);
+    for (float[] constant : program.constants()) {
+      Tensor tensor = arena.allocate(1, constant.length);
+      kernels.upload(FloatBuffer.wrap(constant), tensor);
+      constants.add(tensor);
+    }
     for (Program.BoundCell bound : program.cells()) {
       List<Tensor> tensors = new ArrayList<>();
       bound.parameters().forEach(position -> tensors.add(values.get(position)));

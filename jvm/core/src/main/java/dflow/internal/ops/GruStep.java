@@ -1,17 +1,12 @@
 package dflow.internal.ops;
 
 import static dflow.internal.Arguments.given;
-import static dflow.internal.backend.Arithmetic.ADD;
-import static dflow.internal.backend.Arithmetic.MULTIPLY;
-import static dflow.internal.backend.Arithmetic.SUBTRACT;
-import static dflow.internal.tape.Calculation.combine;
 
-import dflow.internal.backend.Activation;
-import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import dflow.internal.backend.Workspace;
 import dflow.internal.engine.Device;
 import dflow.internal.tape.Calculation;
+import dflow.internal.tape.Fused;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
@@ -23,8 +18,6 @@ import java.util.List;
  * One step of a reset-before GRU, or its gradient. It runs on a tape: no fused cell shows gates.
  */
 public final class GruStep implements Operation {
-  private static final Activation SIGMOID = new Activation(Activation.Kind.SIGMOID, 0f);
-  private static final Activation TANH = new Activation(Activation.Kind.TANH, 0f);
 
   private final Device device;
   private final List<Operand> inputs;
@@ -104,31 +97,23 @@ public final class GruStep implements Operation {
   private List<Value> cell(Tape tape, List<Value> values) {
     Value x = values.get(0);
     Value last = values.get(1);
-    Value gates = gate(tape, SIGMOID, x, last, values.get(2), values.get(4));
+    Value gates = gate(tape, "sigmoid", x, last, values.get(2), values.get(4));
     Value r = Movement.columns(tape, gates, 0, last.width());
     Value u = Movement.columns(tape, gates, last.width(), last.width());
-    Value c = gate(tape, TANH, x, combine(tape, MULTIPLY, r, last), values.get(3), values.get(5));
-    Value kept = combine(tape, MULTIPLY, u, combine(tape, SUBTRACT, last, c));
-    return List.of(r, u, c, combine(tape, ADD, c, kept));
+    Value recalled = apply(tape, "(multiply x y)", r, last);
+    Value c = gate(tape, "tanh", x, recalled, values.get(3), values.get(5));
+    return List.of(r, u, c, apply(tape, "(add x (multiply y (subtract z x)))", c, u, last));
   }
 
   /** {@code activation([x, state] · weight + bias)}. A dense layer's weight is the transpose. */
-  private Value gate(
-      Tape tape, Activation activation, Value x, Value state, Value weight, Value bias) {
-    Value both = Movement.concat(tape, List.of(x, state));
-    Kernels kernels = tape.workspace().kernels();
-    Tensor result = tape.workspace().arena().allocate(both.rows(), weight.width());
-    kernels.matmul(both.tensor(), false, weight.tensor(), false, result);
+  private static Value gate(
+      Tape tape, String activation, Value x, Value state, Value weight, Value bias) {
     Value product =
-        tape.record(
-            result,
-            !gradients.isEmpty(),
-            gradient -> {
-              tape.derive(
-                  both, into -> kernels.matmul(gradient, false, weight.tensor(), true, into));
-              tape.derive(
-                  weight, into -> kernels.matmul(both.tensor(), true, gradient, false, into));
-            });
-    return Calculation.activate(tape, activation, combine(tape, ADD, product, bias));
+        Calculation.matmul(tape, Movement.concat(tape, List.of(x, state)), weight, false);
+    return apply(tape, "(" + activation + " (add x y))", product, bias);
+  }
+
+  private static Value apply(Tape tape, String expression, Value... operands) {
+    return Fused.of(operands[0].width(), expression).apply(tape, operands[0].rows(), operands)[0];
   }
 }

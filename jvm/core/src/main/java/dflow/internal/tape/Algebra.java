@@ -1,52 +1,36 @@
 package dflow.internal.tape;
 
-import static dflow.internal.backend.Formula.Operation.ADD;
-import static dflow.internal.backend.Formula.Operation.CONSTANT;
-import static dflow.internal.backend.Formula.Operation.MULTIPLY;
-import static dflow.internal.backend.Formula.Operation.READ;
-import static dflow.internal.backend.Formula.Operation.SIGMOID_SLOPE;
-import static dflow.internal.backend.Formula.Operation.TANH_SLOPE;
-import static dflow.internal.backend.Formula.Operation.WRITE;
+import static dflow.internal.backend.Formula.CONSTANT;
+import static dflow.internal.backend.Formula.READ;
+import static dflow.internal.backend.Formula.WRITE;
 
-import dflow.internal.backend.Activation;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Formula.Instruction;
-import dflow.internal.backend.Formula.Operation;
+import dflow.internal.table.Expression;
+import dflow.internal.table.Table;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.ToIntFunction;
 
 /** Builds formulas, and their gradients, from numbered terms. Equal terms get one number. */
 public final class Algebra {
-  private record Term(Operation operation, int left, int right, float number) {
-    int[] operands() {
-      return Arrays.copyOf(new int[] {left, right}, operation.operands());
-    }
-  }
-
   /** A term that goes to a result, from a column on. */
   record Write(int term, int result, int column) {}
 
-  private final List<Term> terms = new ArrayList<>();
-  private final Map<Term, Integer> numbers = new HashMap<>();
+  private static final List<String> OPERANDS = List.of("x", "y", "z");
+
+  /** Instructions whose operands are terms, and that have no register yet. */
+  private final List<Instruction> terms = new ArrayList<>();
+
+  private final Map<List<Object>, Integer> numbers = new HashMap<>();
   private final int width;
 
   /** An algebra over blocks of this many columns. */
   public Algebra(int width) {
     this.width = width;
-  }
-
-  /** An activation of one term. It must not span rows. */
-  public int activate(Activation activation, int argument) {
-    return switch (activation.kind()) {
-      case RELU -> apply(Operation.RELU, 0, argument);
-      case LEAKY_RELU -> apply(Operation.RELU, activation.alpha(), argument);
-      case ELU -> apply(Operation.ELU, activation.alpha(), argument);
-      default -> apply(Operation.valueOf(activation.kind().name()), 0, argument);
-    };
   }
 
   int width() {
@@ -55,27 +39,44 @@ public final class Algebra {
 
   /** A block of a source. Two blocks of one source must be the same, or not overlap. */
   public int read(int source, int column) {
-    return add(new Term(READ, source, column, 0));
+    return add(READ, List.of(), source, column, 0);
   }
 
   /** One number in every place. */
   public int constant(float value) {
-    return add(new Term(CONSTANT, 0, 0, value));
+    return add(CONSTANT, List.of(), 0, 0, value);
   }
 
-  /** A function of one term. */
-  public int apply(Operation function, float number, int argument) {
-    return add(new Term(function, argument, 0, number));
-  }
-
-  /** A function of two terms. */
-  public int combine(Operation operation, int left, int right) {
-    return add(new Term(operation, left, right, 0));
+  /** A function of terms, by the name that the backends know it by. */
+  public int apply(String function, int... operands) {
+    Integer[] boxed = new Integer[operands.length];
+    for (int index = 0; index < boxed.length; index++) {
+      boxed[index] = operands[index];
+    }
+    return add(function, List.of(boxed), 0, 0, 0);
   }
 
   /** A term times a number. */
   public int times(int term, float factor) {
-    return combine(MULTIPLY, term, constant(factor));
+    return apply("multiply", term, constant(factor));
+  }
+
+  /** An expression in x, y and z, which are the first sources. */
+  public int of(String expression) {
+    return expand(Expression.of(expression), name -> read(OPERANDS.indexOf(name), 0));
+  }
+
+  private int expand(Expression expression, ToIntFunction<String> names) {
+    if (expression.arguments() == null) {
+      return expression.isNumber()
+          ? constant(Float.parseFloat(expression.head()))
+          : names.applyAsInt(expression.head());
+    }
+    int[] operands = new int[expression.arguments().size()];
+    for (int index = 0; index < operands.length; index++) {
+      operands[index] = expand(expression.arguments().get(index), names);
+    }
+    return apply(expression.head(), operands);
   }
 
   /** The program that writes each of these terms to the result of the same position. */
@@ -87,12 +88,20 @@ public final class Algebra {
     return compile(writes);
   }
 
-  private int add(Term term) {
-    int number = numbers.computeIfAbsent(term, fresh -> terms.size());
-    if (number == terms.size()) {
-      terms.add(term);
+  /** The program that writes one expression in x, y and z. */
+  public static Formula formula(int width, String expression) {
+    Algebra algebra = new Algebra(width);
+    return algebra.writing(algebra.of(expression));
+  }
+
+  private int add(String function, List<Integer> operands, int source, int column, float number) {
+    Integer known =
+        numbers.putIfAbsent(List.of(function, operands, source, column, number), terms.size());
+    if (known != null) {
+      return known;
     }
-    return number;
+    terms.add(new Instruction(function, 0, operands, source, column, number));
+    return terms.size() - 1;
   }
 
   /**
@@ -106,48 +115,47 @@ public final class Algebra {
     }
     List<Write> writes = new ArrayList<>();
     for (int number = gradients.length - 1; number >= 0; number--) {
-      Term term = terms.get(number);
-      if (gradients[number] != null && term.operation == READ) {
-        writes.add(new Write(gradients[number], term.left, term.right));
-      } else if (gradients[number] != null) {
-        int[] shares = shares(number, gradients[number]);
-        for (int index = 0; index < shares.length; index++) {
-          give(gradients, term.operands()[index], shares[index]);
-        }
+      Instruction term = terms.get(number);
+      if (gradients[number] != null && term.function().equals(READ)) {
+        writes.add(new Write(gradients[number], term.tensor(), term.column()));
+      } else if (gradients[number] != null && !term.operands().isEmpty()) {
+        passOn(gradients, number);
       }
     }
     return writes;
   }
 
-  /** What each operand of a term gets of its gradient. */
-  private int[] shares(int number, int gradient) {
-    Term term = terms.get(number);
-    return switch (term.operation) {
-      case CONSTANT -> new int[0];
-      case ADD -> new int[] {gradient, gradient};
-      case SUBTRACT -> new int[] {gradient, times(gradient, -1)};
-      case MULTIPLY ->
-          new int[] {
-            combine(MULTIPLY, gradient, term.right), combine(MULTIPLY, gradient, term.left)
-          };
-      case TANH -> new int[] {combine(TANH_SLOPE, number, gradient)};
-      case SIGMOID -> new int[] {combine(SIGMOID_SLOPE, number, gradient)};
-      case RELU, HARD_SIGMOID, ELU, GELU, SILU, SOFTPLUS -> {
-        Operation slope = Operation.valueOf(term.operation + "_SLOPE");
-        yield new int[] {add(new Term(slope, term.left, gradient, term.number))};
+  /** The chain rule. Its product is 0 wherever either factor is, though the other be NaN. */
+  private void passOn(Integer[] gradients, int number) {
+    List<Integer> operands = terms.get(number).operands();
+    List<Expression> slopes = Table.slopes(terms.get(number).function());
+    ToIntFunction<String> names =
+        name -> name.equals("result") ? number : operands.get(OPERANDS.indexOf(name));
+    for (int index = 0; index < operands.size(); index++) {
+      Expression slope = slopes.get(index);
+      if (slope.head().equals("1")) {
+        give(gradients, operands.get(index), gradients[number]);
+      } else if (!slope.head().equals("0")) {
+        give(
+            gradients,
+            operands.get(index),
+            apply("chain", gradients[number], expand(slope, names)));
       }
-      default -> throw new IllegalArgumentException(term.operation + " has no gradient rule.");
-    };
+    }
   }
 
-  private void give(Integer[] gradients, int term, int share) {
-    gradients[term] = gradients[term] == null ? share : combine(ADD, gradients[term], share);
+  private void give(Integer[] gradients, int term, int part) {
+    gradients[term] = gradients[term] == null ? part : apply("add", gradients[term], part);
   }
 
   /** The program for some writes. It reuses registers, so that they all stay in cache. */
   Formula compile(List<Write> writes) {
     int[] uses = new int[terms.size()];
-    writes.forEach(write -> uses[write.term]++);
+    Map<Integer, List<Write>> byTerm = new HashMap<>();
+    for (Write write : writes) {
+      uses[write.term]++;
+      byTerm.computeIfAbsent(write.term, term -> new ArrayList<>()).add(write);
+    }
     for (int number = uses.length - 1; number >= 0; number--) {
       for (int operand : terms.get(number).operands()) {
         uses[operand] += Math.min(uses[number], 1);
@@ -161,21 +169,20 @@ public final class Algebra {
       if (uses[number] == 0) {
         continue;
       }
-      Term term = terms.get(number);
-      int[] fields = {term.left, term.right};
-      for (int index = 0; index < term.operation.operands(); index++) {
-        int operand = fields[index];
-        fields[index] = registers[operand];
+      Instruction term = terms.get(number);
+      List<Integer> operands = new ArrayList<>();
+      for (int operand : term.operands()) {
+        operands.add(registers[operand]);
         taken.set(registers[operand], --uses[operand] > 0);
       }
       int register = taken.nextClearBit(0);
       instructions.add(
-          new Instruction(term.operation, register, fields[0], fields[1], term.number));
-      for (Write write : writes) {
-        if (write.term == number) {
-          instructions.add(new Instruction(WRITE, register, write.result, write.column, 0));
-          uses[number]--;
-        }
+          new Instruction(
+              term.function(), register, operands, term.tensor(), term.column(), term.number()));
+      for (Write write : byTerm.getOrDefault(number, List.of())) {
+        instructions.add(
+            new Instruction(WRITE, register, List.of(), write.result, write.column, 0));
+        uses[number]--;
       }
       registers[number] = register;
       taken.set(register, uses[number] > 0);

@@ -1,89 +1,72 @@
 package dflow.internal.tape;
 
-import dflow.internal.backend.Activation;
-import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Formula;
+import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Tensor;
-import java.util.List;
-import java.util.function.BiFunction;
 
 /** The operations that compute new numbers, each with its gradient rule. */
 public final class Calculation {
+  private static final Fused SUM = Fused.of(1, "(add x y)");
+  private static final Formula CLEANING =
+      Algebra.formula(1, "(where (less (absolute x) 1e39) x 0)");
+
   private Calculation() {}
 
-  /** Elementwise arithmetic. Either side may have one column, and the right side one row. */
-  public static Value combine(Tape tape, Arithmetic operation, Value left, Value right) {
-    Tensor result = tape.arena().allocate(left.rows(), Math.max(left.width(), right.width()));
-    tape.kernels().combine(operation, left.tensor, right.tensor, result);
+  /** The sum of two values of one shape. */
+  public static Value add(Tape tape, Value left, Value right) {
+    Value[] flat = {Movement.reshape(tape, left, 1), Movement.reshape(tape, right, 1)};
+    return Movement.reshape(tape, SUM.apply(tape, flat[0].rows(), flat)[0], left.width());
+  }
+
+  /**
+   * A tensor that a gradient rule will multiply by. On a {@linkplain Tape#guard guarded} tape it is
+   * a copy with zeros for what is not finite, since the gradient is 0 there.
+   */
+  static Tensor kept(Tape tape, Tensor tensor) {
+    if (!tape.guarded() || !tape.tracksAnything()) {
+      return tensor;
+    }
+    Tensor copy = tape.arena().like(tensor);
+    tape.kernels()
+        .evaluate(CLEANING, new Tensor[] {tensor.reshape(1)}, new Tensor[] {copy.reshape(1)});
+    return copy;
+  }
+
+  /** The matrix product, with the right factor transposed if asked. */
+  public static Value matmul(Tape tape, Value left, Value right, boolean transposed) {
+    Tensor result = tape.arena().allocate(left.rows(), transposed ? right.rows() : right.width());
+    tape.kernels().matmul(left.tensor, false, right.tensor, transposed, result);
+    Tensor one = kept(tape, left.tensor);
+    Tensor other = kept(tape, right.tensor);
     return tape.record(
         result,
         left.tracked || right.tracked,
         gradient -> {
-          boolean product = operation == Arithmetic.MULTIPLY;
-          Value rightFactor =
-              switch (operation) {
-                case ADD -> null;
-                case SUBTRACT -> Movement.constant(tape, 1, -1f);
-                case MULTIPLY -> left;
-              };
-          distribute(tape, gradient, product ? right : null, left);
-          distribute(tape, gradient, rightFactor, right);
+          Kernels kernels = tape.kernels();
+          tape.derive(left, into -> kernels.matmul(gradient, false, other, !transposed, into));
+          Tensor first = transposed ? gradient : one;
+          Tensor second = transposed ? one : gradient;
+          tape.derive(right, into -> kernels.matmul(first, true, second, false, into));
         });
   }
 
-  /** Gives an operand the gradient times a factor, summed over the axes it was repeated along. */
-  private static void distribute(Tape tape, Tensor gradient, Value factor, Value operand) {
-    if (!operand.tracked) {
-      return;
-    }
-    Tensor share = gradient;
-    if (factor != null) {
-      share = tape.arena().like(gradient);
-      tape.kernels().combine(Arithmetic.MULTIPLY, gradient, factor.tensor, share);
-    }
-    if (operand.gradient == null
-        && share.rows() == operand.rows()
-        && share.width() == operand.width()) {
-      operand.gradient = share == gradient ? tape.workspace().copy(share) : share;
-    } else {
-      tape.kernels().accumulate(share, tape.addingTo(operand));
-    }
-  }
-
-  /** An activation of each value or row. */
-  public static Value activate(Tape tape, Activation activation, Value source) {
-    return activation(activation, source.width()).apply(tape, source);
-  }
-
-  /** The same for any number of sources of one width. */
-  public static BiFunction<Tape, Value, Value> activation(Activation activation, int width) {
-    if (activation.spansRow()) {
-      boolean logarithm = activation.kind() == Activation.Kind.LOG_SOFTMAX;
-      return (tape, source) -> softmax(tape, logarithm, source);
-    }
-    Algebra algebra = new Algebra(width);
-    Fused fused = new Fused(algebra, 1, List.of(algebra.activate(activation, algebra.read(0, 0))));
-    return (tape, source) -> fused.apply(tape, new Value[] {source})[0];
-  }
-
-  private static Value softmax(Tape tape, boolean logarithm, Value source) {
-    Tensor result = tape.arena().like(source.tensor);
-    tape.kernels().softmax(logarithm, source.tensor, result);
-    return tape.derived(
+  /** The product of the two matrices in each row, which are [n, depth] and [depth, m]. */
+  public static Value matmulEach(Tape tape, Value left, Value right, int depth) {
+    int height = left.width() / depth;
+    int width = right.width() / depth;
+    Tensor result = tape.arena().allocate(left.rows(), height * width);
+    tape.kernels().matmulEach(left.tensor, false, right.tensor, false, depth, result);
+    Tensor one = kept(tape, left.tensor);
+    Tensor other = kept(tape, right.tensor);
+    return tape.record(
         result,
-        source,
-        (gradient, into) -> tape.kernels().softmaxBackward(logarithm, result, gradient, into));
-  }
-
-  /** Each row with zero mean and unit variance. */
-  public static Value normalize(Tape tape, Value source, float epsilon) {
-    Tensor result = tape.arena().like(source.tensor);
-    tape.kernels().normalize(source.tensor, epsilon, result);
-    return tape.derived(
-        result,
-        source,
-        (gradient, into) ->
-            tape.kernels().normalizeBackward(source.tensor, epsilon, gradient, into));
+        left.tracked || right.tracked,
+        gradient -> {
+          Kernels kernels = tape.kernels();
+          tape.derive(left, into -> kernels.matmulEach(gradient, false, other, true, width, into));
+          tape.derive(right, into -> kernels.matmulEach(one, true, gradient, false, height, into));
+        });
   }
 
   /** The source with the mask's units dropped. */

@@ -14,6 +14,7 @@ public final class Linear {
   private final Matrix matrix;
   private final Value weight;
   private final Value bias;
+  private final boolean inputsFirst;
   private final boolean learns;
   private final List<Tensor> sources = new ArrayList<>();
   private final GradientRows results;
@@ -23,8 +24,10 @@ public final class Linear {
    *
    * @param weight the value that the matrix holds
    * @param bias one row, or null for none
+   * @param inputsFirst whether the map is {@code source · weight} instead, with no bias
    */
-  public Linear(Tape tape, Matrix matrix, Value weight, Value bias) {
+  public Linear(Tape tape, Matrix matrix, Value weight, Value bias, boolean inputsFirst) {
+    this.inputsFirst = inputsFirst;
     this.tape = tape;
     this.matrix = matrix;
     this.weight = weight;
@@ -38,7 +41,8 @@ public final class Linear {
 
   /** The map's result for each row. */
   public Value apply(Value source) {
-    return record(source, null, tape.arena().allocate(source.rows(), weight.rows()));
+    int width = inputsFirst ? weight.width() : weight.rows();
+    return record(source, null, tape.arena().allocate(source.rows(), width));
   }
 
   /** The map's result plus an addend, which is overwritten and so must have no other use. */
@@ -48,23 +52,31 @@ public final class Linear {
 
   private Value record(Value source, Value addend, Tensor product) {
     boolean adds = addend != null;
-    tape.kernels().project(source.tensor, matrix, bias == null ? null : bias.tensor, adds, product);
+    multiply(source.tensor, inputsFirst, bias == null ? null : bias.tensor, adds, product);
     Value result =
         tape.record(
             product,
             learns || source.tracked || (adds && addend.tracked),
             gradient -> {
-              tape.derive(source, into -> tape.kernels().projectBackward(gradient, matrix, into));
+              tape.derive(source, into -> multiply(gradient, !inputsFirst, null, false, into));
               if (adds) {
                 tape.contribute(addend, gradient);
               }
             });
     result.home = adds ? addend.home : null;
     if (learns) {
-      sources.add(source.tensor);
+      sources.add(Calculation.kept(tape, source.tensor));
       results.add(result);
     }
     return result;
+  }
+
+  private void multiply(Tensor source, boolean plain, Tensor shift, boolean adds, Tensor result) {
+    if (plain) {
+      tape.kernels().projectBackward(source, matrix, result);
+    } else {
+      tape.kernels().project(source, matrix, shift, adds, result);
+    }
   }
 
   private void learn() {
@@ -74,8 +86,11 @@ public final class Linear {
     }
     tape.derive(
         weight,
-        into ->
-            tape.kernels().matmul(gradient, true, tape.workspace().stack(sources), false, into));
+        into -> {
+          Tensor inputs = tape.workspace().stack(sources);
+          Tensor first = inputsFirst ? inputs : gradient;
+          tape.kernels().matmul(first, true, inputsFirst ? gradient : inputs, false, into);
+        });
     if (bias != null && bias.tracked) {
       tape.kernels().accumulate(gradient, tape.gradientOf(bias));
     }

@@ -36,6 +36,9 @@ public final class Movement {
 
   /** The same numbers in rows of another width. */
   public static Value reshape(Tape tape, Value source, int width) {
+    if (width == source.width()) {
+      return source;
+    }
     return tape.record(
         source.tensor.reshape(width),
         source.tracked,
@@ -71,6 +74,14 @@ public final class Movement {
         result,
         source.tracked,
         gradient -> tape.kernels().scatter(gradient, index, tape.addingTo(source)));
+  }
+
+  /** The columns that the index names. */
+  public static Value gatherColumns(Tape tape, Value source, int[] index) {
+    Tensor result = tape.arena().allocate(source.rows(), index.length);
+    tape.kernels().gatherColumns(source.tensor, index, result);
+    return tape.derived(
+        result, source, (gradient, into) -> tape.kernels().scatterColumns(gradient, index, into));
   }
 
   /** A range of rows. */

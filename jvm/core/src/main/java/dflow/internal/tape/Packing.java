@@ -74,6 +74,13 @@ public final class Packing {
     return new Packing(inside, sorting);
   }
 
+  /** The packing in which each row comes so many times in turn, and so does each token. */
+  public Packing repeated(int times) {
+    int[] each = new int[Tensor.checkSize((long) lengths.length * times)];
+    Arrays.setAll(each, row -> lengths[row / times]);
+    return new Packing(each);
+  }
+
   /** The length of the longest sequence. */
   int steps() {
     return stepStarts.length - 1;

@@ -15,6 +15,7 @@ public final class Tape {
   private final List<Value> tracked = new ArrayList<>();
   private final boolean repeatable;
   private Workspace workspace;
+  private boolean guarded;
 
   /** Counts the rewinds. What an earlier play allocated is gone. */
   long play;
@@ -32,6 +33,16 @@ public final class Tape {
   /** Where operations run now. */
   public Workspace workspace() {
     return workspace;
+  }
+
+  /** Says whether the next operations may meet NaN that a where will pass over. */
+  public void guard(boolean needed) {
+    guarded = needed;
+  }
+
+  /** What {@link #guard} was last told. */
+  public boolean guarded() {
+    return guarded;
   }
 
   /** A value with no history, whose gradient is found if it is tracked. */

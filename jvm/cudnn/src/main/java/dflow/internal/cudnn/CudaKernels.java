@@ -1,11 +1,9 @@
 package dflow.internal.cudnn;
 
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Loss;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Matrix;
 import dflow.internal.backend.Optimizer;
@@ -126,6 +124,30 @@ final class CudaKernels implements Kernels {
   }
 
   @Override
+  public void gatherColumns(Tensor source, int[] index, Tensor result) {
+    long table = transfers.table(index);
+    launcher.overValues(
+        "gather_columns", result.size(), index.length, source, source.width(), table, result);
+  }
+
+  @Override
+  public void scatterColumns(Tensor source, int[] index, Tensor result) {
+    clear(result);
+    Groups groups = Groups.of(index);
+    long table = transfers.table(groups.table());
+    int size = source.rows() * groups.count();
+    launcher.overValues(
+        "scatter_columns",
+        size,
+        groups.count(),
+        table,
+        source,
+        index.length,
+        result,
+        result.width());
+  }
+
+  @Override
   public void maximum(Tensor source, int[] index, Tensor result) {
     clear(result);
     overGroups("maximum", index, source, result);
@@ -158,6 +180,27 @@ final class CudaKernels implements Kernels {
     }
   }
 
+  @Override
+  public void matmulEach(
+      Tensor left,
+      boolean transposeLeft,
+      Tensor right,
+      boolean transposeRight,
+      int depth,
+      Tensor result) {
+    launcher.overValues(
+        "matmul_each",
+        result.size(),
+        left.width() / depth,
+        depth,
+        right.width() / depth,
+        left,
+        transposeLeft ? 1 : 0,
+        right,
+        transposeRight ? 1 : 0,
+        result);
+  }
+
   /** {@code leftᵀ · right}, with an error that does not grow with the number of rows. */
   private void sumOverRows(Tensor left, Tensor right, Tensor result) {
     long sums = scratch.reserve((long) result.size() * Double.BYTES);
@@ -172,7 +215,7 @@ final class CudaKernels implements Kernels {
   public void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result) {
     multiply(source, false, matrix.tensor(), true, adds, result);
     if (bias != null) {
-      combine(Arithmetic.ADD, result, bias, result);
+      add(bias, result);
     }
   }
 
@@ -201,35 +244,31 @@ final class CudaKernels implements Kernels {
     formulas.run(formula, sources, results);
   }
 
+  /** Adds a tensor of the same size, or one row to every row. */
+  private void add(Tensor source, Tensor result) {
+    launcher.overValues("add", result.size(), source.size(), source, result);
+  }
+
   @Override
-  public void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result) {
-    launcher.overValues(
-        "combine",
-        result.size(),
-        result.width(),
-        operation,
-        left,
-        rowStep(left),
-        columnStep(left),
-        right,
-        rowStep(right),
-        columnStep(right),
-        result);
+  public void reduce(boolean maximum, Tensor source, Tensor result) {
+    launcher.overRows("reduce", source.rows(), source.width(), maximum ? 1 : 0, source, result);
   }
 
-  private static int rowStep(Tensor operand) {
-    return operand.rows() > 1 ? operand.width() : 0;
+  @Override
+  public void cumsum(boolean reversed, Tensor source, Tensor result) {
+    launcher.overValues("cumsum", source.rows(), source.width(), reversed ? 1 : 0, source, result);
   }
 
-  private static int columnStep(Tensor operand) {
-    return operand.width() > 1 ? 1 : 0;
+  @Override
+  public void sort(Tensor source, Tensor gradient, Tensor result) {
+    launcher.overValues("sort", source.size(), source.width(), source, gradient, result);
   }
 
   @Override
   public void accumulate(Tensor source, Tensor result) {
     int width = source.width();
     if (source.size() == result.size()) {
-      combine(Arithmetic.ADD, result, source, result);
+      add(source, result);
     } else if (result.width() == width) {
       sumEachColumn(source, result);
     } else if (result.size() == 1) {
@@ -314,14 +353,14 @@ final class CudaKernels implements Kernels {
   }
 
   @Override
-  public DoubleSupplier loss(
-      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
-    return training.loss(loss, scores, targets, weights, scale, gradient);
+  public DoubleSupplier pickClasses(
+      Tensor scores, Tensor classes, Tensor weights, float scale, Tensor gradient) {
+    return training.pickClasses(scores, classes, weights, scale, gradient);
   }
 
   @Override
-  public DoubleSupplier sumOfSquares(List<Tensor> sources) {
-    return training.sumOfSquares(sources);
+  public DoubleSupplier total(List<Tensor> sources, boolean squares) {
+    return training.total(sources, squares);
   }
 
   @Override

@@ -137,8 +137,6 @@ final class Launcher {
       memory.putInt(place, number);
     } else if (argument instanceof Float number) {
       memory.putFloat(place, number);
-    } else if (argument instanceof Enum<?> choice) {
-      memory.putInt(place, choice.ordinal());
     } else if (argument instanceof Tensor tensor) {
       memory.putLong(place, tensor.address());
     } else {

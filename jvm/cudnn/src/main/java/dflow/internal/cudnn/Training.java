@@ -1,50 +1,38 @@
 package dflow.internal.cudnn;
 
-import dflow.internal.backend.Loss;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
-import java.util.Arrays;
 import java.util.List;
 import java.util.function.DoubleSupplier;
 
-/** The losses, the gradient's norm and the update, each in one launch. */
+/** Cross entropy, sums and the update, each in one launch. */
 record Training(Launcher launcher, Transfers transfers) {
   /** Enough blocks to fill a large GPU, and few enough for the host to add up their sums. */
   private static final int BLOCKS = 1024;
 
-  DoubleSupplier loss(
-      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
+  DoubleSupplier pickClasses(
+      Tensor scores, Tensor classes, Tensor weights, float scale, Tensor gradient) {
     int size = scores.size();
-    int spread = scores.width() / loss.targetWidth(scores.width());
-    long levels = loss.kind() == Loss.Kind.QUANTILE ? levels(loss, spread) : 0;
     int blocks = Math.min(BLOCKS, (size + 2 * Chunks.THREADS - 1) / (2 * Chunks.THREADS));
     return transfers.sum(
         new Chunks(),
         blocks,
         (table, sums) ->
             launcher.inBlocks(
-                "loss",
+                "pick_classes",
                 blocks,
                 Chunks.THREADS,
                 size,
-                spread,
-                loss.kind(),
-                levels,
+                scores.width(),
                 scores,
-                targets,
+                classes,
                 weights,
                 scale,
                 gradient,
                 sums));
   }
 
-  private long levels(Loss loss, int count) {
-    int[] bits = new int[count];
-    Arrays.setAll(bits, level -> Float.floatToRawIntBits(loss.levels()[level]));
-    return transfers.table(bits);
-  }
-
-  DoubleSupplier sumOfSquares(List<Tensor> sources) {
+  DoubleSupplier total(List<Tensor> sources, boolean squares) {
     int chunkSize = Chunks.sizeFor(sources.stream().mapToLong(Tensor::size).sum(), BLOCKS);
     Chunks chunks = new Chunks();
     sources.forEach(source -> chunks.add(source.size(), chunkSize, source.address()));
@@ -52,7 +40,8 @@ record Training(Launcher launcher, Transfers transfers) {
     return transfers.sum(
         chunks,
         blocks,
-        (table, sums) -> launcher.inBlocks("sum_of_squares", blocks, Chunks.THREADS, table, sums));
+        (table, sums) ->
+            launcher.inBlocks("total", blocks, Chunks.THREADS, table, squares ? 1 : 0, sums));
   }
 
   void update(Optimizer.Update update, List<Optimizer.Variable> variables) {

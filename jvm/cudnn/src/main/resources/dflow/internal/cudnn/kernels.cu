@@ -1,8 +1,5 @@
 // The operations on tensors that cuDNN and cuBLAS lack. Kernels.java says what each means.
 
-// It follows the Java enum of the same name.
-enum class Arithmetic { ADD, SUBTRACT, MULTIPLY };
-
 // With a warp for each row.
 #define EACH_ROW(row, rows) for (int row = THREAD / 32; row < (rows); row += THREADS / 32)
 #define EACH_IN_ROW(at, row, width) \
@@ -73,6 +70,11 @@ KERNEL gather(int size, int width, const float *source, const int *index, float 
   }
 }
 
+KERNEL gather_columns(int size, int width, const float *source, int source_width, const int *index,
+                      float *result) {
+  EACH(at, size) result[at] = source[at / width * source_width + index[at % width]];
+}
+
 // One column of the source rows that go to one result row. Groups.java lays the table out.
 struct Group {
   const int *first, *end;
@@ -95,6 +97,19 @@ KERNEL scatter(int size, int width, const int *table, const float *source, float
       sum += source[*row * width + group.column];
     }
     result[group.target] = float(sum);
+  }
+}
+
+// Here a group's members are columns.
+KERNEL scatter_columns(int size, int groups, const int *table, const float *source,
+                       int source_width, float *result, int result_width) {
+  EACH(at, size) {
+    Group group(table, at % groups, 1);
+    double sum = 0;
+    for (const int *column = group.first; column < group.end; column++) {
+      sum += source[at / groups * source_width + *column];
+    }
+    result[at / groups * result_width + group.target] = float(sum);
   }
 }
 
@@ -125,17 +140,22 @@ KERNEL maximum_backward(int size, int width, const int *table, const float *sour
 
 // Arithmetic.
 
-// A step of 0 repeats an operand's only row or column.
-KERNEL combine(int size, int width, Arithmetic operation, const float *left, int left_row_step,
-               int left_column_step, const float *right, int right_row_step, int right_column_step,
-               float *result) {
+// The source is repeated to the result's size.
+KERNEL add(int size, int source_size, const float *source, float *result) {
+  EACH(at, size) result[at] += source[at % source_size];
+}
+
+KERNEL matmul_each(int size, int height, int depth, int width, const float *left,
+                   int transpose_left, const float *right, int transpose_right, float *result) {
   EACH(at, size) {
-    int row = at / width, column = at % width;
-    float x = left[row * left_row_step + column * left_column_step];
-    float y = right[row * right_row_step + column * right_column_step];
-    result[at] = operation == Arithmetic::ADD        ? x + y
-                 : operation == Arithmetic::SUBTRACT ? x - y
-                                                     : x * y;
+    int item = at / (height * width), row = at / width % height, column = at % width;
+    const float *one = left + item * height * depth, *other = right + item * depth * width;
+    float sum = 0;
+    for (int k = 0; k < depth; k++) {
+      sum += one[transpose_left ? k * height + row : row * depth + k] *
+             other[transpose_right ? column * depth + k : k * width + column];
+    }
+    result[at] = sum;
   }
 }
 
@@ -186,6 +206,47 @@ KERNEL dropout(int size, int width, const float *source, const unsigned *keys, u
 }
 
 // Functions of each row.
+
+KERNEL reduce(int rows, int width, int maximum, const float *source, float *result) {
+  EACH_ROW(row, rows) {
+    float top = source[row * width];
+    double sum = 0;  // For a maximum, it counts what is not a number.
+    EACH_IN_ROW(at, row, width) {
+      top = fmaxf(top, source[at]);
+      sum += maximum ? source[at] != source[at] : source[at];
+    }
+    top = warp_maximum(top), sum = warp_sum(sum);
+    if (THREAD % 32 == 0) result[row] = !maximum ? float(sum) : sum > 0 ? nanf("") : top;
+  }
+}
+
+KERNEL cumsum(int rows, int width, int reversed, const float *source, float *result) {
+  EACH(row, rows) {
+    double sum = 0;
+    for (int done = 0; done < width; done++) {
+      int at = row * width + (reversed ? width - 1 - done : done);
+      result[at] = float(sum += source[at]);
+    }
+  }
+}
+
+// Each value counts those that come before it.
+KERNEL sort(int size, int width, const float *source, const float *gradient, float *result) {
+  EACH(at, size) {
+    int start = at - at % width, place = start;
+    float x = source[at];
+    for (int other = start; other < start + width; other++) {
+      float y = source[other];
+      bool ties = x == y || (x != x && y != y);
+      place += ties ? other < at : y < x || x != x;
+    }
+    if (gradient) {
+      result[at] = gradient[place];
+    } else {
+      result[place] = x;
+    }
+  }
+}
 
 KERNEL softmax(int rows, int width, int logarithm, const float *source, float *result) {
   EACH_ROW(row, rows) {

@@ -1,8 +1,5 @@
 // Losses and updates. It follows kernels.cu in one module.
 
-// It follows the Java enum of the same name.
-enum class Loss { MSE, MAE, HUBER, CROSS_ENTROPY, BINARY_CROSS_ENTROPY, QUANTILE };
-
 // Leaves one sum for each block, which the host adds up.
 __device__ void report(double value, double *sums) {
   __shared__ double warps[32];
@@ -15,55 +12,28 @@ __device__ void report(double value, double *sums) {
   }
 }
 
-// Each target has `spread` adjacent scores: one, a row of classes, or one for each level.
-KERNEL loss(int size, int spread, Loss kind, const float *levels, const float *scores,
-            const float *targets, const float *weights, float scale, float *gradient,
-            double *sums) {
-  double total = 0;
+KERNEL pick_classes(int size, int width, const float *scores, const float *classes,
+                    const float *weights, float scale, float *gradient, double *sums) {
+  double sum = 0;
   EACH(at, size) {
-    float score = scores[at], target = targets[at / spread], error = score - target;
-    float weight = weights ? weights[at / spread] : 1;
-    float cost, slope;
-    switch (kind) {
-      case Loss::MSE:
-        slope = 2 * error;
-        cost = error * error;
-        break;
-      case Loss::MAE:
-        slope = (error > 0) - (error < 0);
-        cost = fabsf(error);
-        break;
-      case Loss::HUBER:
-        slope = fmaxf(-1, fminf(1, error));
-        cost = slope * (error - 0.5f * slope);
-        break;
-      case Loss::CROSS_ENTROPY: {
-        bool picked = weight != 0 && at % spread == int(target);
-        slope = picked ? -1 : 0;
-        cost = picked ? -score : 0;
-        // A kernel cannot raise an error, so a class that does not exist spoils the loss.
-        if (weight != 0 && !(target >= 0 && target < spread)) cost = nanf("");
-        break;
-      }
-      case Loss::BINARY_CROSS_ENTROPY:
-        slope = (1 - target) * sigmoid(score) - target * sigmoid(-score);
-        cost = (1 - target) * softplus(score) + target * softplus(-score);
-        break;
-      default:
-        slope = ((error > 0) - levels[at % spread]) / spread;
-        cost = slope * error;
-    }
-    gradient[at] = slope * weight * scale;
-    total += double(cost) * weight;
+    float label = classes[at / width], weight = weights ? weights[at / width] : 1;
+    bool picked = weight != 0 && at % width == int(label);
+    gradient[at] = picked ? -weight * scale : 0;
+    if (picked) sum -= double(scores[at]) * weight;
+    // A kernel cannot raise an error, so a class that does not exist spoils the loss.
+    if (weight != 0 && !(label >= 0 && label < width)) sum = nanf("");
   }
-  report(total, sums);
+  report(sum, sums);
 }
 
-KERNEL sum_of_squares(const size_t *table, double *sums) {
+KERNEL total(const size_t *table, int squares, double *sums) {
   Chunk chunk(table);
-  double total = 0;
-  EACH_IN_CHUNK(at, chunk) total += double(chunk.arrays[0][at]) * chunk.arrays[0][at];
-  report(total, sums);
+  double sum = 0;
+  EACH_IN_CHUNK(at, chunk) {
+    double value = chunk.arrays[0][at];
+    sum += squares ? value * value : value;
+  }
+  report(sum, sums);
 }
 
 // Each average keeps one share of itself and takes another. With no squares, this is SGD.

@@ -3,12 +3,10 @@ package dflow.internal.dnnl;
 import static dflow.internal.dnnl.Commands.require;
 
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Block;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Loss;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Matrix;
 import dflow.internal.backend.NativeMemory;
@@ -42,7 +40,6 @@ final class DnnlKernels implements Kernels {
   private final Formulas formulas;
   private final Products products;
   private final Sweeper sweeper;
-  private final Losses losses;
   private final Arena spare;
   private final boolean rounds;
 
@@ -60,7 +57,6 @@ final class DnnlKernels implements Kernels {
     products = new Products(commands);
     library = new DnnlProducts(backend, threads);
     sweeper = new Sweeper(backend, commands);
-    losses = new Losses(commands, spare);
     rounds = precision == Precision.BFLOAT16;
     sum = NativeMemory.allocate(2);
     sumView = NativeMemory.view(sum.address(), Double.BYTES).asDoubleBuffer();
@@ -188,6 +184,16 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
+  public void gatherColumns(Tensor source, int[] index, Tensor result) {
+    rows.columns(Kind.GATHER_COLUMNS, source, index, result);
+  }
+
+  @Override
+  public void scatterColumns(Tensor source, int[] index, Tensor result) {
+    rows.columns(Kind.SCATTER_COLUMNS, source, index, result);
+  }
+
+  @Override
   public void maximum(Tensor source, int[] index, Tensor result) {
     rows.group(Kind.MAXIMUM, source, index, result);
   }
@@ -211,6 +217,17 @@ final class DnnlKernels implements Kernels {
     } else {
       products.multiply(left, transposeLeft, right, transposeRight, result);
     }
+  }
+
+  @Override
+  public void matmulEach(
+      Tensor left,
+      boolean transposeLeft,
+      Tensor right,
+      boolean transposeRight,
+      int depth,
+      Tensor result) {
+    products.multiplyEach(left, transposeLeft, right, transposeRight, depth, result);
   }
 
   private boolean onLibrary(Tensor gradients, Tensor inputs) {
@@ -275,14 +292,24 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result) {
-    formulas.combine(operation, left, right, result);
+  public void reduce(boolean maximum, Tensor source, Tensor result) {
+    rows.reduce(maximum, source, result);
+  }
+
+  @Override
+  public void cumsum(boolean reversed, Tensor source, Tensor result) {
+    rows.rowwise(Kind.CUMSUM, reversed ? 1 : 0, source, null, result);
+  }
+
+  @Override
+  public void sort(Tensor source, Tensor gradient, Tensor result) {
+    rows.rowwise(Kind.SORT, 0, source, gradient, result);
   }
 
   @Override
   public void accumulate(Tensor source, Tensor result) {
     if (source.size() == result.size()) {
-      formulas.combine(Arithmetic.ADD, result, source.reshape(result.width()), result);
+      formulas.add(source, result);
     } else {
       rows.sum(source, result);
     }
@@ -335,18 +362,18 @@ final class DnnlKernels implements Kernels {
   }
 
   @Override
-  public DoubleSupplier loss(
-      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
+  public DoubleSupplier pickClasses(
+      Tensor scores, Tensor classes, Tensor weights, float scale, Tensor gradient) {
     sumView.put(0, 0);
-    losses.run(loss, scores, targets, weights, scale, gradient, sum.address());
+    rows.pickClasses(scores, classes, weights, scale, gradient, sum.address());
     return takeSum();
   }
 
   @Override
-  public DoubleSupplier sumOfSquares(List<Tensor> sources) {
+  public DoubleSupplier total(List<Tensor> sources, boolean squares) {
     sumView.put(0, 0);
     for (Tensor source : sources) {
-      rows.total(source, true, sum.address());
+      rows.total(source, squares, sum.address());
     }
     return takeSum();
   }

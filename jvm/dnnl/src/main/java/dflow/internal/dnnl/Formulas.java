@@ -2,47 +2,35 @@ package dflow.internal.dnnl;
 
 import static dflow.internal.dnnl.Commands.require;
 
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Formula.Instruction;
-import dflow.internal.backend.Formula.Operation;
 import dflow.internal.backend.Tensor;
 import dflow.internal.dnnl.Commands.Kind;
+import dflow.internal.tape.Algebra;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 
 /** Sends formulas to the native evaluator. */
 record Formulas(Commands commands) {
-  /** By operation, its number in formula.h. The two are matched by name. */
-  private static final int[] FUNCTIONS = numbers();
+  /** By its name, each function's number in formula.h. */
+  private static final Map<String, Integer> FUNCTIONS = numbers();
 
-  private static int[] numbers() {
-    List<String> names = List.of(Native.functions().split(" "));
-    int[] numbers = new int[Operation.values().length];
-    for (Operation operation : Operation.values()) {
-      numbers[operation.ordinal()] = names.indexOf(operation.name());
-      if (numbers[operation.ordinal()] < 0) {
-        throw new IllegalStateException("formula.h has no line for " + operation + ".");
-      }
+  private static final Formula SUM = Algebra.formula(1, "(add x y)");
+
+  private static Map<String, Integer> numbers() {
+    Map<String, Integer> numbers = new HashMap<>();
+    for (String name : Native.functions().split(" ")) {
+      numbers.put(name, numbers.size());
     }
     return numbers;
   }
 
-  /** An operand of one row or one column is repeated. */
-  void combine(Arithmetic arithmetic, Tensor left, Tensor right, Tensor result) {
-    Operation operation =
-        switch (arithmetic) {
-          case ADD -> Operation.ADD;
-          case SUBTRACT -> Operation.SUBTRACT;
-          case MULTIPLY -> Operation.MULTIPLY;
-        };
-    List<Instruction> instructions =
-        List.of(
-            new Instruction(Operation.READ, 0, 0, 0, 0),
-            new Instruction(Operation.READ, 1, 1, 0, 0),
-            new Instruction(operation, 0, 0, 1, 0),
-            new Instruction(Operation.WRITE, 0, 0, 0, 0));
-    run(new Formula(result.width(), 2, instructions), new Tensor[] {left, right}, result);
+  /** Adds a tensor to another of its size. */
+  void add(Tensor source, Tensor result) {
+    Tensor sum = result.reshape(1);
+    run(SUM, new Tensor[] {sum, source.reshape(1)}, sum);
   }
 
   /** A source of one row or one column is repeated. */
@@ -60,18 +48,18 @@ record Formulas(Commands commands) {
     commands.word(flat ? 1 : rows).word(flat ? (long) rows * width : width);
     commands.word(formula.registers()).word(instructions.size());
     for (Instruction step : instructions) {
-      Operation operation = step.operation();
-      int operands = operation.operands();
-      commands.pair(FUNCTIONS[operation.ordinal()], register(formula, step.register()));
-      commands.pair(
-          operands > 0 ? register(formula, step.left()) : 0,
-          operands > 1 ? register(formula, step.right()) : 0);
-      if (operation == Operation.READ) {
-        block(sources[step.left()], step.right(), rows, width, true);
-      } else if (operation == Operation.WRITE) {
-        block(results[step.left()], step.right(), rows, width, false);
+      Integer function = FUNCTIONS.get(step.function());
+      if (function == null) {
+        throw new IllegalStateException("formula.h has no line for " + step.function() + ".");
+      }
+      commands.pair(function, Objects.checkIndex(step.register(), formula.registers()));
+      commands.pair(operand(formula, step, 0), operand(formula, step, 1));
+      if (step.accessesMemory()) {
+        boolean reads = step.function().equals(Formula.READ);
+        block((reads ? sources : results)[step.tensor()], step.column(), rows, width, reads);
       } else {
-        commands.pair(Float.floatToRawIntBits(step.number()), 0).word(0).word(0);
+        commands.pair(operand(formula, step, 2), Float.floatToRawIntBits(step.number()));
+        commands.word(0).word(0);
       }
     }
     commands.end();
@@ -79,20 +67,24 @@ record Formulas(Commands commands) {
 
   private void block(Tensor tensor, int column, int rows, int width, boolean mayRepeat) {
     boolean oneRow = mayRepeat && tensor.rows() == 1;
-    boolean oneColumn = mayRepeat && tensor.width() == 1 && width > 1;
+    boolean oneColumn = mayRepeat && tensor.width() == 1 && (width > 1 || oneRow && rows > 1);
     require(oneRow || tensor.rows() == rows, "a formula");
     Objects.checkFromIndexSize(column, oneColumn ? 1 : width, tensor.width());
     commands.pair(0, oneColumn ? 1 : 0).word(tensor.address() + (long) column * Float.BYTES);
     commands.word(oneRow ? 0 : tensor.width());
   }
 
-  private static int register(Formula formula, int number) {
-    return Objects.checkIndex(number, formula.registers());
+  private static int operand(Formula formula, Instruction step, int index) {
+    List<Integer> operands = step.operands();
+    return index < operands.size()
+        ? Objects.checkIndex(operands.get(index), formula.registers())
+        : 0;
   }
 
+  /** Whether each tensor has just the formula's shape, or is one value. */
   private static boolean whole(Tensor[] tensors, int rows, int width) {
     for (Tensor tensor : tensors) {
-      if (!Rows.fits(tensor, rows, width)) {
+      if (!Rows.fits(tensor, rows, width) && tensor.size() != 1) {
         return false;
       }
     }

@@ -24,6 +24,26 @@ record Products(Commands commands) {
     commands.at(result).end("matmul", transposeRight ? "ba" : "ab");
   }
 
+  /** The product of the two matrices in each row. */
+  void multiplyEach(
+      Tensor left,
+      boolean transposeLeft,
+      Tensor right,
+      boolean transposeRight,
+      int depth,
+      Tensor result) {
+    require(depth > 0 && left.width() % depth == 0 && right.width() % depth == 0, "a product");
+    int height = left.width() / depth;
+    int width = right.width() / depth;
+    require(left.rows() == right.rows() && left.rows() == result.rows(), "a product");
+    require((long) height * width == result.width(), "a product");
+    int parts = Plans.productParts(depth, result.size(), commands.threads.available());
+    commands.begin(Kind.MATMUL_EACH, parts).word(height).word(depth).word(width);
+    commands.at(left).word(transposeLeft ? 1 : depth).word(transposeLeft ? height : 1);
+    commands.at(right).word(transposeRight ? 1 : width).word(transposeRight ? depth : 1);
+    commands.at(result).word(result.rows()).end();
+  }
+
   private void strided(Tensor matrix, boolean transposed) {
     commands.at(matrix).word(transposed ? 1 : matrix.width()).word(transposed ? matrix.width() : 1);
   }

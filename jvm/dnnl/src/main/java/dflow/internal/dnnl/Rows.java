@@ -2,6 +2,7 @@ package dflow.internal.dnnl;
 
 import static dflow.internal.dnnl.Commands.require;
 
+import dflow.ShapeException;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Tensor;
@@ -51,6 +52,47 @@ record Rows(Commands commands) {
     commands.at(null).at(result).index(index, source.rows()).end();
   }
 
+  /**
+   * A gather or a scatter of columns. The index has one entry for each column of {@code listed}.
+   */
+  void columns(Kind kind, Tensor source, int[] index, Tensor result) {
+    Tensor listed = kind == Kind.GATHER_COLUMNS ? result : source;
+    int named = (kind == Kind.GATHER_COLUMNS ? source : result).width();
+    require(source.rows() == result.rows() && listed.width() == index.length, "columns");
+    for (int column : index) {
+      require(column >= 0, "columns");
+    }
+    begin(kind, source.rows(), index.length).word(named).at(source).at(null).at(null).at(result);
+    commands.index(index, named).end();
+  }
+
+  void reduce(boolean maximum, Tensor source, Tensor result) {
+    require(fits(result, source.rows(), 1) && source.width() > 0, "a row");
+    begin(Kind.REDUCE, source.rows(), source.width()).number(maximum ? 1 : 0);
+    commands.at(source).at(null).at(result).end();
+  }
+
+  /** Does {@link Kernels#pickClasses}, and adds its sum to the double at an address. */
+  void pickClasses(
+      Tensor scores, Tensor classes, Tensor weights, float scale, Tensor gradient, long sum) {
+    require(fits(classes, scores.rows(), 1) && alike(scores, gradient), "a loss");
+    require(weights == null || alike(classes, weights), "a loss");
+    for (int row = 0; row < classes.rows(); row++) {
+      float label = valueAt(classes, row);
+      boolean counts = weights == null || valueAt(weights, row) != 0;
+      if (counts && !(label >= 0 && label < scores.width())) {
+        throw new ShapeException(
+            "Expected class ids from 0 to %d, got %d.", scores.width() - 1, (int) label);
+      }
+    }
+    commands.begin(Kind.PICK_CLASSES, 1).word(scores.rows()).word(scores.width()).number(scale);
+    commands.at(scores).at(classes).at(weights).at(gradient).word(sum).end();
+  }
+
+  private static float valueAt(Tensor tensor, int index) {
+    return tensor.block().host().get(tensor.offset() + index);
+  }
+
   /** Scatter, or the maximum. */
   void group(Kind kind, Tensor source, int[] index, Tensor result) {
     require(fits(source, index.length, result.width()), "scatter");
@@ -92,7 +134,7 @@ record Rows(Commands commands) {
     commands.word(source.size()).flag(squares).at(source).word(address).end();
   }
 
-  /** A softmax or a normalisation. The gradient is null unless the kind is a backward one. */
+  /** A function from rows to rows. The gradient is null unless this is its backward pass. */
   void rowwise(Kind kind, double option, Tensor source, Tensor gradient, Tensor result) {
     require(alike(source, result) && (gradient == null || alike(source, gradient)), "a row");
     begin(kind, source.rows(), source.width()).number(option).at(source).at(gradient).at(result);

@@ -3,7 +3,6 @@ package dflow.internal.dnnl;
 import static dflow.internal.dnnl.Commands.require;
 
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Sweep;
@@ -104,7 +103,7 @@ final class Sweeper implements AutoCloseable {
             end(commands, sweep, base + side, y.rows());
           });
       if (other != below) {
-        new Formulas(first).combine(Arithmetic.ADD, below, other, below);
+        new Formulas(first).add(other, below);
       }
       above = below;
     }

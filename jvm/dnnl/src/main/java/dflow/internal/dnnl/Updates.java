@@ -1,10 +1,5 @@
 package dflow.internal.dnnl;
 
-import static dflow.internal.backend.Formula.Operation.ADD;
-import static dflow.internal.backend.Formula.Operation.DIVIDE;
-import static dflow.internal.backend.Formula.Operation.MULTIPLY;
-import static dflow.internal.backend.Formula.Operation.SQRT;
-
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
@@ -34,26 +29,26 @@ final class Updates {
     int slope =
         algebra.times(algebra.read(1 + optimizer.slots(), 0), (float) update.gradientScale());
     if (optimizer.kind() == Optimizer.Kind.SGD) {
-      mean = algebra.combine(ADD, algebra.times(mean, (float) optimizer.momentum()), slope);
+      mean = algebra.apply("add", algebra.times(mean, (float) optimizer.momentum()), slope);
       return algebra.writing(mix(algebra, value, update.decay(), mean, -update.rate()), mean);
     }
     mean = mix(algebra, mean, optimizer.momentum(), slope, 1 - optimizer.momentum());
     // The small factor comes first, so that the square overflows as late as it can.
     int taken = algebra.times(slope, (float) (1 - optimizer.squareMomentum()));
     int square =
-        algebra.combine(
-            ADD,
+        algebra.apply(
+            "add",
             algebra.times(algebra.read(2, 0), (float) optimizer.squareMomentum()),
-            algebra.combine(MULTIPLY, taken, slope));
-    int root = algebra.times(algebra.apply(SQRT, 0, square), update.rootScale());
-    int divisor = algebra.combine(ADD, root, algebra.constant((float) optimizer.epsilon()));
-    int step = algebra.combine(DIVIDE, mean, divisor);
+            algebra.apply("multiply", taken, slope));
+    int root = algebra.times(algebra.apply("sqrt", square), update.rootScale());
+    int divisor = algebra.apply("add", root, algebra.constant((float) optimizer.epsilon()));
+    int step = algebra.apply("divide", mean, divisor);
     value = mix(algebra, value, update.decay(), step, -update.correctedRate());
     return algebra.writing(value, mean, square);
   }
 
   private static int mix(Algebra algebra, int old, double keep, int fresh, double take) {
-    return algebra.combine(
-        ADD, algebra.times(old, (float) keep), algebra.times(fresh, (float) take));
+    return algebra.apply(
+        "add", algebra.times(old, (float) keep), algebra.times(fresh, (float) take));
   }
 }

@@ -1,8 +1,0 @@
-package dflow.internal.backend;
-
-/** The elementwise operations on two tensors. */
-public enum Arithmetic {
-  ADD,
-  SUBTRACT,
-  MULTIPLY
-}
