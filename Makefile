@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MAVEN := mvn --batch-mode --no-transfer-progress --file jvm/pom.xml
 JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
-C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/*/*))
+C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/kernels/* tests/support/*/*))
 
 .PHONY: setup demo test test-heavy lint format bench gpu-bundle clean
 

@@ -1,12 +1,12 @@
 import contextlib
 import gc
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import simulated_gpu
-from support import forced
+from support import forced, simulated_gpu
 
 import dflow as d
 from dflow._running.scope import Scope
@@ -115,3 +115,12 @@ def reference_data():
     if not os.environ.get("DFLOW_TEST_DATA"):
         pytest.skip("DFLOW_TEST_DATA does not name the folder of reference data")
     return Path(os.environ["DFLOW_TEST_DATA"])
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

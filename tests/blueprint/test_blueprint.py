@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from test_layers import networks
+from support.networks import networks
 from toolz import compose_left, pipe, thread_first
 
 import dflow as d

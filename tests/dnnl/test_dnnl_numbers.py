@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from reference import float64, sigmoid
 from support import assert_close, assert_slope, normal, run_command
+from support.reference import float64, sigmoid
 from toolz import pipe
 
 import dflow as d

@@ -4,28 +4,16 @@ import doctest
 import inspect
 import os
 import re
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from serving import OFFLINE, peer_jars, spark_environment
-from support import ROOT, run_command, run_python
+from support import ROOT, run_python
+from support.documented import PEER_SETTINGS, blocks, run_page
 from toolz import pipe
 
 import dflow as d
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-# These pages start a JVM their own way, so each runs in a new process with these variables.
-PEER_SETTINGS = {
-    "interop.md": lambda folder: {**OFFLINE, "PEERS": os.pathsep.join(peer_jars())},
-    "spark.md": lambda folder: spark_environment(folder / "home"),
-}
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
 def public_surface():
@@ -60,15 +48,6 @@ def examples(name, text):
     return doctest.DocTestParser().get_doctest(text or "", globs, name, None, None)
 
 
-@pytest.fixture
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    yield
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
-        pyplot.close("all")
-
-
 @pytest.mark.parametrize("name", SURFACE)
 def test_help_has_an_example_that_runs_and_shows_something(name, in_a_folder):
     test = examples(name, SURFACE[name].__doc__)
@@ -87,20 +66,6 @@ def test_help_states_shapes():
 def test_the_examples_of_calls(owner):
     result = doctest.DocTestRunner().run(examples(owner.__name__, owner.__call__.__doc__))
     assert result.attempted and not result.failed
-
-
-def run_page(page):
-    """Runs the Python, then each Java program by the command after it, in the current folder."""
-    Path("examples").symlink_to(ROOT / "examples")
-    namespace = {}
-    for block in blocks(page, "python"):
-        exec(compile(block, str(page), "exec"), namespace)
-    programs = (blocks(page, language) for language in ("java", "sh", "text"))
-    for block, command, expected in zip(*programs, strict=True):
-        Path(re.search(r"public class (\w+)", block)[1] + ".java").write_text(block, "utf-8")
-        path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
-        output = run_command(["sh", "-c", command], env={**os.environ, "PATH": path})
-        assert output == expected
 
 
 @pytest.mark.parametrize(
@@ -122,7 +87,7 @@ def test_pages_that_need_a_peer(name, tmp_path):
     code = f"""
         import sys
         sys.path.append({str(ROOT / "tests")!r})
-        from test_docs import ROOT, run_page
+        from support.documented import ROOT, run_page
         run_page(ROOT / "docs" / {name!r})
     """
     run_python(code, cwd=tmp_path, env={**os.environ, **PEER_SETTINGS[name](tmp_path)})

@@ -3,23 +3,13 @@
 test_interop.py and test_spark.py run those that need their libraries.
 """
 
-import doctest
-
-import numpy as np
 import pytest
 from support import ROOT
-from toolz import pipe
+from support.documented import run_example
 
 import dflow as d
 
 PAGES = {d.ops: "operators", d.dnnl: "onednn", d.interop: "interop", d.spark: "spark"}
-
-
-def run_example(module, name, **names):
-    names |= {"d": d, "dnnl": d.dnnl, "np": np, "pipe": pipe}
-    tests = doctest.DocTestFinder().find(getattr(module, name), globs=names)
-    assert tests and tests[0].examples, f"{name} has no example"
-    assert [doctest.DocTestRunner().run(test).failed for test in tests] == [0] * len(tests)
 
 
 def public(*modules):

@@ -5,8 +5,8 @@ import re
 import shutil
 
 import pytest
-from serving import MAVEN, spark_environment
 from support import ROOT, run_command
+from support.serving import MAVEN, spark_environment
 
 import dflow.spark
 

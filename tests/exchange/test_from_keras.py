@@ -5,10 +5,9 @@ import shutil
 import zipfile
 
 import h5py
-import keras_cases
 import numpy as np
 import pytest
-from support import ROOT, assert_close, normal, run_python
+from support import ROOT, assert_close, keras_cases, normal, run_python
 
 import dflow as d
 

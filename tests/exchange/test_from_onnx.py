@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnx_support import onnx_session, run
 from support import ROOT, assert_close, normal
+from support.onnx_runtime import onnx_session, run
 
 import dflow as d
 

@@ -27,7 +27,7 @@ def torch():
 
 @pytest.fixture
 def cases(torch):
-    from torch_cases import CASES
+    from support.torch_cases import CASES
 
     return CASES
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import onnx
 import pytest
-from onnx_support import onnx_session, run
 from support import LENGTHS, assert_close, normal, pad, random_inputs, random_model
+from support.onnx_runtime import onnx_session, run
 from toolz import pipe
 
 import dflow as d

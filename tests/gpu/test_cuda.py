@@ -8,9 +8,8 @@ import venv
 from importlib.metadata import distribution
 
 import pytest
-import simulated_gpu
 from packaging.requirements import Requirement
-from support import ROOT, run_command, run_python
+from support import ROOT, run_command, run_python, simulated_gpu
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA needs Linux")
 without_driver = pytest.mark.skipif(

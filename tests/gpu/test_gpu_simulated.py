@@ -8,8 +8,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-import simulated_gpu
-from support import assert_matches_reference, normal
+from support import assert_matches_reference, normal, simulated_gpu
 from toolz import pipe
 
 import dflow as d

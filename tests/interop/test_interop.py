@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from serving import FIXTURES, OFFLINE, peer_jars
 from support import ROOT, run_python
+from support.serving import FIXTURES, OFFLINE, peer_jars
 
 import dflow as d
 from dflow import interop
@@ -67,7 +67,7 @@ def test_the_examples_in_the_help(jars):
     code = f"""
         import jpype, sys
         sys.path.append({str(ROOT / "tests")!r})
-        from test_help import run_example
+        from support.documented import run_example
         for jar in {jars!r}: jpype.addClassPath(jar)
         for name in d.interop.__all__: run_example(d.interop, name)
     """

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from serving import FIXTURES
 from support import ROOT, python_command, run_command
+from support.serving import FIXTURES
 
 import dflow as d
 from dflow._jvm import start

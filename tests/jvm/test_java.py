@@ -5,9 +5,8 @@ import os
 import jpype
 import numpy as np
 import pytest
-import reference
-from serving import CAUSAL, mixed
-from support import assert_close, assert_slope, normal, random_inputs, random_model
+from support import assert_close, assert_slope, normal, random_inputs, random_model, reference
+from support.serving import CAUSAL, mixed
 from toolz import pipe
 
 import dflow as d

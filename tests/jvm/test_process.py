@@ -50,7 +50,9 @@ def test_the_kernels_of_an_older_cpu(monkeypatch, instructions, build):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", instructions)
     code = "print(d.scope().compile(d.init(d.gru(2)(d.sequence(1)))).explain([[[1]]]))"
     assert f"native:{build}" in run_python(code)
-    files = [f"tests/test_{name}.py" for name in ("layers", "losses", "numbers", "plans")]
+    topics = ("layers", "losses", "numbers", "plans")
+    files = [file for name in topics for file in ROOT.glob(f"tests/*/test_{name}.py")]
+    assert len(files) == len(topics)
     assert " passed" in run_command([sys.executable, "-m", "pytest", "-q", *files], cwd=ROOT)
 
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-import reference
 from scipy import special
-from support import normal
+from support import normal, reference
 from toolz import pipe
 
 import dflow as d

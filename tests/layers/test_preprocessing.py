@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from serving import FIXTURES
 from sklearn.preprocessing import StandardScaler
 from support import assert_close, normal, pad, random_model
+from support.serving import FIXTURES
 from toolz import pipe
 
 import dflow as d

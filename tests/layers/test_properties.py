@@ -9,8 +9,6 @@ import os
 
 import numpy as np
 import pytest
-import reference
-from random_graphs import RandomGraph
 from support import (
     PLANS,
     assert_close,
@@ -20,7 +18,9 @@ from support import (
     normal,
     random_inputs,
     random_model,
+    reference,
 )
+from support.random_graphs import RandomGraph
 
 import dflow as d
 from dflow._layers import reader

@@ -16,7 +16,8 @@ import jpype
 import numpy as np
 import pytest
 import safetensors
-from mutations import (
+from support import normal, random_inputs, random_model
+from support.mutations import (
     changed_bytes,
     changed_json,
     changed_tensors,
@@ -26,9 +27,8 @@ from mutations import (
     pick,
     places,
 )
-from random_graphs import RandomGraph
-from serving import FIXTURES
-from support import normal, random_inputs, random_model
+from support.random_graphs import RandomGraph
+from support.serving import FIXTURES
 
 import dflow as d
 from dflow._jvm import bridge

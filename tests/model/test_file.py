@@ -3,10 +3,9 @@ import os
 
 import numpy as np
 import pytest
-import reference
 import safetensors.numpy
-from support import ROOT, assert_close
-from test_layers import networks
+from support import ROOT, assert_close, reference
+from support.networks import networks
 
 import dflow as d
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from reference import float64
 from support import assert_close, normal
+from support.reference import float64
 
 import dflow as d
 from dflow import ops

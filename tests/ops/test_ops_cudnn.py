@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-import reference
-from reference import float64
-from support import LENGTHS, assert_close, assert_slope, normal
+from support import LENGTHS, assert_close, assert_slope, normal, reference
+from support.reference import float64
 
 from dflow import Error, ops
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from reference import sigmoid
 from support import assert_close, assert_slope, normal
+from support.reference import sigmoid
 
 import dflow as d
 from dflow import ops

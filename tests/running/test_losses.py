@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-import reference
-from support import assert_close, assert_slope, normal, pad, random_model
+from support import assert_close, assert_slope, normal, pad, random_model, reference
 from toolz import pipe
 
 import dflow as d

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-import reference
-from reference import float64
-from support import assert_close, normal, pad
-from test_layers import CELLS
+from support import assert_close, normal, pad, reference
+from support.networks import CELLS
+from support.reference import float64
 from toolz import pipe
 
 import dflow as d

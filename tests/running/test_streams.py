@@ -10,9 +10,8 @@ from datetime import timedelta
 import jpype
 import numpy as np
 import pytest
-import reference
-from serving import CAUSAL, FIXTURES, mixed, whole
-from support import assert_close, normal, random_inputs, random_model, run_python
+from support import assert_close, normal, random_inputs, random_model, reference, run_python
+from support.serving import CAUSAL, FIXTURES, mixed, whole
 from toolz import curried, pipe
 
 import dflow as d

@@ -10,10 +10,9 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-import reference
-from serving import CAUSAL, mixed, spark_environment, whole
-from support import assert_close, normal, python_command, random_inputs, random_model
-from test_help import run_example
+from support import assert_close, normal, python_command, random_inputs, random_model, reference
+from support.documented import run_example
+from support.serving import CAUSAL, mixed, spark_environment, whole
 from toolz import groupby, pipe
 
 import dflow as d

@@ -8,13 +8,13 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-import reference
-from reference import float64
 
 import dflow as d
 from dflow._jvm import bridge
+from support import reference
+from support.reference import float64
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 LENGTHS = [3, 6, 0, 1, 6, 4]
 
 # How the CPU can run a call: whether cells are fused, in how many shares of rows, and in how many

@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 
 import numpy as np
-import reference
-from support import ROOT, run_command
 from toolz import pipe
 
 import dflow as d
+from support import ROOT, reference, run_command
 
 FIXTURES = ROOT / "tests" / "fixtures"
 MAVEN = ["mvn", "--batch-mode", "--quiet"]

@@ -4,9 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-import reference
-from reference import float64
-from support import ROOT, assert_close, normal, run_python
+from support import ROOT, assert_close, normal, reference, run_python
+from support.reference import float64
 from toolz import pipe
 
 import dflow as d

@@ -11,7 +11,7 @@ import java.util.Arrays;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 
-/** tests/test_java.py compares the updates with Python's, and the gradient with the reference. */
+/** tests/jvm/test_java.py compares the updates with Python and the gradient with the reference. */
 class TrainingTest extends Streams {
   private final Batch x = Batch.sequences(X[0], Arrays.copyOf(X[1], 5), X[2]);
   private final Batch y = Batch.flat(Arrays.copyOf(x.toFlat(), 29 * 2), 2).group(x.lengths());
