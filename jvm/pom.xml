@@ -11,6 +11,7 @@
 
   <modules>
     <module>core</module>
+    <module>cpu</module>
     <module>dnnl</module>
     <module>cudnn</module>
     <module>spark</module>

@@ -14,7 +14,7 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs gcc's sanitizers and qemu-user"),
 ]
 
-BUILD = runpy.run_path(str(ROOT / "jvm/dnnl/build_kernels.py"))
+BUILD = runpy.run_path(str(ROOT / "jvm/cpu/build_kernels.py"))
 LIBRARY = BUILD["SOURCES"]
 CHECKS = [*(ROOT / "tests/kernels").glob("*.c"), LIBRARY / "commands.c", LIBRARY / "team.c"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -1,4 +1,4 @@
-"""Streams from Python. jvm/dnnl tests the keyed store's own rules, which both languages share."""
+"""Streams from Python. jvm/cpu tests the keyed store's own rules, which both languages share."""
 
 import enum
 import itertools

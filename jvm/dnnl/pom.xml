@@ -10,57 +10,13 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>dflow-dnnl</artifactId>
-  <description>The CPU backend: dflow's C kernels, and oneDNN.</description>
+  <description>The dflow.dnnl API to oneDNN's recurrent primitives. It brings the CPU backend.</description>
 
   <dependencies>
     <dependency>
       <groupId>dflow</groupId>
-      <artifactId>dflow-core</artifactId>
+      <artifactId>dflow-cpu</artifactId>
       <version>${project.version}</version>
     </dependency>
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>dnnl</artifactId>
-      <version>3.11-${javacpp.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>dnnl</artifactId>
-      <version>3.11-${javacpp.version}</version>
-      <classifier>${native.platform}</classifier>
-    </dependency>
-    <!-- The oneDNN preset does not load without OpenCL, even for CPU work. -->
-    <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>opencl</artifactId>
-      <version>3.0-${javacpp.version}</version>
-      <classifier>${native.platform}</classifier>
-    </dependency>
   </dependencies>
-
-  <build>
-    <plugins>
-      <plugin>
-        <groupId>org.codehaus.mojo</groupId>
-        <artifactId>exec-maven-plugin</artifactId>
-        <version>3.5.0</version>
-        <executions>
-          <execution>
-            <id>kernels</id>
-            <phase>generate-resources</phase>
-            <goals><goal>exec</goal></goals>
-            <configuration>
-              <executable>${python}</executable>
-              <arguments>
-                <argument>${project.basedir}/build_kernels.py</argument>
-                <argument>${native.platform}</argument>
-                <argument>${java.home}</argument>
-                <argument>${project.build.outputDirectory}</argument>
-              </arguments>
-            </configuration>
-          </execution>
-        </executions>
-      </plugin>
-    </plugins>
-  </build>
 </project>

@@ -1,8 +1,11 @@
 package dflow.internal.dnnl;
 
 import dflow.ShapeException;
+import dflow.dnnl.Attributes;
 import dflow.dnnl.DataType;
 import dflow.dnnl.MemoryDescriptor;
+import dflow.internal.cpu.onednn.Descriptors;
+import dflow.internal.cpu.onednn.Layout;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -11,7 +14,7 @@ import java.util.Map;
 import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.global.dnnl;
 
-/** The format tags by name, and the way back from a native descriptor to a value. */
+/** Turns the API's values into oneDNN's, and a native descriptor back into a value. */
 public final class Formats {
   /** The format that leaves the choice to oneDNN. */
   public static final String ANY = "any";
@@ -64,16 +67,43 @@ public final class Formats {
     return tensor.format() != null && tensor.format().chars().anyMatch(Character::isDigit);
   }
 
-  static int tag(String format) {
+  private static int tag(String format) {
     return format.equals(ANY) ? dnnl.dnnl_format_tag_any : TAGS.get(format);
   }
 
-  static int type(DataType type) {
+  private static int type(DataType type) {
     return switch (type) {
       case FLOAT32 -> dnnl.dnnl_f32;
       case BFLOAT16 -> dnnl.dnnl_bf16;
       case UINT8 -> dnnl.dnnl_u8;
     };
+  }
+
+  static int mathMode(Attributes attributes) {
+    return switch (attributes.mathMode()) {
+      case STRICT -> dnnl.dnnl_fpmath_mode_strict;
+      case BF16 -> dnnl.dnnl_fpmath_mode_bf16;
+      case F16 -> dnnl.dnnl_fpmath_mode_f16;
+      case TF32 -> dnnl.dnnl_fpmath_mode_tf32;
+      case ANY -> dnnl.dnnl_fpmath_mode_any;
+    };
+  }
+
+  static dnnl_memory_desc describe(Descriptors make, MemoryDescriptor value) {
+    long[] dims = unboxed(value.dims());
+    int type = type(value.type());
+    return make.own(
+        value,
+        made ->
+            value.format() == null
+                ? dnnl.dnnl_memory_desc_create_with_strides(
+                    made, dims.length, dims, type, unboxed(value.strides()))
+                : dnnl.dnnl_memory_desc_create_with_tag(
+                    made, dims.length, dims, type, tag(value.format())));
+  }
+
+  private static long[] unboxed(List<Long> values) {
+    return values.stream().mapToLong(Long::longValue).toArray();
   }
 
   /** Dense float32 in row-major order. */
@@ -93,7 +123,7 @@ public final class Formats {
       return true;
     }
     try (Descriptors make = new Descriptors()) {
-      return alike(make.of(one), make.of(other));
+      return alike(describe(make, one), describe(make, other));
     }
   }
 
@@ -111,7 +141,7 @@ public final class Formats {
     ofRank(rank).forEach(tag -> candidates.add(usual.withFormat(tag)));
     try (Descriptors make = new Descriptors()) {
       for (MemoryDescriptor candidate : candidates) {
-        if (alike(chosen, make.of(candidate))) {
+        if (alike(chosen, describe(make, candidate))) {
           return candidate;
         }
       }

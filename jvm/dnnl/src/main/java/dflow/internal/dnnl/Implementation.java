@@ -8,6 +8,9 @@ import dflow.dnnl.DataType;
 import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.PrimitiveDescriptor;
 import dflow.dnnl.RnnDescriptor;
+import dflow.internal.cpu.onednn.Descriptors;
+import dflow.internal.cpu.onednn.Handles;
+import dflow.internal.cpu.onednn.Primitive;
 import java.util.Collections;
 import java.util.EnumMap;
 import java.util.Map;
@@ -41,7 +44,7 @@ record Implementation(
     dnnl_primitive_desc described = new dnnl_primitive_desc();
     try (Handles handles = new Handles();
         Descriptors make = new Descriptors()) {
-      dnnl_primitive_attr settings = handles.attributes(attributes.mathMode());
+      dnnl_primitive_attr settings = handles.attributes(Formats.mathMode(attributes));
       int status = request.describe(described, engine.backend().engine(), settings, make);
       if (status == dnnl.dnnl_last_impl_reached) {
         return null;

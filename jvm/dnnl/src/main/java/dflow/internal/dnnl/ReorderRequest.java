@@ -1,18 +1,20 @@
 package dflow.internal.dnnl;
 
 import dflow.dnnl.MemoryDescriptor;
+import dflow.internal.cpu.onednn.Descriptors;
+import dflow.internal.cpu.onednn.Reordering;
 import org.bytedeco.dnnl.dnnl_memory_desc;
 
 /** A copy between a caller's descriptors, which may differ in type as well as layout. */
 record ReorderRequest(MemoryDescriptor from, MemoryDescriptor to) implements Reordering {
   @Override
   public dnnl_memory_desc source(Descriptors make) {
-    return make.of(from);
+    return Formats.describe(make, from);
   }
 
   @Override
   public dnnl_memory_desc destination(Descriptors make) {
-    return make.of(to);
+    return Formats.describe(make, to);
   }
 
   @Override

@@ -7,6 +7,9 @@ import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.RnnBackward;
 import dflow.dnnl.RnnDescriptor;
 import dflow.dnnl.RnnForward;
+import dflow.internal.cpu.onednn.Descriptors;
+import dflow.internal.cpu.onednn.Handles;
+import dflow.internal.cpu.onednn.Recipe;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.EnumMap;
@@ -185,7 +188,8 @@ record RnnRequest(RnnDescriptor operation, int skipped, boolean usualFormats) im
     dnnl_memory_desc[] at = new dnnl_memory_desc[RnnArguments.IDS.length];
     for (Map.Entry<Argument, MemoryDescriptor> tensor : tensors().entrySet()) {
       boolean fixed = usualFormats && tensor.getValue().isAny();
-      at[position(tensor.getKey())] = make.of(fixed ? usual(tensor.getKey()) : tensor.getValue());
+      at[position(tensor.getKey())] =
+          Formats.describe(make, fixed ? usual(tensor.getKey()) : tensor.getValue());
     }
     return at;
   }

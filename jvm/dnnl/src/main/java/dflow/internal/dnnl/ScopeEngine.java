@@ -11,6 +11,8 @@ import dflow.dnnl.Memory;
 import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.PrimitiveDescriptor;
 import dflow.dnnl.RnnDescriptor;
+import dflow.internal.cpu.DnnlBackend;
+import dflow.internal.cpu.onednn.Recipe;
 import dflow.internal.engine.Device;
 import java.util.EnumMap;
 import java.util.Iterator;

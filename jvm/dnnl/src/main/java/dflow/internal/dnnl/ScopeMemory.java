@@ -10,12 +10,17 @@ import dflow.internal.backend.Arena;
 import dflow.internal.backend.Block;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Tensor;
+import dflow.internal.cpu.onednn.Descriptors;
+import dflow.internal.cpu.onednn.Handles;
+import dflow.internal.cpu.onednn.Layout;
+import dflow.internal.cpu.onednn.Primitive;
 import dflow.internal.engine.Resource;
 import java.nio.ByteBuffer;
 import java.nio.FloatBuffer;
 import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
+import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_memory_desc;
 import org.bytedeco.dnnl.global.dnnl;
 
@@ -55,12 +60,12 @@ final class ScopeMemory extends Resource implements Memory {
 
   void allocate() {
     try (Descriptors make = new Descriptors()) {
-      dnnl_memory_desc described = make.of(descriptor);
+      dnnl_memory_desc described = Formats.describe(make, descriptor);
       Block block = engine.backend().allocate(Layout.sizeOf(described));
       tensor = new Tensor(block, 0, 1, block.size());
       byteCount = (int) dnnl.dnnl_memory_desc_get_size(described);
     }
-    Rows.clearAlone(engine.backend(), tensor);
+    engine.backend().clear(tensor);
   }
 
   Tensor tensor() {
@@ -141,8 +146,13 @@ final class ScopeMemory extends Resource implements Memory {
   }
 
   private void copy(ReorderRequest request, Tensor source, Tensor result) {
-    try (Primitives primitives = new Primitives(engine.backend(), engine.backend().engine())) {
-      primitives.run(request, source, result);
+    dnnl_engine cpu = engine.backend().engine();
+    try (Handles handles = new Handles();
+        Arena arena = new Arena(engine.backend());
+        Primitive reorder =
+            new Primitive(request, cpu, handles.attributes(dnnl.dnnl_fpmath_mode_strict))) {
+      Tensor scratchpad = arena.allocate(reorder.scratchpadSize(), 1);
+      reorder.execute(handles.stream(cpu), scratchpad, source, result);
     }
   }
 

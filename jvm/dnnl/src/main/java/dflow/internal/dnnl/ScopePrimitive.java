@@ -9,6 +9,9 @@ import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.RnnForward;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Tensor;
+import dflow.internal.cpu.onednn.Handles;
+import dflow.internal.cpu.onednn.Primitive;
+import dflow.internal.cpu.onednn.Recipe;
 import dflow.internal.engine.Resource;
 import java.util.EnumMap;
 import java.util.List;
@@ -42,7 +45,7 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
   void create(Attributes attributes) {
     dnnl_engine cpu = engine.backend().engine();
     stream = handles.stream(cpu);
-    primitive = new Primitive(recipe, cpu, handles.attributes(attributes.mathMode()));
+    primitive = new Primitive(recipe, cpu, handles.attributes(Formats.mathMode(attributes)));
     if (!layouts.containsKey(Argument.SCRATCHPAD) && primitive.scratchpadSize() > 0) {
       own.put(Argument.SCRATCHPAD, arena.allocate(1, primitive.scratchpadSize()));
     }
@@ -52,7 +55,7 @@ final class ScopePrimitive extends Resource implements dflow.dnnl.Primitive {
         boolean copied = argument == Argument.SRC_LAYER && request.copiesInput();
         if (copied || !layouts.containsKey(argument)) {
           own.put(argument, arena.allocate(1, primitive.size(names.indexOf(argument))));
-          Rows.clearAlone(engine.backend(), own.get(argument));
+          engine.backend().clear(own.get(argument));
         }
       }
     }

@@ -1,0 +1,376 @@
+package dflow.internal.cpu;
+
+import static dflow.internal.cpu.Commands.require;
+
+import dflow.internal.backend.Arena;
+import dflow.internal.backend.Arithmetic;
+import dflow.internal.backend.Block;
+import dflow.internal.backend.Cell;
+import dflow.internal.backend.Formula;
+import dflow.internal.backend.Kernels;
+import dflow.internal.backend.Loss;
+import dflow.internal.backend.Mask;
+import dflow.internal.backend.Matrix;
+import dflow.internal.backend.NativeMemory;
+import dflow.internal.backend.Optimizer;
+import dflow.internal.backend.Precision;
+import dflow.internal.backend.Recording;
+import dflow.internal.backend.Sweep;
+import dflow.internal.backend.Tensor;
+import dflow.internal.cpu.Commands.Kind;
+import java.nio.ByteOrder;
+import java.nio.DoubleBuffer;
+import java.nio.FloatBuffer;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.DoubleSupplier;
+import java.util.function.IntConsumer;
+
+/** Sends each operation to one of dflow's native kernels, or to a oneDNN primitive. */
+final class DnnlKernels implements Kernels {
+  /** A shorter loop costs less to run than to record. */
+  private static final int SHORTEST_REPEAT = 6;
+
+  /** The most tokens whose products oneDNN sums in float32, one block after another. */
+  private static final int LONGEST_SUM = 64 * DnnlProducts.DEPTH;
+
+  final Commands commands;
+  final DnnlProducts library;
+  private final Threads threads;
+  private final Rows rows;
+  private final Formulas formulas;
+  private final Products products;
+  private final Sweeper sweeper;
+  private final Losses losses;
+  private final Arena spare;
+  private final boolean rounds;
+
+  /** Room for one double. */
+  private final Block sum;
+
+  private final DoubleBuffer sumView;
+
+  DnnlKernels(DnnlBackend backend, Precision precision) {
+    threads = new Threads(backend.threads());
+    commands = new Commands(backend, threads);
+    spare = new Arena(backend);
+    rows = new Rows(commands);
+    formulas = new Formulas(commands);
+    products = new Products(commands);
+    library = new DnnlProducts(backend, threads);
+    sweeper = new Sweeper(backend, commands);
+    losses = new Losses(commands, spare);
+    rounds = precision == Precision.BFLOAT16;
+    sum = NativeMemory.allocate(2);
+    sumView = NativeMemory.view(sum.address(), Double.BYTES).asDoubleBuffer();
+  }
+
+  @Override
+  public String implementation() {
+    return Native.NAME;
+  }
+
+  @Override
+  public void listen(Listener listener) {
+    commands.listen(listener);
+    library.listen(listener);
+  }
+
+  @Override
+  public void begin() {}
+
+  @Override
+  public void end() {}
+
+  @Override
+  public int threads() {
+    return threads.available();
+  }
+
+  @Override
+  public void forEach(int tasks, IntConsumer task) {
+    threads.forEach(tasks, task);
+  }
+
+  @Override
+  public void shrink() {
+    commands.close();
+    sweeper.shrink();
+    spare.close();
+  }
+
+  @Override
+  public boolean records() {
+    return !rounds;
+  }
+
+  @Override
+  public Recording record(Runnable work) {
+    return commands.record(work);
+  }
+
+  @Override
+  public void repeat(int turns, IntConsumer turn) {
+    if (turns < SHORTEST_REPEAT || !records() || commands.recording()) {
+      Kernels.super.repeat(turns, turn);
+    } else {
+      turn.accept(0);
+      commands.repeat(1, turns, turn);
+    }
+  }
+
+  @Override
+  public Tensor view(FloatBuffer values, int width) {
+    if (!values.isDirect() || values.order() != ByteOrder.nativeOrder()) {
+      return null;
+    }
+    Block block = new Block(Native.address(values), values.limit(), values, null);
+    return new Tensor(block, 0, values.limit() / width, width);
+  }
+
+  @Override
+  public void upload(FloatBuffer source, Tensor result) {
+    if (commands.recording()) {
+      rows.fill(source, result);
+    } else {
+      result.block().host().put(result.offset(), source, 0, result.size());
+    }
+  }
+
+  @Override
+  public void download(Tensor source, FloatBuffer result) {
+    result.put(0, source.block().host(), source.offset(), source.size());
+  }
+
+  @Override
+  public void gatherStates(float[][] states, int[] slices, Tensor batch) {
+    exchange(states, slices, batch, true);
+  }
+
+  @Override
+  public int scatterStates(Tensor batch, int[] slices, float[][] states) {
+    return exchange(states, slices, batch, false);
+  }
+
+  private static int exchange(float[][] states, int[] slices, Tensor batch, boolean gathers) {
+    long size = 0;
+    for (int at = 0; at < slices.length; at += 2) {
+      Objects.checkFromIndexSize(slices[at], slices[at + 1], batch.width());
+      size += slices[at + 1];
+    }
+    require(size == batch.width(), "a state");
+    for (int row = 0; row < batch.rows(); row++) {
+      require(states[row].length == size, "a state");
+    }
+    return Native.exchange(states, batch.rows(), slices, batch.address(), gathers);
+  }
+
+  @Override
+  public void clear(Tensor result) {
+    rows.clear(result);
+  }
+
+  @Override
+  public void copyColumns(
+      Tensor source, int sourceStart, int count, int resultStart, Tensor result) {
+    rows.copyColumns(source, sourceStart, count, resultStart, result);
+  }
+
+  @Override
+  public void gather(Tensor source, int[] index, Tensor result) {
+    rows.gather(source, index, result);
+  }
+
+  @Override
+  public void scatter(Tensor source, int[] index, Tensor result) {
+    rows.group(Kind.SCATTER, source, index, result);
+  }
+
+  @Override
+  public void maximum(Tensor source, int[] index, Tensor result) {
+    rows.group(Kind.MAXIMUM, source, index, result);
+  }
+
+  @Override
+  public void maximumBackward(
+      Tensor source, int[] index, Tensor output, Tensor gradient, Tensor result) {
+    rows.maximumBackward(source, index, output, gradient, result);
+  }
+
+  @Override
+  public void matmul(
+      Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
+    if (left.size() == 0) {
+      clear(result);
+    } else if (transposeLeft && !transposeRight && onLibrary(left, right)) {
+      require(left.rows() == right.rows(), "a product");
+      require(Rows.fits(result, left.width(), right.width()), "a product");
+      spare.reset();
+      sumOuterProducts(left, right, result);
+    } else {
+      products.multiply(left, transposeLeft, right, transposeRight, result);
+    }
+  }
+
+  private boolean onLibrary(Tensor gradients, Tensor inputs) {
+    return rounds
+        ? gradients.rows() >= DnnlProducts.DEPTH
+        : Plans.suitsSgemm(gradients.rows(), gradients.width(), inputs.width());
+  }
+
+  /** A weight's gradient on oneDNN. A long one is summed by halves, to bound its error. */
+  private void sumOuterProducts(Tensor left, Tensor right, Tensor result) {
+    int tokens = left.rows();
+    if (tokens > LONGEST_SUM) {
+      int half = tokens / 2 / DnnlProducts.DEPTH * DnnlProducts.DEPTH;
+      sumOuterProducts(left.slice(0, half), right.slice(0, half), result);
+      Arena.Mark mark = spare.mark();
+      Tensor rest = spare.like(result);
+      sumOuterProducts(left.slice(half, tokens - half), right.slice(half, tokens - half), rest);
+      accumulate(rest, result);
+      spare.rewind(mark);
+    } else if (rounds) {
+      int odd = tokens % DnnlProducts.DEPTH;
+      matmul(left.slice(0, odd), true, right.slice(0, odd), false, result);
+      library.addOuterProducts(
+          left.slice(odd, tokens - odd), right.slice(odd, tokens - odd), result);
+    } else {
+      library.sgemm(left, right, result);
+    }
+  }
+
+  @Override
+  public void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result) {
+    project(source, (DnnlMatrix) matrix, false, bias, adds, result);
+  }
+
+  @Override
+  public void projectBackward(Tensor gradient, Matrix matrix, Tensor result) {
+    project(gradient, (DnnlMatrix) matrix, true, null, false, result);
+  }
+
+  private void project(
+      Tensor source,
+      DnnlMatrix matrix,
+      boolean backward,
+      Tensor bias,
+      boolean adds,
+      Tensor result) {
+    Tensor in = backward ? result : source;
+    Tensor out = backward ? source : result;
+    require(Rows.fits(matrix.tensor(), out.width(), in.width()), "a product");
+    require(source.rows() == result.rows(), "a product");
+    require(bias == null || bias.size() == result.width(), "a product");
+    if (rounds) {
+      library.project(source, matrix.slabs(backward), bias, adds, result);
+    } else {
+      products.project(source, matrix, backward, bias, adds, result);
+    }
+  }
+
+  @Override
+  public void evaluate(Formula formula, Tensor[] sources, Tensor[] results) {
+    formulas.run(formula, sources, results);
+  }
+
+  @Override
+  public void combine(Arithmetic operation, Tensor left, Tensor right, Tensor result) {
+    formulas.combine(operation, left, right, result);
+  }
+
+  @Override
+  public void accumulate(Tensor source, Tensor result) {
+    if (source.size() == result.size()) {
+      formulas.combine(Arithmetic.ADD, result, source.reshape(result.width()), result);
+    } else {
+      rows.sum(source, result);
+    }
+  }
+
+  @Override
+  public void softmax(boolean logarithm, Tensor source, Tensor result) {
+    rows.rowwise(Kind.SOFTMAX, logarithm ? 1 : 0, source, null, result);
+  }
+
+  @Override
+  public void softmaxBackward(boolean logarithm, Tensor output, Tensor gradient, Tensor result) {
+    rows.rowwise(Kind.SOFTMAX_BACKWARD, logarithm ? 1 : 0, output, gradient, result);
+  }
+
+  @Override
+  public void normalize(Tensor source, float epsilon, Tensor result) {
+    rows.rowwise(Kind.NORMALIZE, epsilon, source, null, result);
+  }
+
+  @Override
+  public void normalizeBackward(Tensor source, float epsilon, Tensor gradient, Tensor result) {
+    rows.rowwise(Kind.NORMALIZE_BACKWARD, epsilon, source, gradient, result);
+  }
+
+  @Override
+  public void dropout(Tensor source, Mask mask, Tensor result) {
+    rows.dropout(source, mask, result);
+  }
+
+  @Override
+  public boolean fuses(Cell cell, List<Sweep.Run> runs, boolean training) {
+    return fusesLayers(cell);
+  }
+
+  @Override
+  public boolean fusesLayers(Cell cell) {
+    return !rounds && Sweeper.has(cell) && Plans.fuses(cell);
+  }
+
+  @Override
+  public Sweep.Trace recur(Sweep sweep, Arena arena) {
+    return sweeper.forward(sweep, arena);
+  }
+
+  @Override
+  public void recurBackward(
+      Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters) {
+    sweeper.backward(trace, gradient, arena, in, parameters);
+  }
+
+  @Override
+  public DoubleSupplier loss(
+      Loss loss, Tensor scores, Tensor targets, Tensor weights, float scale, Tensor gradient) {
+    sumView.put(0, 0);
+    losses.run(loss, scores, targets, weights, scale, gradient, sum.address());
+    return takeSum();
+  }
+
+  @Override
+  public DoubleSupplier sumOfSquares(List<Tensor> sources) {
+    sumView.put(0, 0);
+    for (Tensor source : sources) {
+      rows.total(source, true, sum.address());
+    }
+    return takeSum();
+  }
+
+  private DoubleSupplier takeSum() {
+    double value = sumView.get(0);
+    return () -> value;
+  }
+
+  @Override
+  public void update(Optimizer.Update update, List<Optimizer.Variable> variables) {
+    Formula formula = Updates.formula(update);
+    for (Optimizer.Variable variable : variables) {
+      Tensor[] sources = Updates.sources(variable);
+      formulas.run(formula, sources, Arrays.copyOf(sources, sources.length - 1));
+    }
+  }
+
+  @Override
+  public void close() {
+    threads.close();
+    sweeper.close();
+    library.close();
+    shrink();
+    sum.release().run();
+  }
+}

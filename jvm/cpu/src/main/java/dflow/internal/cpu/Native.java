@@ -1,0 +1,101 @@
+package dflow.internal.cpu;
+
+import dflow.FileException;
+import dflow.internal.file.Storage;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.FloatBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.zip.CRC32;
+import org.bytedeco.javacpp.Loader;
+
+/** The C library in src/main/c, which the jar carries. It checks no sizes. */
+final class Native {
+  static {
+    System.load(unpack().toString());
+  }
+
+  /** The build in use, such as {@code native:avx2}. It follows oneDNN's choice of instructions. */
+  static final String NAME = "native:" + choose(Cpu.level());
+
+  /** The floats in one of its vectors. */
+  static final int LANES = lanes();
+
+  private Native() {}
+
+  /** Loads the library, if that is still to do. */
+  static void load() {}
+
+  /** Puts the library beside oneDNN's, in a folder that is named after its contents. */
+  private static Path unpack() {
+    String name = System.mapLibraryName("dflow");
+    try (InputStream resource =
+        Native.class.getResourceAsStream(Loader.getPlatform() + "/" + name)) {
+      if (resource == null) {
+        throw new UnsatisfiedLinkError(
+            "This dflow-cpu jar was built on another platform than " + Loader.getPlatform());
+      }
+      byte[] content = resource.readAllBytes();
+      CRC32 checksum = new CRC32();
+      checksum.update(content);
+      Path folder = Loader.getCacheDir().toPath().resolve("dflow-" + checksum.getValue());
+      Path library = Files.createDirectories(folder).resolve(name).toAbsolutePath();
+      if (library.toFile().length() != content.length) {
+        Storage.write(library, stream -> stream.write(content));
+      }
+      return library;
+    } catch (IOException | FileException error) {
+      throw new UnsatisfiedLinkError(error.toString());
+    }
+  }
+
+  private static native String choose(int level);
+
+  private static native int lanes();
+
+  /** The functions that a formula may use, in the order of their numbers. */
+  static native String functions();
+
+  /**
+   * Runs commands, with room for so many floats to work in.
+   *
+   * @return 0; or, with nothing run, a larger size of room to try
+   */
+  static native long run(int[] commands, int length, long team, long room, long floats);
+
+  /**
+   * Gathers states into a batch, or scatters it. See {@link Kernels#gatherStates}.
+   *
+   * @return on scattering, the first row that is not finite, or -1
+   */
+  static native int exchange(float[][] states, int rows, int[] slices, long batch, boolean gathers);
+
+  /** Where a direct buffer starts. */
+  static native long address(FloatBuffer buffer);
+
+  // team.h explains these.
+
+  static native long teamBytes();
+
+  static native void openTeam(long team, int members);
+
+  static native boolean serve(long team, int member);
+
+  static native void post(long team, int parts);
+
+  static native void join(long team);
+
+  static native void dismiss(long team);
+
+  static native void closeTeam(long team);
+
+  /** Sets a number through the addresses of two C functions, and gives what it was. */
+  static native int swapSetting(long getter, long setter, int value);
+
+  /** Advice that Linux may take. */
+  static native void preferHugePages(long address, long bytes);
+
+  /** Gives the system the pages that are free in the middle of the C heap, where it can. */
+  static native void returnFreePages();
+}

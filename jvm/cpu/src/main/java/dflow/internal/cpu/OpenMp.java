@@ -1,0 +1,30 @@
+package dflow.internal.cpu;
+
+import org.bytedeco.javacpp.Loader;
+import org.bytedeco.javacpp.Pointer;
+
+/**
+ * Keeps oneDNN's own threads out of a scope's work, which {@link Team} shares out instead. OpenMP
+ * has a thread count for each calling thread, and shares it with libraries such as PyTorch.
+ */
+final class OpenMp {
+  // Both are null where oneDNN was built without OpenMP.
+  private static final Pointer GET = Loader.addressof("omp_get_max_threads");
+  private static final Pointer SET = Loader.addressof("omp_set_num_threads");
+
+  private OpenMp() {}
+
+  /** Runs work whose primitives are made for the calling thread alone, and run on it. */
+  static void alone(Runnable work) {
+    int before = swap(1);
+    try {
+      work.run();
+    } finally {
+      swap(before);
+    }
+  }
+
+  private static int swap(int threads) {
+    return SET == null ? threads : Native.swapSetting(GET.address(), SET.address(), threads);
+  }
+}

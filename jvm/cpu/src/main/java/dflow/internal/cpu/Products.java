@@ -1,0 +1,46 @@
+package dflow.internal.cpu;
+
+import static dflow.internal.cpu.Commands.require;
+
+import dflow.internal.backend.Tensor;
+import dflow.internal.cpu.Commands.Kind;
+
+/** One workspace's float32 products on dflow's own kernels. */
+record Products(Commands commands) {
+  /** The rows of the kernel's tile: a part with fewer would waste it. */
+  private static final int TILE_ROWS = 6;
+
+  /** The product of any two tensors. */
+  void multiply(
+      Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
+    int depth = transposeLeft ? left.rows() : left.width();
+    require(depth > 0 && depth == (transposeRight ? right.width() : right.rows()), "a product");
+    require(Rows.fits(result, left.size() / depth, right.size() / depth), "a product");
+    int parts = Plans.productParts(depth, result.size(), commands.threads.available());
+    commands.begin(Kind.MATMUL, Math.max(1, Math.min(parts, result.rows() / TILE_ROWS)));
+    commands.word(result.rows()).word(depth).word(result.width());
+    strided(left, transposeLeft);
+    strided(right, transposeRight);
+    commands.at(result).end("matmul", transposeRight ? "ba" : "ab");
+  }
+
+  private void strided(Tensor matrix, boolean transposed) {
+    commands.at(matrix).word(transposed ? 1 : matrix.width()).word(transposed ? matrix.width() : 1);
+  }
+
+  /** The product with a prepared matrix, or backward with its transpose. */
+  void project(
+      Tensor source,
+      DnnlMatrix matrix,
+      boolean backward,
+      Tensor bias,
+      boolean adds,
+      Tensor result) {
+    long packed = matrix.packed(backward).get(commands);
+    int parts =
+        Plans.productParts(source.rows(), matrix.tensor().size(), commands.threads.available());
+    commands.begin(Kind.PROJECT, parts).word(source.rows()).word(source.width());
+    commands.word(result.width()).flag(adds).at(source).word(packed).at(bias).at(result);
+    commands.end("matmul", "packed");
+  }
+}

@@ -1,0 +1,18 @@
+package dflow.internal.cpu.onednn;
+
+import org.bytedeco.dnnl.dnnl_engine;
+import org.bytedeco.dnnl.dnnl_primitive_attr;
+import org.bytedeco.dnnl.dnnl_primitive_desc;
+
+/** A value that says which primitive is wanted. Equal recipes share one primitive. */
+public interface Recipe {
+  /** oneDNN's ids for the arguments, in the order that the primitive is called with. */
+  int[] arguments();
+
+  /** Makes the primitive descriptor, and returns oneDNN's status. */
+  int describe(
+      dnnl_primitive_desc result,
+      dnnl_engine engine,
+      dnnl_primitive_attr attributes,
+      Descriptors make);
+}
