@@ -47,7 +47,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # The build backend runs Maven, so a change to the Java sources installs again.
-.venv/.dflow: pyproject.toml $(JVM_SOURCES) | $(BIN)/python
+.venv/.dflow: pyproject.toml dflow/_base/memory.json $(JVM_SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
 	touch $@
 

@@ -4,10 +4,12 @@ No test here takes more than about 4 GB, even if the check that it tests is gone
 """
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -15,8 +17,7 @@ import pytest
 from support import python_command, run_python
 
 import dflow as d
-from dflow._base import memory as _memory
-from dflow._jvm import bridge
+from dflow._base import memory
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
 
@@ -53,8 +54,8 @@ def write(root, files):
         (root / name).write_text(f"{text}\n")
 
 
-def machine(free=64 * 1024 * MB):
-    lines = f"MemTotal: {2**26} kB\nMemAvailable: {free >> 10} kB\nSwapFree: 0 kB"
+def machine(free=64 * 1024 * MB, swap=0):
+    lines = f"MemTotal: {2**26} kB\nMemAvailable: {free >> 10} kB\nSwapFree: {swap >> 10} kB"
     return {"proc/meminfo": lines, "proc/self/cgroup": "0::/"}
 
 
@@ -79,39 +80,72 @@ def version_1(limit, used, cached=0):
     }
 
 
-@pytest.mark.parametrize(
-    ("files", "fits"),
-    [
-        (machine(free=30 * MB), False),
-        (version_1(2000 * MB, 1980 * MB, cached=10 * MB), False),
-        (version_2(2000 * MB, 1980 * MB, cached=10 * MB), False),
-        (version_1(2000 * MB, 2000 * MB, cached=1000 * MB), True),
-        (version_2(2000 * MB, 2000 * MB, cached=1000 * MB), True),
-        (version_1(2**63 - 4096, 2000 * MB), True),
-        ({}, True),
-    ],
-    ids=["machine", "v1", "v2", "v1 page cache", "v2 page cache", "v1 no limit", "no proc"],
-)
-def test_both_languages_find_what_is_free(tmp_path, monkeypatch, files, fits):
-    write(tmp_path, files)
+def looking_in(root):
+    """Code that gives both languages a copy of the rule with its paths under another folder."""
+    rule = Path(memory.__file__).with_name("memory.json").read_text("utf-8")
+    moved = rule.replace('": "/', f'": "{root}/')
+    write(root.parent, {"classes/dflow/internal/backend/memory.json": moved})
+    return f"""
+import jpype
+d._base.memory._RULE = {moved}
+jpype.addClassPath({str(root.parent / "classes")!r})  # Before the jars.
+"""
+
+
+# The files of each system, and whether it has room for 40 MB. If not, it has 30 MB free.
+SYSTEMS = {
+    "machine": (machine(free=30 * MB), False),
+    "swap": (machine(free=10 * MB, swap=20 * MB), False),
+    "v1": (version_1(2000 * MB, 1980 * MB, cached=10 * MB), False),
+    "v2": (version_2(2000 * MB, 1980 * MB, cached=10 * MB), False),
+    "v1 page cache": (version_1(2000 * MB, 2000 * MB, cached=1000 * MB), True),
+    "v2 page cache": (version_2(2000 * MB, 2000 * MB, cached=1000 * MB), True),
+    "v1 no limit": (version_1(2**63 - 4096, 2000 * MB, cached=10 * MB), True),
+    "no proc": ({}, True),
+}
+
+
+@pytest.fixture(scope="module")
+def answers(tmp_path_factory):
+    """By system, what Java and Python say to a request for 40 MB. One process visits them all."""
+    root = tmp_path_factory.mktemp("systems")
+    for name, (files, _) in SYSTEMS.items():
+        write(root / name, files)
+    code = f"""
+import json, os
+
+def answer(request):
+    try:
+        request()
+    except MemoryError as error:
+        return str(error)
+
+model, answers = d.init(d.pool("sum")(d.repeat(10**4)(d.vector(1000)))), {{}}
+for name in {list(SYSTEMS)}:
     with d.scope() as scope:
-        native = scope.compile(d.init(d.pool("sum")(d.repeat(10**4)(d.vector(1000)))))
-        monkeypatch.setattr(_memory, "ROOT", tmp_path)
-        bridge.call("backend.FreeMemory.readFrom", str(tmp_path))
-        try:
-            for request in (
-                lambda: native(np.ones((1, 1000))),
-                lambda: d.State({"h": np.broadcast_to(1.0, 10**7)}),
-            ):
-                refusal = pytest.raises(MemoryError, match=" 30 MB are free")
-                with contextlib.nullcontext() if fits else refusal:
-                    request()
-        finally:
-            bridge.call("backend.FreeMemory.readFrom", "/")
+        network = scope.compile(model)
+        os.symlink(name, "root")
+        answers[name] = [
+            answer(lambda: network(np.ones((1, 1000)))),
+            answer(lambda: d.State({{"h": np.broadcast_to(1.0, 10**7)}})),
+        ]
+        os.unlink("root")
+print(json.dumps(answers))
+"""
+    return json.loads(run_python(looking_in(root / "root") + code, cwd=root))
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_both_languages_find_what_is_free(answers, system):
+    in_java, in_python = answers[system]
+    if SYSTEMS[system][1]:
+        assert in_java is None and in_python is None
+    else:
+        assert " 30 MB are free. Scopes hold" in in_java and " 30 MB are free. Use" in in_python
 
 
 def test_the_real_figures_are_found():
-    assert 0 < _memory.limit() <= psutil.virtual_memory().total
+    assert 0 < memory.limit() <= psutil.virtual_memory().total
 
 
 def serve_use(file, process):
@@ -124,19 +158,14 @@ def serve_use(file, process):
                 pipe.write(str(psutil.Process(process.pid).memory_info().rss))
 
 
-def run_in_a_cgroup(root, limit, code):
+def run_in_a_cgroup(folder, limit, code):
     """The refusals of a process in a simulated cgroup, which must never have passed its limit."""
+    root = folder / "root"
     write(root, version_2(limit, 0))
     use = root / "sys/fs/cgroup/pod/memory.current"
     use.unlink()
     os.mkfifo(use)
-    start = """
-import pathlib
-from dflow._jvm import bridge
-d._memory.ROOT = pathlib.Path.cwd()
-bridge.call("backend.FreeMemory.readFrom", str(d._memory.ROOT))
-"""
-    command = python_command(start + REQUESTS + code + 'print(status("VmHWM"))')
+    command = python_command(looking_in(root) + REQUESTS + code + 'print(status("VmHWM"))')
     with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as process:
         threading.Thread(target=serve_use, args=(use, process), daemon=True).start()
         try:
@@ -149,7 +178,7 @@ bridge.call("backend.FreeMemory.readFrom", str(d._memory.ROOT))
 
 def test_a_cgroups_limit_is_never_passed(tmp_path):
     code = """
-import json, jpype, os
+import json, os, pathlib
 assert jpype.JClass("java.lang.Runtime").getRuntime().maxMemory() <= 400 << 20
 
 # Each layer's 100 MB would fit by itself.

@@ -30,4 +30,15 @@
       <version>2.13.2</version>
     </dependency>
   </dependencies>
+
+  <build>
+    <resources>
+      <!-- Python and Java read the one rule for what memory is free. -->
+      <resource>
+        <directory>../../dflow/_base</directory>
+        <includes><include>memory.json</include></includes>
+        <targetPath>dflow/internal/backend</targetPath>
+      </resource>
+    </resources>
+  </build>
 </project>

@@ -2,98 +2,103 @@ package dflow.internal.backend;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.UncheckedIOException;
 import java.nio.file.Path;
-import java.util.HashMap;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
-import java.util.StringTokenizer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
-/** How much more memory Linux can really give this process. Python's _memory has the same rule. */
-public final class FreeMemory {
-  /** What {@link #bytes} gives where nothing is known, as on other systems. */
-  static final long UNLIMITED = 1L << 60;
+/**
+ * How much more memory Linux can really give this process. The rule is memory.json, which Python
+ * reads too, and which dflow/_base/memory.py explains.
+ */
+final class FreeMemory {
+  private static final JsonObject RULE = rule();
 
-  /** A version of cgroups: its folder, two of its files, and what starts memory.stat's keys. */
-  private record Cgroups(String mount, String limit, String use, String key) {}
-
-  /** By the controller's name in /proc/self/cgroup. */
-  private static final Map<String, Cgroups> VERSIONS =
-      Map.of(
-          "",
-          new Cgroups("sys/fs/cgroup", "memory.max", "memory.current", ""),
-          "memory",
-          new Cgroups(
-              "sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"));
-
-  private static volatile Path root = Path.of("/");
+  static final long GRAIN = RULE.get("grain").getAsLong();
+  static final long MARGIN = RULE.get("margin").getAsLong();
+  private static final long UNLIMITED = RULE.get("unlimited").getAsLong();
 
   private FreeMemory() {}
 
-  /** For tests: finds proc and sys in another folder. */
-  public static void readFrom(String folder) {
-    root = Path.of(folder);
+  private static JsonObject rule() {
+    try (InputStream stream = FreeMemory.class.getResourceAsStream("memory.json")) {
+      return JsonParser.parseString(new String(stream.readAllBytes(), ISO_8859_1))
+          .getAsJsonObject();
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
   }
 
-  /** The least of what the machine, and each cgroup that limits this process, has free. */
+  /** The least that any bound has free, which is vast where none applies, as on other systems. */
   static long bytes() {
     long free = UNLIMITED;
-    try {
-      Map<String, String> kilobytes = figures(root.resolve("proc/meminfo"));
-      free = sum(kilobytes, "MemAvailable:", "SwapFree:") << 10;
-      for (String line : read(root.resolve("proc/self/cgroup")).split("\n")) {
-        String[] fields = line.split(":", 3);
-        if (fields.length == 3 && VERSIONS.get(fields[1]) != null) {
-          Cgroups version = VERSIONS.get(fields[1]);
-          Path mount = root.resolve(version.mount);
-          Path level = Path.of(mount + fields[2]);
-          for (; level.startsWith(mount); level = level.getParent()) {
-            free = Math.min(free, freeIn(level, version));
+    for (JsonElement each : RULE.getAsJsonArray("bounds")) {
+      JsonObject bound = each.getAsJsonObject();
+      for (Path folder : folders(bound)) {
+        try {
+          if (sum(folder, bound.getAsJsonObject("total")) < UNLIMITED) {
+            free = Math.min(free, sum(folder, bound.getAsJsonObject("free")));
           }
+        } catch (IOException | NumberFormatException absent) {
+          // A container may see only the top level, and a level with no limit may say "max".
         }
       }
-    } catch (IOException | IllegalArgumentException unknown) {
-      // What was found so far holds.
     }
     return Math.max(free, 0);
   }
 
-  private static long freeIn(Path group, Cgroups version) {
+  private static List<Path> folders(JsonObject bound) {
+    Path top = Path.of(bound.get("folder").getAsString());
+    if (!bound.has("controller")) {
+      return List.of(top);
+    }
+    List<Path> levels = new ArrayList<>();
     try {
-      long limit = Long.parseLong(read(group.resolve(version.limit)));
-      if (limit >= UNLIMITED) {
-        return UNLIMITED;
+      String line = "\\d+:" + bound.get("controller").getAsString() + ":/(.*)";
+      Path level = top.resolve(find(line, read(Path.of(RULE.get("cgroups").getAsString()))));
+      for (; level.startsWith(top); level = level.getParent()) {
+        levels.add(level);
       }
-      Map<String, String> figures = figures(group.resolve("memory.stat"));
-      long cached = sum(figures, version.key + "active_file", version.key + "inactive_file");
-      return limit - Long.parseLong(read(group.resolve(version.use))) + cached;
-    } catch (IOException | NumberFormatException absent) {
-      // A container may see only the top level, and a level with no limit may say "max".
-      return UNLIMITED;
+    } catch (IOException | IllegalArgumentException absent) {
+      // This version of cgroups is not in use.
     }
+    return levels;
   }
 
-  private static long sum(Map<String, String> figures, String one, String other) {
-    return Long.parseLong(figures.get(one)) + Long.parseLong(figures.get(other));
-  }
-
-  private static Map<String, String> figures(Path file) throws IOException {
-    Map<String, String> figures = new HashMap<>();
-    for (String line : read(file).split("\n")) {
-      StringTokenizer words = new StringTokenizer(line);
-      if (words.countTokens() > 1) {
-        figures.put(words.nextToken(), words.nextToken());
+  private static long sum(Path folder, JsonObject terms) throws IOException {
+    long total = 0;
+    for (String file : terms.keySet()) {
+      String text = read(folder.resolve(file));
+      for (Map.Entry<String, JsonElement> term : terms.getAsJsonObject(file).entrySet()) {
+        long number = Long.parseLong(find(term.getKey() + " *(\\d+)", text));
+        total += term.getValue().getAsLong() * number;
       }
     }
-    return figures;
+    return total;
+  }
+
+  private static String find(String pattern, String text) throws IOException {
+    Matcher matcher = Pattern.compile("(?m)^" + pattern).matcher(text);
+    if (!matcher.find()) {
+      throw new IOException("No line starts with " + pattern);
+    }
+    return matcher.group(1);
   }
 
   private static String read(Path file) throws IOException {
     // Unlike a channel, this stream serves an interrupted thread too.
     try (InputStream stream = new FileInputStream(file.toFile())) {
       byte[] start = new byte[8192];
-      return new String(start, 0, stream.readNBytes(start, 0, start.length), ISO_8859_1).strip();
+      return new String(start, 0, stream.readNBytes(start, 0, start.length), ISO_8859_1);
     }
   }
 }

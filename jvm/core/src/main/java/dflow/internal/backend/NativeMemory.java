@@ -1,5 +1,8 @@
 package dflow.internal.backend;
 
+import static dflow.internal.backend.FreeMemory.GRAIN;
+import static dflow.internal.backend.FreeMemory.MARGIN;
+
 import dflow.DflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -14,10 +17,6 @@ public final class NativeMemory {
   /** A page, which is how oneDNN aligns its own buffers. */
   private static final int ALIGNMENT = 4096;
 
-  /** Smaller requests add up to this before the system is asked what is free. */
-  private static final long GRAIN = 8 << 20;
-
-  private static final long MARGIN = 64 << 20;
   private static final long MOST_UNWRITTEN = 256 << 20;
 
   private static final AtomicLong LIVE = new AtomicLong();
