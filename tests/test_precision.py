@@ -84,3 +84,23 @@ def test_products_that_are_cut_among_threads(
         expected, gradients = (network.grad(x, y, loss="mse")[1] for network in (exact, rounded))
     for name, gradient in expected.items():
         assert error(gradients[name], gradient) < 2e-2, name
+
+
+@pytest.mark.parametrize("huge", ["input", "weight", "gradient"])
+def test_factors_near_the_largest_float32_stay_finite(rounding, random, huge):
+    """They would round to infinity. With this many rows, the weight's gradient is rounded too."""
+    shapes = {"input": (512, 9), "weight": (70, 9), "gradient": (512, 70)}
+    factors = {name: 1e-3 * normal(random, *shape) for name, shape in shapes.items()}
+    factors[huge][-1, :2] = np.finfo(np.float32).max * np.array([1, -0.999])
+    x, weight, d_y = (factor.astype(np.float64) for factor in factors.values())
+    blueprint = d.dense(70)(d.vector(9))
+    model = d.Model(blueprint, {"dense.weight": weight, "dense.bias": np.zeros(70)})
+    y, _, pullback = rounding.compile(model).vjp(x)
+    gradients = pullback(d_y)
+    for found, left, right in (
+        (y, x, weight.T),
+        (gradients.inputs, d_y, weight),
+        (gradients.params["dense.weight"], d_y.T, x),
+    ):
+        # Each of two factors is off by up to 0.4%.
+        assert (abs(found - left @ right) <= 1e-2 * abs(left) @ abs(right)).all()

@@ -194,6 +194,7 @@ typedef struct {
   const char *name;
   int lanes;
   const char *functions;  // Those of formulas, in the order of their numbers.
+  bool (*overflows_bfloat16)(const float *values, Size rows, Size columns, Size stride);
   Kernel kernels[COMMAND_KINDS];
 } Kernels;
 

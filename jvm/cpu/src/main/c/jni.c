@@ -80,6 +80,10 @@ NATIVE(jint, exchange, jobjectArray states, jint rows, jintArray slices, jlong b
   return first_bad;
 }
 
+NATIVE(jboolean, overflowsBfloat16, jlong values, jint rows, jint columns, jint stride) {
+  return kernels->overflows_bfloat16((const float *)values, rows, columns, stride);
+}
+
 NATIVE(jlong, address, jobject buffer) {
   return (jlong)(*env)->GetDirectBufferAddress(env, buffer);
 }

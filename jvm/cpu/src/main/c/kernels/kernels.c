@@ -1,4 +1,5 @@
 // Every kernel. This is compiled once for each kind of CPU, with its NAME and its LANES.
+#include "bfloat16.h"
 #include "formula.h"
 #include "movement.h"
 #include "product.h"
@@ -16,6 +17,7 @@ const Kernels TABLE_OF(NAME) = {
     TEXT_OF(NAME),
     LANES,
     FUNCTION_NAMES,
+    overflows_bfloat16,
     {
         [FILL] = {fill, 0},
         [CLEAR] = {clear, 0},

@@ -167,9 +167,10 @@ final class DnnlProducts implements AutoCloseable {
   }
 
   /** Some columns, as a dense bfloat16 matrix. */
-  private static Tensor narrow(Primitives primitives, Tensor source, int first, int columns) {
+  static Tensor narrow(Primitives primitives, Tensor source, int first, int columns) {
     Tensor result = primitives.spare.allocate(source.rows(), (columns + 1) / 2);
-    primitives.run(new Narrow(source.rows(), columns, source.width()), from(source, first), result);
+    Tensor finite = Saturation.columns(source, first, columns, primitives.spare);
+    primitives.run(new Narrow(source.rows(), columns, source.width()), finite, result);
     return result;
   }
 

@@ -71,6 +71,9 @@ final class Native {
    */
   static native int exchange(float[][] states, int rows, int[] slices, long batch, boolean gathers);
 
+  /** Whether some value of a matrix is not finite once it is rounded to bfloat16. */
+  static native boolean overflowsBfloat16(long values, int rows, int columns, int stride);
+
   /** Where a direct buffer starts. */
   static native long address(FloatBuffer buffer);
 

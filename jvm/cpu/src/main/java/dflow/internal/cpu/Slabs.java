@@ -20,7 +20,17 @@ final class Slabs implements Prepared {
   private static final int SMALLEST = 1 << 16;
 
   /** Some outputs' weights, and the reorder that fills them from the matrix. */
-  record Slab(int first, int outputs, Reorder reorder, Tensor tensor) {}
+  record Slab(int first, int outputs, Reorder reorder, Tensor tensor) {
+    void fill(Primitives primitives, Tensor matrix, boolean backward) {
+      primitives.spare.reset();
+      Tensor weights =
+          backward
+              ? Saturation.columns(matrix, first, outputs, primitives.spare)
+              : Saturation.columns(
+                  matrix.slice(first, outputs), 0, matrix.width(), primitives.spare);
+      primitives.run(reorder, weights, tensor);
+    }
+  }
 
   private final DnnlBackend backend;
   private final Tensor matrix;
@@ -62,12 +72,7 @@ final class Slabs implements Prepared {
 
   private void fill(DnnlProducts products, List<Slab> all) {
     products.forEach(
-        all.size(),
-        (primitives, number) -> {
-          Slab slab = all.get(number);
-          int start = backward ? slab.first : slab.first * matrix.width();
-          primitives.run(slab.reorder, DnnlProducts.from(matrix, start), slab.tensor);
-        });
+        all.size(), (primitives, number) -> all.get(number).fill(primitives, matrix, backward));
   }
 
   @Override
