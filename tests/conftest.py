@@ -1,4 +1,3 @@
-import contextlib
 import gc
 import os
 from pathlib import Path
@@ -6,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import simulated_gpu
-from support import forced
+from plans import planned
 
 import dflow as d
 from dflow._running.scope import Scope
@@ -73,16 +72,24 @@ def _on_device(request, device, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def scope(device):
+def shared_scope(device):
     with d.scope(device=device) as opened:
         yield opened
 
 
-@pytest.fixture(params=["fused", pytest.param("stepped in shares", marks=pytest.mark.cpu)])
-def plan(request, device):
-    """Runs a test on each of the CPU's paths, whatever its sizes would choose."""
-    with forced(request.param) if device == "cpu" else contextlib.nullcontext():
-        yield request.param
+@pytest.fixture(params=["fused", pytest.param("stepped in shards", marks=pytest.mark.cpu)])
+def plan(request, device, shared_scope):
+    """Runs a test on each of the CPU's paths, whatever its sizes would choose. It is a scope."""
+    if device == "cpu":
+        with planned(request.param) as opened:
+            yield opened
+    else:
+        yield shared_scope
+
+
+@pytest.fixture
+def scope(request, shared_scope):
+    return request.getfixturevalue("plan") if "plan" in request.fixturenames else shared_scope
 
 
 @pytest.fixture

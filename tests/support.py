@@ -1,6 +1,5 @@
 """Random data for any blueprint, and comparisons with the reference."""
 
-import contextlib
 import json
 import subprocess
 import sys
@@ -12,30 +11,9 @@ import reference
 from reference import float64
 
 import dflow as d
-from dflow._jvm import bridge
 
 ROOT = Path(__file__).parent.parent
 LENGTHS = [3, 6, 0, 1, 6, 4]
-
-# How the CPU can run a call: whether cells are fused, in how many shares of rows, and in how many
-# parts each operation is.
-PLANS = {
-    "chosen": (False, 0, 0),
-    "fused": (True, 1, 1),
-    "stepped": (False, 1, 1),
-    "fused in parts": (True, 1, 3),
-    "fused in shares": (True, 3, 2),
-    "stepped in shares": (False, 3, 2),
-}
-
-
-@contextlib.contextmanager
-def forced(plan):
-    bridge.call("dnnl.Plans.force", *PLANS[plan])
-    try:
-        yield
-    finally:
-        bridge.call("dnnl.Plans.force", *PLANS["chosen"])
 
 
 def assert_close(actual, expected, tolerance=1e-5, what=""):

@@ -148,10 +148,11 @@ def test_mutated_checkpoints(path, seed):
 
 
 @pytest.fixture(scope="module")
-def streaming(scope):
+def streaming(shared_scope):
     """The network of the stored state and snapshot, and an event for each of their rows."""
     model = d.load(FIXTURES / "stream-1.safetensors")
-    return scope.compile(model), np.ones((4, model.blueprint._graph.inputs["x"].shape.width))
+    network = shared_scope.compile(model)
+    return network, np.ones((4, model.blueprint._graph.inputs["x"].shape.width))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

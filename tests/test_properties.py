@@ -10,13 +10,12 @@ import os
 import numpy as np
 import pytest
 import reference
+from plans import PLANS, planned
 from random_graphs import RandomGraph
 from support import (
-    PLANS,
     assert_close,
     assert_matches_reference,
     assert_slope,
-    forced,
     normal,
     random_inputs,
     random_model,
@@ -36,8 +35,11 @@ def draw(seed):
     return RandomGraph(random, causal=seed % 3 == 0), random
 
 
-def plan_of(seed):
-    return forced(list(PLANS)[seed % len(PLANS)])
+@pytest.fixture
+def scope(seed):
+    """The seeds take the plans in turn."""
+    with planned(PLANS[seed % len(PLANS)]) as opened:
+        yield opened
 
 
 def by_name(y):
@@ -47,9 +49,8 @@ def by_name(y):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_outputs_states_and_gradients(scope, seed):
     graph, random = draw(seed)
-    with plan_of(seed):
-        dropout = seed if seed % 2 else None
-        assert_matches_reference(scope, graph.blueprint, random, graph.lengths, dropout)
+    dropout = seed if seed % 2 else None
+    assert_matches_reference(scope, graph.blueprint, random, graph.lengths, dropout)
 
 
 @pytest.mark.parametrize("seed", [seed for seed in SEEDS if seed % 3 == 0])
@@ -62,8 +63,7 @@ def test_steps_add_up_to_the_reference(scope, seed):
     network, state = scope.compile(model), None
     for time in range(5):
         now = {**x, **{name: np.array([row[time] for row in x[name]]) for name in timed}}
-        with plan_of(seed):
-            y, state = network.step(now, state)
+        y, state = network.step(now, state)
         state = d.State.from_bytes(state.to_bytes()) if time == 2 else state
         for name, got in by_name(y).items():
             whole = np.array([by_name(row)[name] for row in expected])
@@ -93,8 +93,7 @@ def test_missing_targets_count_for_nothing(scope, seed):
         errors = [np.vstack(rows) - np.vstack(y[name]) for name, rows in outputs(params).items()]
         return sum(np.nansum(each**2) / max(np.isfinite(each).sum(), 1) for each in errors)
 
-    with plan_of(seed):
-        found, gradients = scope.compile(model).grad(x, y.get("y", y), loss="mse")
+    found, gradients = scope.compile(model).grad(x, y.get("y", y), loss="mse")
     assert_close(found, loss(model.params))
     for name in random.permutation(list(model.params))[:3]:
         value, slope = model.params[name], gradients[name]

@@ -13,7 +13,7 @@ import dflow as d
 pytestmark = pytest.mark.usefixtures("plan")
 
 
-@pytest.mark.parametrize("plan", ["chosen", "fused", "stepped in shares"], indirect=True)
+@pytest.mark.parametrize("plan", ["chosen", "fused", "stepped in shards"], indirect=True)
 @pytest.mark.parametrize("direction", ["forward", "backward", "both", "sum"])
 @pytest.mark.parametrize("cell", ["lstm", "projected peephole", "gru after", "gru before", "leaky"])
 def test_alone_as_in_a_batch(scope, random, cell, direction):

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from support import PLANS, assert_close, forced, normal, pad, random_model
+from plans import PLANS
+from support import assert_close, normal, pad, random_model
 from toolz import pipe
 
 import dflow as d
 
 
-@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("plan", PLANS, indirect=True)
 @pytest.mark.parametrize(
     "head", [d.dense(2), d.abbreviate(), d.reverse(), d.conv1d(2, 2, stride=2)]
 )
@@ -19,13 +20,12 @@ def test_a_padded_batch_gives_what_its_list_does(scope, random, plan, head, dtyp
     )
     rows = [normal(random, length, 3) for length in (3, 6, 0, 1, 6, 4, 5)]
     lengths = np.array([len(row) for row in rows], dtype).repeat(2)[::2]
-    with forced(plan):
-        expected = network(rows)
-        for filler in (7.0, np.nan):
-            y = network(pad(rows, filler, 8).astype(np.float32), lengths)
-            np.testing.assert_array_equal(
-                y, expected if y.ndim == 2 else pad(expected, 0.0, y.shape[1])
-            )
+    expected = network(rows)
+    for filler in (7.0, np.nan):
+        y = network(pad(rows, filler, 8).astype(np.float32), lengths)
+        np.testing.assert_array_equal(
+            y, expected if y.ndim == 2 else pad(expected, 0.0, y.shape[1])
+        )
 
 
 @pytest.mark.parametrize("length", [-1, 5, 2**32 + 1, -(2**40)])

@@ -24,7 +24,8 @@ public final class Device extends Resource {
   private final Backend backend;
   private final Deque<Workspace> idle = new ConcurrentLinkedDeque<>();
 
-  private Device(Backend backend) {
+  /** Takes over an open backend. */
+  public Device(Backend backend) {
     super("This scope is closed. Open a new one.");
     this.backend = backend;
   }

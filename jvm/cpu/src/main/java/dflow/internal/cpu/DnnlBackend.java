@@ -36,7 +36,7 @@ public final class DnnlBackend implements Backend {
     @Override
     public Backend open(int threads, Precision precision) {
       try {
-        return new DnnlBackend(threads, precision);
+        return new DnnlBackend(threads, precision, new Plans());
       } catch (LinkageError error) {
         throw new SetupException(
             "The CPU's native libraries did not load. On Linux they need glibc 2.34, and 100 MB in"
@@ -56,8 +56,10 @@ public final class DnnlBackend implements Backend {
   private final dnnl_engine engine = new dnnl_engine();
   private final int threads;
   private final Precision precision;
+  private final Plans plans;
 
-  private DnnlBackend(int threads, Precision precision) {
+  /** Refuses a precision that this CPU does not have. */
+  public DnnlBackend(int threads, Precision precision, Plans plans) {
     if (precision == Precision.TF32) {
       throw new SetupException(
           "The precision tf32 needs device='cuda'. On the CPU, use float32.", null);
@@ -73,12 +75,17 @@ public final class DnnlBackend implements Backend {
     Native.load();
     this.threads = threads;
     this.precision = precision;
+    this.plans = plans;
     handles.own(
         dnnl_engine_create(engine, dnnl_cpu, 0), "an engine", () -> dnnl_engine_destroy(engine));
   }
 
   int threads() {
     return threads;
+  }
+
+  Plans plans() {
+    return plans;
   }
 
   /** oneDNN's engine, which closes with this. */
@@ -88,7 +95,7 @@ public final class DnnlBackend implements Backend {
 
   /** Zeroes a tensor from any thread, with no workspace. */
   public void clear(Tensor result) {
-    try (Commands commands = new Commands(this, new Threads(1))) {
+    try (Commands commands = new Commands(this, new Threads(1, plans))) {
       new Rows(commands).clear(result);
     }
   }
@@ -130,7 +137,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public int shards(Load load) {
-    return Plans.shards(load, threads, precision == Precision.FLOAT32);
+    return plans.shards(load, threads, precision == Precision.FLOAT32);
   }
 
   @Override

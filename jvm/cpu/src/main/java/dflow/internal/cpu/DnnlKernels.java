@@ -52,7 +52,7 @@ final class DnnlKernels implements Kernels {
   private final DoubleBuffer sumView;
 
   DnnlKernels(DnnlBackend backend, Precision precision) {
-    threads = new Threads(backend.threads());
+    threads = new Threads(backend.threads(), backend.plans());
     commands = new Commands(backend, threads);
     spare = new Arena(backend);
     rows = new Rows(commands);
@@ -320,7 +320,7 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public boolean fusesLayers(Cell cell) {
-    return !rounds && Sweeper.has(cell) && Plans.fuses(cell);
+    return !rounds && Sweeper.has(cell) && threads.plans.fuses(cell);
   }
 
   @Override

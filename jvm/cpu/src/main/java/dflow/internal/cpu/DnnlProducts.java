@@ -156,8 +156,7 @@ final class DnnlProducts implements AutoCloseable {
 
   /** Shares the rows of a weight's gradient among the threads. */
   private void forEachPart(Tensor result, Part task) {
-    int parts =
-        Math.min(result.rows(), Plans.productParts(FEW_ROWS, result.size(), threads.available()));
+    int parts = Math.min(result.rows(), threads.productParts(FEW_ROWS, result.size()));
     forEach(
         parts,
         (primitives, part) -> {

@@ -56,7 +56,7 @@ record Formulas(Commands commands) {
     boolean flat = whole(sources, rows, width) && whole(results, rows, width);
     List<Instruction> instructions = formula.instructions();
     long work = (long) rows * width * instructions.size() / 4;
-    commands.begin(Kind.EVALUATE, Plans.passParts(work, commands.threads.available()));
+    commands.begin(Kind.EVALUATE, commands.threads.passParts(work));
     commands.word(flat ? 1 : rows).word(flat ? (long) rows * width : width);
     commands.word(formula.registers()).word(instructions.size());
     for (Instruction step : instructions) {

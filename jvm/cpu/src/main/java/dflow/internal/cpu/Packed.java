@@ -70,7 +70,7 @@ final class Packed implements Prepared {
   }
 
   private void fill(Commands commands, Block result) {
-    commands.begin(Kind.PACK, Plans.passParts(source.size(), commands.threads.available()));
+    commands.begin(Kind.PACK, commands.threads.passParts(source.size()));
     commands.word(depth()).word(gates).word(width()).word(columns()).at(source);
     commands.word(backward ? source.width() : 1).word(backward ? 1 : source.width());
     commands.word(result.address()).endAndRun();

@@ -5,8 +5,11 @@ import dflow.internal.backend.Load;
 import dflow.internal.backend.Sweep;
 import java.util.List;
 
-/** Chooses how a call runs, from its sizes alone, so that a seeded run repeats exactly. */
-public final class Plans {
+/**
+ * Chooses how a backend's calls run, from their sizes alone, so that a seeded run repeats exactly.
+ * The choices affect speed and rounding only.
+ */
+public class Plans {
   /** Fewer multiplications than this take less time than handing Java code to another thread. */
   private static final long SMALLEST_SHARD = 1 << 19;
 
@@ -34,26 +37,16 @@ public final class Plans {
 
   private static final int ROWS_FOR_LARGE = 16;
 
-  /** For tests: what to choose whatever the sizes, or null. */
-  private static volatile Forced forced;
-
-  private record Forced(boolean fuses, int shards, int parts) {}
-
-  private Plans() {}
-
-  /** Lets tests put every plan through the same cases. With 0 shards, choices are free again. */
-  public static void force(boolean fuses, int shards, int parts) {
-    forced = shards == 0 ? null : new Forced(fuses, shards, parts);
-  }
+  /** The choices that are fastest. */
+  public Plans() {}
 
   /**
    * Whether a cell that has a kernel uses it. That pads each gate to whole vectors, which with very
    * many inputs would waste much memory.
    */
-  static boolean fuses(Cell cell) {
-    Forced choice = forced;
+  protected boolean fuses(Cell cell) {
     long padding = (long) (Packed.padded(cell.width()) - cell.width()) * cell.inputWidth();
-    return choice == null ? padding <= LARGE_MATRIX : choice.fuses;
+    return padding <= LARGE_MATRIX;
   }
 
   /**
@@ -61,11 +54,7 @@ public final class Plans {
    * each reads all the weights. So a shard needs enough rows to pay for that. The threads that are
    * left over are divided among the shards, and split each large operation into parts.
    */
-  static int shards(Load load, int threads, boolean fuses) {
-    Forced choice = forced;
-    if (choice != null) {
-      return Math.min(choice.shards, load.rows());
-    }
+  protected int shards(Load load, int threads, boolean fuses) {
     long widest = load.widestMatrix();
     // A thread for each direction reads half the weights, and has no gradient to add to another's.
     if (fuses
@@ -83,15 +72,12 @@ public final class Plans {
   }
 
   /** Whether a layer's two directions each get half of the threads. */
-  static boolean sideBySide(Cell cell, int tokens, boolean threadsHalve) {
-    Forced choice = forced;
-    return choice == null
-        ? threadsHalve && tokens * weights(cell) >= SMALLEST_SHARD
-        : choice.parts > 1;
+  protected boolean sideBySide(Cell cell, int tokens, boolean threadsHalve) {
+    return threadsHalve && tokens * weights(cell) >= SMALLEST_SHARD;
   }
 
   /** Among how many threads a sweep's units are split. They meet after every step. */
-  static int sweepParts(Cell cell, List<Sweep.Run> runs, int threads) {
+  int sweepParts(Cell cell, List<Sweep.Run> runs, int threads) {
     long tokens = 0;
     long steps = 0;
     for (Sweep.Run run : runs) {
@@ -103,18 +89,18 @@ public final class Plans {
   }
 
   /** Among how many threads a product of so many rows with so many weights is split. */
-  static int productParts(long rows, long weights, int threads) {
+  int productParts(long rows, long weights, int threads) {
     return parts(Math.max(rows, ROWS_FOR_CACHED) * weights / SMALLEST_PART, threads);
   }
 
   /** Among how many threads a pass over so many values is split. */
-  static int passParts(long values, int threads) {
+  int passParts(long values, int threads) {
     return parts(values / SMALLEST_PASS, threads);
   }
 
-  private static int parts(long worthwhile, int threads) {
-    Forced choice = forced;
-    return choice != null ? choice.parts : (int) Math.max(1, Math.min(threads, worthwhile));
+  /** Among how many threads work is split that would be worth so many. */
+  protected int parts(long worthwhile, int threads) {
+    return (int) Math.max(1, Math.min(threads, worthwhile));
   }
 
   /**

@@ -16,7 +16,7 @@ record Products(Commands commands) {
     int depth = transposeLeft ? left.rows() : left.width();
     require(depth > 0 && depth == (transposeRight ? right.width() : right.rows()), "a product");
     require(Rows.fits(result, left.size() / depth, right.size() / depth), "a product");
-    int parts = Plans.productParts(depth, result.size(), commands.threads.available());
+    int parts = commands.threads.productParts(depth, result.size());
     commands.begin(Kind.MATMUL, Math.max(1, Math.min(parts, result.rows() / TILE_ROWS)));
     commands.word(result.rows()).word(depth).word(result.width());
     strided(left, transposeLeft);
@@ -37,8 +37,7 @@ record Products(Commands commands) {
       boolean adds,
       Tensor result) {
     long packed = matrix.packed(backward).get(commands);
-    int parts =
-        Plans.productParts(source.rows(), matrix.tensor().size(), commands.threads.available());
+    int parts = commands.threads.productParts(source.rows(), matrix.tensor().size());
     commands.begin(Kind.PROJECT, parts).word(source.rows()).word(source.width());
     commands.word(result.width()).flag(adds).at(source).word(packed).at(bias).at(result);
     commands.end("matmul", "packed");

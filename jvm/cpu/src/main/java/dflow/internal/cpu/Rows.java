@@ -80,7 +80,7 @@ record Rows(Commands commands) {
 
   /** Adds the values, or their squares, to the double at an address. */
   void total(Tensor source, boolean squares, long address) {
-    commands.begin(Kind.TOTAL, Plans.passParts(source.size(), commands.threads.available()));
+    commands.begin(Kind.TOTAL, commands.threads.passParts(source.size()));
     commands.word(source.size()).flag(squares).at(source).word(address).end();
   }
 
@@ -92,7 +92,7 @@ record Rows(Commands commands) {
   }
 
   private Commands begin(Kind kind, int rows, int width) {
-    int parts = Plans.passParts((long) rows * width, commands.threads.available());
+    int parts = commands.threads.passParts((long) rows * width);
     return commands.begin(kind, parts).word(rows).word(width);
   }
 

@@ -26,7 +26,7 @@ final class Sweeper implements AutoCloseable {
 
   Sweeper(DnnlBackend backend, Commands commands) {
     first = commands;
-    second = new Commands(backend, new Threads(backend.threads()));
+    second = new Commands(backend, new Threads(backend.threads(), backend.plans()));
   }
 
   /** Whether there is a kernel for the cell. */
@@ -123,7 +123,8 @@ final class Sweeper implements AutoCloseable {
     Cell cell = sweep.weights().cell();
     return sweep.directions() == 2
         && !first.recording()
-        && Plans.sideBySide(cell, sweep.in().sequence().rows(), first.threads.halves());
+        && first.threads.plans.sideBySide(
+            cell, sweep.in().sequence().rows(), first.threads.halves());
   }
 
   private void forEachDirection(Sweep sweep, ObjIntConsumer<Commands> task) {
@@ -198,7 +199,7 @@ final class Sweeper implements AutoCloseable {
   }
 
   private static int parts(Commands commands, Sweep sweep, Cell cell) {
-    return Plans.sweepParts(cell, sweep.runs(), commands.threads.available());
+    return commands.threads.plans.sweepParts(cell, sweep.runs(), commands.threads.available());
   }
 
   private static int batch(Sweep sweep) {

@@ -13,19 +13,31 @@ final class Threads implements AutoCloseable {
   /** How many tasks are running side by side, counting this thread's. */
   private static final ThreadLocal<int[]> SIBLINGS = ThreadLocal.withInitial(() -> new int[] {1});
 
+  final Plans plans;
   private final int count;
   private Team whole;
 
   /** The team of a task. It cannot be the whole one, which is running the tasks. */
   private Team inner;
 
-  Threads(int count) {
+  Threads(int count, Plans plans) {
+    this.plans = plans;
     this.count = Math.min(count, Team.MOST_PARTS);
   }
 
   /** Among how many the calling thread's work may be shared. */
   int available() {
     return Math.max(1, count / SIBLINGS.get()[0]);
+  }
+
+  /** Into how many parts a product of so many rows with so many weights is cut. */
+  int productParts(long rows, long weights) {
+    return plans.productParts(rows, weights, available());
+  }
+
+  /** Into how many parts a pass over so many values is cut. */
+  int passParts(long values) {
+    return plans.passParts(values, available());
   }
 
   /** Whether two tasks of {@link #forEach} would use all of those between them. */

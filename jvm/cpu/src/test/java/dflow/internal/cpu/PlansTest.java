@@ -11,6 +11,8 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** How an LSTM's work is cut for more cores than a test machine has. */
 class PlansTest {
+  private final Plans plans = new Plans();
+
   @ParameterizedTest
   @CsvSource({
     // One row: only the units can be split, and only while a part outlasts the meeting.
@@ -32,16 +34,16 @@ class PlansTest {
     long matrix = 4L * width * width;
     assertEquals(
         shards,
-        Plans.shards(new Load(rows, rows * steps, 2 * matrix, matrix, 0, 0), threads, true));
+        plans.shards(new Load(rows, rows * steps, 2 * matrix, matrix, 0, 0), threads, true));
     Cell cell = new Cell(Cell.Kind.LSTM, width, width, 0, false, 0);
     List<Sweep.Run> runs = List.of(new Sweep.Run(0, steps, rows / shards));
-    assertEquals(parts, Plans.sweepParts(cell, runs, threads / shards));
+    assertEquals(parts, plans.sweepParts(cell, runs, threads / shards));
   }
 
   @ParameterizedTest
   @CsvSource({"2, true, 1", "3, true, 3", "16, true, 8", "2, false, 2"})
   void eachDirectionTakesHalfOfTheThreads(int threads, boolean fuses, int shards) {
     Load load = new Load(32, 550, 600_000, 130_000, 0, 600_000);
-    assertEquals(shards, Plans.shards(load, threads, fuses));
+    assertEquals(shards, plans.shards(load, threads, fuses));
   }
 }
