@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 
+import arithmetic
 import crowding
 import fitting
 import inference
@@ -25,6 +26,7 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "scaling": scaling.report,
     "precision": precision.report,
     "scan": scan.report,
+    "arithmetic": arithmetic.report,
     "crowding": crowding.report,
 }
 

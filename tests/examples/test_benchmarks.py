@@ -41,3 +41,8 @@ def test_both_frameworks_fit_the_same_model(load, reference_data):
 def test_an_lstm_written_with_scan_agrees_with_the_peers(load, capsys):
     load("scan").report(2)
     assert capsys.readouterr().out.count("±") == 4
+
+
+def test_a_cell_written_with_operators_agrees_with_pytorch(load, capsys):
+    load("arithmetic").report(2)
+    assert capsys.readouterr().out.count("±") == 8

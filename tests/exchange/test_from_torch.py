@@ -351,3 +351,15 @@ def test_wrong_arguments(torch):
         d.from_torch(torch.nn.GRU(3, 4, device="meta"), torch.ones(2, 2, 3))
     with pytest.raises(d.OptionError, match="plain tuples"):
         d.from_torch(module, torch.nn.utils.rnn.pack_sequence([torch.ones(2, 3)]))
+
+
+def test_a_recurrence_that_amplifies_rounding_still_imports(torch, random):
+    """With such large weights, the last bits of float32 decide the outputs after many steps."""
+    torch.manual_seed(0)
+    module = torch.nn.RNN(3, 64, batch_first=True)
+    module.weight_hh_l0.mul_(6)
+    x = normal(random, 2, 300, 3)
+    y = d.predict(d.from_torch(module, torch.tensor(x)), x)
+    expected = module(torch.tensor(x))[0].numpy()
+    assert_close(y[:, :3], expected[:, :3])
+    assert abs(y - expected).max() > 0.01

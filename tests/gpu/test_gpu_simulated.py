@@ -54,7 +54,7 @@ def test_a_training_step_sends_its_batch_and_waits_once(gpu, random, cell):
     step = cost_of_training_step(gpu, random, cell(32, layers=2, direction="both"))
     assert (step["waits"], step["allocations"], step["compilations"]) == (1, 0, 0)
     # Inputs and targets, each with an index that packs it; and the lengths. No parameter moves.
-    assert 0 <= step["bytes_up"] - 4 * 80 * (20 + 2 + 2) <= 4 * (8 + 10)
+    assert 0 <= step["bytes_up"] - 4 * 80 * (20 + 2 + 2) <= 4 * (8 + 10 + 2)
     assert step["bytes_down"] == 0
 
 
@@ -77,7 +77,8 @@ def test_a_stream_step_has_one_launch_each_way_and_one_wait(gpu, scope, layers):
     network = scope.compile(d.init(d.lstm(4, layers=layers)(d.sequence(3))))
     state = network.step(X[:, 0])[1]
     step = cost(gpu, lambda: network.step(X[:, 0], state))
-    assert (step["launches"], step["copies"], step["waits"]) == (2 + 2 * layers, 0, 1)
+    # One more launch puts the next state's entries side by side.
+    assert (step["launches"], step["copies"], step["waits"]) == (3 + 2 * layers, 0, 1)
 
 
 def test_all_that_a_call_returns_shares_one_wait(gpu, scope):

@@ -55,9 +55,27 @@ static void check_matmul(Size rows, Size depth, Size width) {
   }
 }
 
+static void check_matmul_each(Size rows, Size depth, Size width) {
+  Size count = draw(0, 4);
+  MatmulEach *self = command(MATMUL_EACH, sizeof *self);
+  const float *one = randoms(count * rows * depth, 1);
+  const float *other = randoms(count * depth * width, 1 / sqrt(depth));
+  Strided left = draw(0, 1) ? (Strided){one, depth, 1} : (Strided){one, 1, rows};
+  Strided right = draw(0, 1) ? (Strided){other, width, 1} : (Strided){other, 1, depth};
+  float *result = blank(count * rows * width);
+  *self = (MatmulEach){{self->first.command, rows, depth, width, left, right, result}, count};
+  run(self);
+  for (Size item = 0; item < count; item++, left.at += rows * depth, right.at += depth * width) {
+    for (Size at = 0; at < rows * width; at++) {
+      expect("matmul_each", *result++, dot(left, right, at / width, at % width, depth), 1e-5);
+    }
+  }
+}
+
 void check_products(void) {
   // Now and then one size is past a limit at which the kernels work in blocks.
   Size large = draw(0, 11), rows = draw(1, 20), depth = draw_width(), width = draw_width();
+  check_matmul_each(rows, large == 7 ? draw(250, 600) : depth, width);
   check_project(large == 0 ? draw(200, 700) : rows - 1, large <= 1 ? draw(250, 600) : depth,
                 large == 2 ? draw(200, 600) : width);
   check_matmul(large == 3   ? draw(1024, 1100)

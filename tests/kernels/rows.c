@@ -149,10 +149,58 @@ static void check_classes(Size rows, Size width) {
   expect("cross entropy", found, expected, 1e-11);
 }
 
+static void check_columns(Size rows, Size width) {
+  Size named = draw_width();
+  for (Kind kind = GATHER_COLUMNS; kind <= SCATTER_COLUMNS; kind++) {
+    bool gathers = kind == GATHER_COLUMNS;
+    Size size = rows * (gathers ? width : named);
+    const float *source = randoms(rows * (gathers ? named : width), 1);
+    Indexed *self = command(kind, sizeof *self + width * sizeof(int32_t));
+    *self = (Indexed){self->command, rows, width, named, source, 0, 0, blank(size)};
+    for (Size at = 0; at < width; at++) self->index[at] = draw(0, named - 1);
+    run(self);
+    double *expected = bytes(size * sizeof(double));
+    for (Size at = 0; at < rows * width; at++) {
+      Size place = at / width * named + self->index[at % width];
+      expected[gathers ? at : place] += source[gathers ? place : at];
+    }
+    for (Size at = 0; at < size; at++) expect("columns", self->result[at], expected[at], 1e-7);
+  }
+}
+
+static void check_along_rows(Size rows, Size width) {
+  Size size = rows * width, other = draw(0, 1);
+  float *x = randoms(size, 1), *reduced = blank(rows), *running = blank(size);
+  float *sorted = blank(size), *back = blank(size);
+  for (Size at = 0; at < size; at += 3) x[at] = roundf(x[at]);  // Some tie.
+  rowwise(REDUCE, rows, width, other, x, reduced);
+  rowwise(CUMSUM, rows, width, other, x, running);
+  Rowwise *sort = rowwise(SORT, rows, width, 0, x, back);
+  const float *given = sort->gradient;
+  sort->gradient = 0, sort->result = sorted;
+  run(sort);
+  for (Size at = 0; at < size; at++) {
+    Size start = at - at % width, place = start;
+    double sum = 0, top = -1, so_far = 0;
+    for (Size k = start; k < start + width; k++) {
+      sum += x[k], top = fmax(top, x[k]);
+      so_far += (other ? k >= at : k <= at) ? x[k] : 0;
+      place += x[k] < x[at] || (x[k] == x[at] && k < at);
+    }
+    expect("reduce", reduced[at / width], other ? top : sum, 1e-7);
+    expect("cumsum", running[at], so_far, 1e-7);
+    expect("sort", sorted[place], x[at], 0);
+    expect("sort's gradient", back[at], given[place], 0);
+  }
+}
+
 void check_rows(void) {
   Size rows = draw(1, 12), width = draw_width();
   check_copies(rows, width);
-  for (Kind kind = GATHER; kind <= MAXIMUM_BACKWARD; kind++) check_indexed(kind, rows, width);
+  Kind indexed[] = {GATHER, SCATTER, MAXIMUM, MAXIMUM_BACKWARD};
+  for (int at = 0; at < 4; at++) check_indexed(indexed[at], rows, width);
+  check_columns(rows, width);
+  check_along_rows(rows, width);
   check_dropout(rows, width);
   check_sums(draw(0, 9) ? rows : draw(2000, 5000), width);
   check_softmax(rows, width);

@@ -26,6 +26,7 @@ from dflow._model.model import Model
 
 # Of the largest value. Rounding stays far below it, and a wrong layer goes far above.
 _TOLERANCE = 1e-3
+_LAST_BITS = 2.0**-20
 # The steps that each probe adds: as usual, and then for modules that take only short sequences.
 _EXTRA_STEPS = ([probe.extra_steps for probe in PROBES], [2, 3], [-1, -2], [0, 0])
 # The greatest length at which a module is run to see what it does there.
@@ -183,6 +184,24 @@ class _Subject:
         for short in self._near_limits(run, longer=False):
             self._compare(result, self._sample(short), f"a length of {min(_lengths(short))}")
 
+    def _rounding(self, tensors: Sequence[Any], name: str) -> float:
+        """How far an output moves with the inputs' last bits. A long recurrence can amplify them."""
+        random = np.random.default_rng(0)
+
+        def output(noise: float) -> Any:
+            moved = [
+                each * torch.tensor(random.normal(1, noise, each.shape), dtype=each.dtype)
+                if each.is_floating_point() and each.frac().any()
+                else each
+                for each in tensors
+            ]
+            return dict(results_of(self._call(moved)))[name].numpy()
+
+        first = output(0)
+        if _difference(output(0), first):  # It draws random numbers, which is no rounding.
+            return 0
+        return max(_difference(output(_LAST_BITS), first) for _ in range(4))
+
     def _compare(self, result: Result, tensors: Sequence[Any], what: str) -> None:
         roles = result.run.roles
         tensors = [t * (role.kind != "state") for t, role in zip(tensors, roles, strict=True)]
@@ -195,7 +214,7 @@ class _Subject:
             for row, wanted in zip(map(np.atleast_2d, rows), expected, strict=True):
                 fits = len(row) == len(wanted) or (layout.time and layout.time.ragged)
                 error = _difference(row, wanted[: len(row)]) if fits else np.inf
-                if error > bound:
+                if error > bound and error > bound + self._rounding(tensors, name):
                     raise UnsupportedError(
                         f"on {what}, the imported {name} would be off by {error:.2g}. The module "
                         "does something that dflow cannot see, such as drawing random numbers or "

@@ -51,7 +51,7 @@ class ModelTest {
   void refusesANewerVersionAndACheckpoint() throws IOException {
     String newer =
         Files.readString(MODEL, ISO_8859_1)
-            .replace("\"dflow.version\":\"1\"", "\"dflow.version\":\"2\"");
+            .replace("\"dflow.version\":\"1\"", "\"dflow.version\":\"3\"");
     assertTrue(refusal(newer.getBytes(ISO_8859_1)).contains("Upgrade dflow"));
     byte[] checkpoint = Files.readAllBytes(FIXTURES.resolve("checkpoint-1.safetensors"));
     assertTrue(refusal(checkpoint).contains("checkpoint.model"));
