@@ -41,7 +41,7 @@ final class DnnlKernels implements Kernels {
   private final Rows rows;
   private final Formulas formulas;
   private final Products products;
-  private final Sweeper sweeper;
+  private final FusedSweeps sweeps;
   private final Losses losses;
   private final Arena spare;
   private final boolean rounds;
@@ -59,7 +59,7 @@ final class DnnlKernels implements Kernels {
     formulas = new Formulas(commands);
     products = new Products(commands);
     library = new DnnlProducts(backend, threads);
-    sweeper = new Sweeper(backend, commands);
+    sweeps = new FusedSweeps(backend, commands);
     losses = new Losses(commands, spare);
     rounds = precision == Precision.BFLOAT16;
     sum = NativeMemory.allocate(2);
@@ -96,7 +96,7 @@ final class DnnlKernels implements Kernels {
   @Override
   public void shrink() {
     commands.close();
-    sweeper.shrink();
+    sweeps.shrink();
     spare.close();
   }
 
@@ -320,18 +320,18 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public boolean fusesLayers(Cell cell) {
-    return !rounds && Sweeper.has(cell) && threads.plans.fuses(cell);
+    return !rounds && FusedSweeps.has(cell) && threads.plans.fuses(cell);
   }
 
   @Override
   public Sweep.Trace recur(Sweep sweep, Arena arena) {
-    return sweeper.forward(sweep, arena);
+    return sweeps.forward(sweep, arena);
   }
 
   @Override
   public void recurBackward(
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters) {
-    sweeper.backward(trace, gradient, arena, in, parameters);
+    sweeps.backward(trace, gradient, arena, in, parameters);
   }
 
   @Override
@@ -368,7 +368,7 @@ final class DnnlKernels implements Kernels {
   @Override
   public void close() {
     threads.close();
-    sweeper.close();
+    sweeps.close();
     library.close();
     shrink();
     sum.release().run();

@@ -31,7 +31,7 @@ final class CudaKernels implements Kernels {
   private final Launcher launcher;
   private final Formulas formulas;
   private final Blas blas;
-  private final Sweeper sweeper;
+  private final CudnnSweeps sweeps;
   private final Persistent persistent;
   private final Training training;
   private final Scratch scratch;
@@ -47,7 +47,7 @@ final class CudaKernels implements Kernels {
     scratch = new Scratch(stream, handles);
     transfers = new Transfers(stream, launcher, handles);
     formulas = new Formulas(library, launcher);
-    sweeper = new Sweeper(this, launcher, transfers, stream, rnn, scratch);
+    sweeps = new CudnnSweeps(this, launcher, transfers, stream, rnn, scratch);
     persistent = new Persistent(this, library, launcher, transfers);
     training = new Training(launcher, transfers);
     // Closing runs these in reverse, and so frees everything with the GPU selected.
@@ -300,7 +300,7 @@ final class CudaKernels implements Kernels {
   public Sweep.Trace recur(Sweep sweep, Arena arena) {
     return Persistent.takes(sweep.weights().cell(), sweep.runs())
         ? persistent.forward(sweep, arena)
-        : sweeper.forward(sweep, arena);
+        : sweeps.forward(sweep, arena);
   }
 
   @Override
@@ -309,7 +309,7 @@ final class CudaKernels implements Kernels {
     if (trace instanceof Persistent.Trace own) {
       persistent.backward(own, gradient, arena, in, parameters);
     } else {
-      sweeper.backward(trace, gradient, arena, in, parameters);
+      sweeps.backward(trace, gradient, arena, in, parameters);
     }
   }
 

@@ -15,7 +15,7 @@ import java.util.List;
 import java.util.function.ObjIntConsumer;
 
 /** Runs layers of cells, with one command for each cell. See sweep.h and sweep_backward.h. */
-final class Sweeper implements AutoCloseable {
+final class FusedSweeps implements AutoCloseable {
   /** Each layer's input, and the address of what each cell saved. */
   private record Trace(Sweep sweep, List<Tensor> inputs, List<Long> saved) implements Sweep.Trace {}
 
@@ -24,7 +24,7 @@ final class Sweeper implements AutoCloseable {
 
   private final Commands second;
 
-  Sweeper(DnnlBackend backend, Commands commands) {
+  FusedSweeps(DnnlBackend backend, Commands commands) {
     first = commands;
     second = new Commands(backend, new Threads(backend.threads(), backend.plans()));
   }

@@ -21,7 +21,7 @@ import java.util.function.UnaryOperator;
  * Runs a sweep as one call of cuDNN, whose packed layout is the engine's. cuDNN refuses a length of
  * 0, so those rows, which come last, are left out and their state is passed through.
  */
-final class Sweeper {
+final class CudnnSweeps {
   /** In bytes: what cudaMalloc gives, and so what cuDNN's own buffers usually have. */
   private static final int ALIGNMENT = 256;
 
@@ -47,7 +47,7 @@ final class Sweeper {
   private final Scratch scratch;
   private final Set<Request> declined = new HashSet<>();
 
-  Sweeper(
+  CudnnSweeps(
       Kernels kernels,
       Launcher launcher,
       Transfers transfers,
