@@ -1,11 +1,12 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import simulated_gpu
-from plans import planned
+from support import simulated_gpu
+from support.plans import planned
 
 import dflow as d
 from dflow._running.scope import Scope
@@ -14,7 +15,8 @@ from dflow._running.scope import Scope
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # What every backend must pass. With --device, these run on it in place of the CPU.
-TOPICS = "data golden layers losses ops_cudnn ops_gru_cell ragged scan scope streams training"
+TOPICS = """arithmetic data expressions golden inner_shapes layers losses missing ops_cudnn
+ops_gru_cell ragged scan scope streams training"""
 CONTRACT = {f"test_{topic}.py" for topic in TOPICS.split()}
 
 # The files that need a GPU, and the devices that serve.
@@ -122,3 +124,12 @@ def reference_data():
     if not os.environ.get("DFLOW_TEST_DATA"):
         pytest.skip("DFLOW_TEST_DATA does not name the folder of reference data")
     return Path(os.environ["DFLOW_TEST_DATA"])
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -33,6 +33,14 @@
 
   <build>
     <resources>
+      <!-- The table of node kinds, which Python reads too. -->
+      <resource>
+        <directory>../../dflow/_blueprint</directory>
+        <includes>
+          <include>kinds.json</include>
+        </includes>
+        <targetPath>dflow/internal/table</targetPath>
+      </resource>
       <!-- Python and Java read the one rule for what memory is free. -->
       <resource>
         <directory>../../dflow/_base</directory>

@@ -4,18 +4,18 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import dflow.internal.backend.Arena;
-import dflow.internal.backend.Arithmetic;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.CellWeights;
+import dflow.internal.backend.Formula;
 import dflow.internal.backend.Kernels;
-import dflow.internal.backend.Loss;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Matrix;
 import dflow.internal.backend.Precision;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Tensor;
 import dflow.internal.engine.Device;
+import dflow.internal.tape.Algebra;
 import java.nio.FloatBuffer;
 import java.util.List;
 import org.junit.jupiter.api.AfterEach;
@@ -40,7 +40,6 @@ class ChecksTest {
   @Test
   void eachOperationChecksItsTensors() {
     Matrix matrix = backend.prepare(large);
-    Loss mse = new Loss(Loss.Kind.MSE, new float[0]);
     List<Runnable> calls =
         List.of(
             () -> kernels.copy(large, small),
@@ -53,12 +52,23 @@ class ChecksTest {
             () -> kernels.matmul(large, true, large, false, small),
             () -> kernels.project(large, matrix, null, false, small),
             () -> kernels.projectBackward(small, matrix, large),
-            () -> kernels.combine(Arithmetic.ADD, small, large, large),
+            () ->
+                kernels.evaluate(
+                    Algebra.formula(5, "(add x y)"),
+                    new Tensor[] {small, large},
+                    new Tensor[] {large}),
+            () -> kernels.gatherColumns(small, new int[] {0, 3, 1}, small),
+            () -> kernels.gatherColumns(small, new int[] {0, -1, 1}, small),
+            () -> kernels.scatterColumns(small, new int[] {0, 1}, small),
+            () -> kernels.matmulEach(small, false, small, false, 3, small),
+            () -> kernels.reduce(true, large, small),
+            () -> kernels.cumsum(false, large, small),
+            () -> kernels.sort(large, small, large),
             () -> kernels.accumulate(large, small),
             () -> kernels.softmax(false, large, small),
             () -> kernels.normalizeBackward(large, 1, small, large),
             () -> kernels.dropout(large, new Mask(new long[2], 0.5f), large),
-            () -> kernels.loss(mse, large, small, null, 1, large),
+            () -> kernels.pickClasses(large, small, null, 1, large),
             () -> kernels.gatherStates(new float[2][2], new int[] {0, 3}, small),
             () -> kernels.scatterStates(small, new int[] {1, 3}, new float[2][3]));
     for (Runnable call : calls) {
@@ -87,12 +97,13 @@ class ChecksTest {
   @Test
   void aLoopRunsEveryTurnAndRefusesUnevenOnes() {
     Tensor column = large.reshape(1);
+    Formula doubling = Algebra.formula(1, "(add x x)");
     kernels.upload(FloatBuffer.wrap(new float[] {1}), column.slice(0, 1));
     kernels.repeat(
         7,
         turn -> {
           Tensor last = column.slice(turn, 1);
-          kernels.combine(Arithmetic.ADD, last, last, column.slice(turn + 1, 1));
+          kernels.evaluate(doubling, new Tensor[] {last}, new Tensor[] {column.slice(turn + 1, 1)});
         });
     float[] found = new float[8];
     kernels.download(column.slice(0, 8), FloatBuffer.wrap(found));
