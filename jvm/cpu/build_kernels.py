@@ -66,8 +66,9 @@ def build(target: str, java_home: Path, library: Path) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(lambda each: compile_kernels(*each), BUILDS[target.split("-")[0]]))
     headers = [f"-I{path.parent}" for path in (java_home / "include").rglob("jni*.h")]
-    shared = ["-mcpu=baseline", "-shared", *headers, *sorted(SOURCES.glob("*.c")), *objects]
-    subprocess.run([*command, *shared, "-o", library], check=True)
+    inputs = [*sorted(SOURCES.glob("*.c")), *objects]
+    shared = ["-mcpu=baseline", "-shared", *headers]
+    subprocess.run([*command, *shared, *inputs, "-o", library], check=True)
 
 
 def main() -> None:

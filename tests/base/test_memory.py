@@ -282,12 +282,17 @@ except jpype.JClass("dflow.DflowException") as error:
         file.unlink()
 
 
-# With this heap, JavaCPP's own cap on the process would be 768 MB.
+# With this heap, JavaCPP's own cap on the process would be 768 MB. It is checked only when
+# JavaCPP allocates, as it does to ask oneDNN about a primitive.
 HOLDING = """
 arrays = [np.ones(2**25) for _ in range({gigabytes} * 4)]
-model = d.init(d.lstm(8)(d.sequence(2)))
+x = d.dnnl.memory_descriptor((2, 1, 1), "tnc")
+w = d.dnnl.memory_descriptor((1, 1, 1, 1, 1), "any")
+b = d.dnnl.memory_descriptor((1, 1, 1, 1), "ldgo")
+tensors = dict(src_layer=x, weights_layer=w, weights_iter=w, bias=b, dst_layer=x)
+operation = d.dnnl.rnn_forward("vanilla_rnn", activation="relu", **tensors)
 try:
-    print(d.fit(model, np.ones((4, 5, 2)), np.ones((4, 5, 8)), loss="mse") != model)
+    print(d.dnnl.engine(d.scope()).primitive_descriptor(operation).layouts["src_layer"] == x)
 except d.SetupError as error:
     print(error)
 """
