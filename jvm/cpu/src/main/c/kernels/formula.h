@@ -105,24 +105,62 @@ INLINE void write_tile(const Instruction *step, Tile tile, const float *from) {
     }                                                                             \
     break;
 
-static void evaluate_tile(const Evaluate *formula, Tile tile, float *registers) {
-  Size size = tile.rows * tile.columns;
-  for (Size index = 0; index < formula->count; index++) {
-    const Instruction step = formula->instructions[index];
-    float *result = registers + step.result * REGISTER;
-    const float *first = registers + step.operands[0] * REGISTER;
-    const float *second = registers + step.operands[1] * REGISTER;
-    const float *third = registers + step.operands[2] * REGISTER;
-    switch (step.function) {
-      case FUNCTION_READ:
-        read_tile(&step, tile, result);
-        break;
-      case FUNCTION_WRITE:
-        write_tile(&step, tile, result);
-        break;
-        FUNCTIONS(LOOP)
+// A register's values are in its own room, or else where they were read from or written to.
+typedef struct {
+  float *rooms;
+  const float **places;
+} Registers;
+
+// Where a block's part of a tile lies, if that is one run of whole vectors. Otherwise null.
+INLINE float *run_of(const Instruction *step, Tile tile) {
+  bool whole = !step->repeats && (step->stride == tile.columns || tile.rows == 1);
+  float *start = step->block + tile.row * step->stride + (whole ? tile.column : 0);
+  return whole && tile.rows * tile.columns % LANES == 0 ? start : 0;
+}
+
+// A result may be one of the sources, whose values other registers must not lose.
+INLINE void vacate(Registers registers, Size count, Size writer, const float *place, Size size) {
+  for (Size other = 0; other < count; other++) {
+    if (other != writer && registers.places[other] == place) {
+      copy_vectors(registers.rooms + other * REGISTER, place, size);
+      registers.places[other] = registers.rooms + other * REGISTER;
     }
   }
+}
+
+static void evaluate_tile(const Evaluate *formula, Tile tile, Registers registers) {
+  Size size = tile.rows * tile.columns;
+  const float **places = registers.places;
+  for (Size at = 0; at < formula->registers; at++) places[at] = registers.rooms + at * REGISTER;
+  for (Size index = 0; index < formula->count; index++) {
+    const Instruction step = formula->instructions[index],
+                      *next = formula->instructions + index + 1;
+    float *result = registers.rooms + step.result * REGISTER;
+    if (step.function == FUNCTION_READ) {
+      const float *run = run_of(&step, tile);
+      if (!run) read_tile(&step, tile, result);
+      places[step.result] = run ? run : result;
+      continue;
+    }
+    bool writes = step.function == FUNCTION_WRITE;
+    bool written = index + 1 < formula->count && next->function == FUNCTION_WRITE &&
+                   next->result == step.result;
+    float *run = writes || written ? run_of(writes ? &step : next, tile) : 0;
+    if (run) vacate(registers, formula->registers, step.result, run, size);
+    if (writes) {
+      if (places[step.result] != run) write_tile(&step, tile, places[step.result]);
+      continue;
+    }
+    const float *first = places[step.operands[0]], *second = places[step.operands[1]];
+    const float *third = places[step.operands[2]];
+    places[step.result] = result = run ? run : result;
+    switch (step.function) { FUNCTIONS(LOOP) }
+  }
+}
+
+// Each register has its room and, at the end, its place.
+INLINE Size part_needs(const Evaluate *formula) {
+  return formula->registers * REGISTER + round_up(2 * formula->registers, 16);
 }
 
 static void evaluate_part(const void *context, int part) {
@@ -131,7 +169,8 @@ static void evaluate_part(const void *context, int part) {
   Size parts = formula->command.parts, across = divide_up(formula->width, TILE);
   Size height = across > 1 ? 1 : TILE / formula->width;
   Size tiles = divide_up(formula->rows, height) * across;
-  float *registers = job->scratch + part * formula->registers * REGISTER;
+  float *rooms = job->scratch + part * part_needs(formula);
+  Registers registers = {rooms, (const float **)(rooms + formula->registers * REGISTER)};
   for (Size at = cut(tiles, part, parts), end = cut(tiles, part + 1, parts); at < end; at++) {
     Size row = at / across * height, column = at % across * TILE;
     Tile tile = {row, least(height, formula->rows - row), column,
@@ -142,7 +181,7 @@ static void evaluate_part(const void *context, int part) {
 
 static Size evaluate_needs(const void *command) {
   const Evaluate *formula = command;
-  return formula->command.parts * formula->registers * REGISTER;
+  return formula->command.parts * part_needs(formula);
 }
 
 IN_PARTS(evaluate)

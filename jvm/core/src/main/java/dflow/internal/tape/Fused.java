@@ -1,5 +1,6 @@
 package dflow.internal.tape;
 
+import dflow.internal.backend.Arena;
 import dflow.internal.backend.Formula;
 import dflow.internal.backend.Tensor;
 import java.util.ArrayList;
@@ -14,7 +15,8 @@ import java.util.concurrent.ConcurrentHashMap;
  */
 public final class Fused {
   /**
-   * The gradient rule for one choice of tracked sources.
+   * The gradient rule for one choice of which sources are tracked, and which have a gradient so
+   * far.
    *
    * @param sources those that get a gradient, in the order of the formula's results
    * @param columns how many columns of each it writes
@@ -65,57 +67,97 @@ public final class Fused {
   }
 
   private void backward(Tape tape, Value[] sources, Value[] values) {
-    Tensor[] read = new Tensor[sources.length + values.length];
-    BitSet tracked = new BitSet();
-    for (int index = 0; index < sources.length; index++) {
-      read[index] = sources[index].tensor;
-      tracked.set(index, sources[index].tracked);
-    }
     boolean reached = false;
     for (Value value : values) {
       reached |= value.gradient != null;
     }
-    Backward rule = rules.computeIfAbsent(tracked, fresh -> derive(fresh, sources.length));
-    if (!reached || rule.sources.length == 0) {
+    if (!reached) {
       return;
     }
-    for (int index = 0; index < values.length; index++) {
-      read[sources.length + index] = tape.gradientOf(values[index]);
-    }
     int rows = values[0].rows();
+    int count = sources.length;
+    Tensor[] read = new Tensor[2 * count + values.length];
+    for (int index = 0; index < values.length; index++) {
+      read[count + index] = tape.gradientOf(values[index]);
+    }
+    BitSet choice = new BitSet();
+    for (int index = 0; index < count; index++) {
+      read[index] = sources[index].tensor;
+      choice.set(index, sources[index].tracked);
+      choice.set(count + index, sources[index].gradient != null && fits(sources, index, rows));
+    }
+    Backward rule = rules.computeIfAbsent(choice, fresh -> derive(fresh, count));
     Tensor[] written = new Tensor[rule.sources.length];
+    Tensor[] sums = new Tensor[written.length];
     for (int index = 0; index < written.length; index++) {
-      Value source = sources[rule.sources[index]];
-      int width = Math.max(source.width(), forward.width());
-      boolean repeated = source.rows() != rows || source.width() != width;
-      written[index] = repeated ? tape.arena().allocate(rows, width) : tape.room(source);
-      if (rule.columns[index] < width) {
-        tape.kernels().clear(written[index]);
-      }
-    }
-    tape.kernels().evaluate(rule.formula, read, written);
-    for (int index = 0; index < written.length; index++) {
-      Value source = sources[rule.sources[index]];
-      if (written[index].size() == source.tensor.size()) {
-        tape.contribute(source, written[index]);
+      int number = rule.sources[index];
+      Value source = sources[number];
+      if (choice.get(count + number)) {
+        written[index] = read[count + values.length + number] = tape.addingTo(source);
+      } else if (fits(sources, number, rows)) {
+        written[index] = source.gradient = blank(tape, tape.room(source), rule.columns[index]);
       } else {
-        tape.kernels().accumulate(written[index], tape.addingTo(source));
+        sums[index] = tape.addingTo(source);
       }
     }
+    // What is only summed goes in memory that the next rule will find still in cache.
+    Arena.Mark mark = tape.arena().mark();
+    for (int index = 0; index < written.length; index++) {
+      if (sums[index] != null) {
+        int width = Math.max(sums[index].width(), forward.width());
+        written[index] = blank(tape, tape.arena().allocate(rows, width), rule.columns[index]);
+      }
+    }
+    if (written.length > 0) {
+      tape.kernels().evaluate(rule.formula, read, written);
+    }
+    for (int index = 0; index < written.length; index++) {
+      if (sums[index] != null) {
+        tape.kernels().accumulate(written[index], sums[index]);
+      }
+    }
+    tape.arena().rewind(mark);
   }
 
-  private synchronized Backward derive(BitSet tracked, int count) {
+  /**
+   * Whether a formula can write a source's gradient itself: it is not repeated, nor given twice.
+   */
+  private boolean fits(Value[] sources, int index, int rows) {
+    Value source = sources[index];
+    for (int other = 0; other < sources.length; other++) {
+      if (other != index && sources[other] == source) {
+        return false;
+      }
+    }
+    return source.rows() == rows && source.width() >= forward.width();
+  }
+
+  /** The tensor, cleared unless all its columns will be written. */
+  private static Tensor blank(Tape tape, Tensor tensor, int columns) {
+    if (columns < tensor.width()) {
+      tape.kernels().clear(tensor);
+    }
+    return tensor;
+  }
+
+  /** The rule reads the sources, the results' gradients, and then the gradients that it adds to. */
+  private synchronized Backward derive(BitSet choice, int count) {
     List<Algebra.Write> writes = new ArrayList<>();
     List<Integer> sources = new ArrayList<>();
     int[] columns = new int[count];
     for (Algebra.Write write : algebra.gradients(results, count)) {
-      if (tracked.get(write.result())) {
-        if (!sources.contains(write.result())) {
-          sources.add(write.result());
+      int source = write.result();
+      if (choice.get(source)) {
+        if (!sources.contains(source)) {
+          sources.add(source);
         }
-        int position = sources.indexOf(write.result());
-        writes.add(new Algebra.Write(write.term(), position, write.column()));
-        columns[position] += algebra.width();
+        int term = write.term();
+        if (choice.get(count + source)) {
+          int before = algebra.read(count + results.size() + source, write.column());
+          term = algebra.apply("add", before, term);
+        }
+        writes.add(new Algebra.Write(term, sources.indexOf(source), write.column()));
+        columns[sources.indexOf(source)] += algebra.width();
       }
     }
     int[] numbers = sources.stream().mapToInt(Integer::intValue).toArray();

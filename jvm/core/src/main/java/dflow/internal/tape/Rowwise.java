@@ -49,11 +49,19 @@ public final class Rowwise {
   /** The function that gives the sum of each row of this width. */
   public static BiFunction<Tape, Value, Value> sum(int width) {
     Formula repeating = Algebra.formula(width, "x");
+    Formula adding = Algebra.formula(width, "(add x y)");
     return (tape, source) ->
-        tape.derived(
+        tape.record(
             reduce(tape, false, source.tensor),
-            source,
-            (gradient, into) -> evaluate(tape, repeating, into, gradient));
+            source.tracked,
+            gradient -> {
+              if (source.gradient == null) {
+                tape.derive(source, into -> evaluate(tape, repeating, into, gradient));
+              } else {
+                Tensor sum = tape.addingTo(source);
+                evaluate(tape, adding, sum, gradient, sum);
+              }
+            });
   }
 
   /** The same for the maximum. Values that tie for it get equal parts of its gradient. */

@@ -84,7 +84,7 @@ record Formulas(Commands commands) {
   /** Whether each tensor has just the formula's shape, or is one value. */
   private static boolean whole(Tensor[] tensors, int rows, int width) {
     for (Tensor tensor : tensors) {
-      if (!Rows.fits(tensor, rows, width) && tensor.size() != 1) {
+      if (tensor != null && !Rows.fits(tensor, rows, width) && tensor.size() != 1) {
         return false;
       }
     }
