@@ -6,6 +6,7 @@ from collections.abc import Callable
 import crowding
 import fitting
 import inference
+import losses
 import peak
 import peers
 import precision
@@ -25,6 +26,7 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "scaling": scaling.report,
     "precision": precision.report,
     "scan": scan.report,
+    "losses": losses.report,
     "crowding": crowding.report,
 }
 

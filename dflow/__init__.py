@@ -68,14 +68,23 @@ from dflow._running.explanation import Explanation
 from dflow._running.keyed import KeyedStreams
 from dflow._running.network import Network
 from dflow._running.objective.losses import Loss, quantile
+from dflow._running.objective.tracing import trace_loss
 from dflow._running.predict import classify, predict
 from dflow._running.pullback import Gradients, Pullback
 from dflow._running.scope import Scope, memory, scope
 from dflow._running.state import State
 from dflow._running.stream import Stream
+from dflow._running.updates.optimizers import Optimizer, adam, adamw, sgd
+from dflow._running.updates.schedules import (
+    Schedule,
+    cosine_decay,
+    linear_decay,
+    step_decay,
+    warmup,
+)
+from dflow._running.updates.training import Training
+from dflow._training.evaluation import evaluate
 from dflow._training.loop import epochs, fit
-from dflow._training.optimizers import Optimizer, adam, adamw, sgd
-from dflow._training.schedules import Schedule, cosine_decay, linear_decay, step_decay, warmup
 
 __all__ = [
     "Blueprint",
@@ -103,6 +112,7 @@ __all__ = [
     "Source",
     "State",
     "Stream",
+    "Training",
     "TrainingError",
     "UnsupportedError",
     "Windows",
@@ -131,6 +141,7 @@ __all__ = [
     "dropout",
     "embedding",
     "epochs",
+    "evaluate",
     "extend",
     "final_state",
     "fit",
@@ -183,6 +194,7 @@ __all__ = [
     "to_onnx",
     "to_state_dict",
     "tokens",
+    "trace_loss",
     "unflatten",
     "unstandardize",
     "vector",

@@ -51,7 +51,7 @@ SHAPELESS = re.compile(
     r"Optimizer|sgd|adamw?|Schedule|\w+_decay|warmup|Loss|Checkpoint.*|Explanation|"
     r"Blueprint.\w+_json|Model.(blueprint|history|labels)|State.(digest|\w+_bytes)|plot_history|"
     r"KeyedStreams.(reset|reset_all|counters|snapshot|restore)|"
-    r"Fold|backtest|Source.*|shuffle"
+    r"Training.(updates|model|close)|Fold|backtest|Source.*|shuffle"
 )
 
 

@@ -198,7 +198,7 @@ def test_lazy_training_gives_dflows_error(monkeypatch):
     def short_of_memory(_):
         return np.empty(2**60, np.uint8)
 
-    monkeypatch.setattr("dflow._training.trainer.Trainer.snapshot", short_of_memory)
+    monkeypatch.setattr("dflow._running.updates.trainer.Trainer.snapshot", short_of_memory)
     with pytest.raises(d.Error, match="Out of memory: Unable to allocate"):
         next(d.epochs(d.init(d.dense(1)(d.vector(1))), [[1]], [1], loss="mse"))
 

@@ -7,7 +7,8 @@ import math
 import numbers
 import reprlib
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -48,6 +49,15 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             raise memory.translated(error).with_traceback(error.__traceback__) from None
 
     return checked
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Says, in each of dflow's errors, where it arose."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"In {place}: {error}").with_traceback(error.__traceback__) from None
 
 
 def call_error(function: Callable[..., Any], given: Iterable[str], error: TypeError) -> Error:

@@ -15,6 +15,14 @@ class Shape:
     width: int
     ids: bool = False
 
+    @property
+    def dims(self) -> tuple[int, ...]:
+        return (self.width,)
+
+    @property
+    def size(self) -> int:
+        return self.width
+
     def __str__(self) -> str:
         axes = ["batch", *["time"] * self.sequence, *[str(self.width)] * (not self.ids)]
         return f"[{', '.join(axes)}]" + (f" ids < {self.width}" if self.ids else "")

@@ -19,7 +19,8 @@ class Checkpoint:
     """Training at the end of an epoch: a plain value that can be saved, loaded and resumed.
 
     model: the current weights, with the history so far.
-    best: the weights with the lowest validation loss so far; without validation, the current ones.
+    best: the weights of the best epoch so far, by `monitor` or else by the validation loss. With
+        neither, the current ones.
     updates: how many updates have been made.
 
     >>> model = d.init(pipe(d.vector(1), d.dense(1)))

@@ -17,10 +17,12 @@ from dflow._base.errors import FormatError, OptionError
 from dflow._base.paths import file_errors, write_atomically
 from dflow._blueprint.blueprint import Blueprint
 from dflow._model.checkpoint import Checkpoint
+from dflow._model.history import History, chosen_epoch
 from dflow._model.model import Model, need_model
 
 VERSION = "1"
 _DIGEST = "dflow.digest"
+_BEST = "dflow.best_epoch"
 _MAX_HEADER = 100_000_000
 
 
@@ -43,6 +45,8 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
         model = model.model
     metadata["dflow.blueprint"] = need_model("save", model).blueprint.to_json()
     metadata["dflow.history"] = json.dumps(model.history)
+    if best := chosen_epoch(model._history):
+        metadata[_BEST] = str(best)
     tensors.update(model.params)
     metadata[_DIGEST] = digest_of(metadata, tensors)
     with file_errors("write", path) as file:
@@ -125,7 +129,7 @@ def _size(name: str, tensor: Any) -> int:
 
 def _value(metadata: Mapping[str, str], tensors: dict[str, Floats]) -> Model | Checkpoint:
     blueprint = Blueprint.from_json(metadata["dflow.blueprint"])
-    history = _history(metadata["dflow.history"])
+    history = _history(metadata["dflow.history"], metadata.get(_BEST))
     if "dflow.checkpoint" not in metadata:
         return Model(blueprint, tensors)._with_history(history)
     params = {name: tensors.pop(name) for name in blueprint._graph.parameters}
@@ -136,7 +140,7 @@ def _value(metadata: Mapping[str, str], tensors: dict[str, Floats]) -> Model | C
     return checkpoint
 
 
-def _history(text: str) -> list[dict[str, float]]:
+def _history(text: str, best: str | None) -> History:
     # An integer too long for a float could not be shown.
     records = json.loads(text, parse_int=lambda digits: (float if digits[18:] else int)(digits))
     if not isinstance(records, list) or not all(
@@ -144,7 +148,9 @@ def _history(text: str) -> list[dict[str, float]]:
         for record in records
     ):
         raise ValueError("Its history is not a list of figures by name.")
-    return records
+    if best is None:
+        return History(records)
+    return History(records, checks.count("Its best epoch", int(best), most=len(records)))
 
 
 def digest_of(metadata: Mapping[str, str], tensors: Mapping[str, Floats]) -> str:

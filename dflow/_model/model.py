@@ -13,6 +13,7 @@ from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import need_numbers
 from dflow._blueprint.node import Parameter, labels_of
+from dflow._model.history import best_epoch
 
 
 class Params(Arrays):
@@ -81,7 +82,7 @@ class Model:
 
     def _with_history(self, history: Iterable[Mapping[str, float]]) -> "Model":
         model = Model(self._blueprint, self._params)
-        model._history = tuple(history)
+        model._history = history if isinstance(history, tuple) else tuple(history)
         return model
 
     def __eq__(self, other: object) -> bool:
@@ -101,10 +102,9 @@ class Model:
     def _notes(self) -> list[str]:
         """The figures of the last epoch and of the best."""
         lines = []
-        validated = [record for record in self._history if "validation_loss" in record]
         shown = {"Last": self._history[-1]} if self._history else {}
-        if validated:
-            shown["Best"] = min(validated, key=lambda record: record["validation_loss"])
+        if best := best_epoch(self._history):
+            shown["Best"] = self._history[best - 1]
         for which, record in shown.items():
             figures = ", ".join(f"{key} {value:.6g}" for key, value in record.items())
             lines.append(f"{which}: {figures}")

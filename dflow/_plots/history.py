@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
 from dflow._model.checkpoint import Checkpoint
+from dflow._model.history import chosen_epoch
 from dflow._model.model import Model
 from dflow._plots.axes import as_label, as_numbers, axes_or_new, whole_ticks
 
@@ -36,7 +37,9 @@ def plot_history(
     >>> axes.get_legend_handles_labels()[1]
     ['loss', 'validation_loss', 'best: epoch 5']
     """
-    curves = _curves(history.history if isinstance(history, Model | Checkpoint) else history)
+    history = history.model if isinstance(history, Checkpoint) else history
+    chosen = chosen_epoch(history._history) if isinstance(history, Model) else None
+    curves = _curves(history.history if isinstance(history, Model) else history)
     stems = {key: key.removeprefix("validation_") for key in curves}
     metric = checks.name("plot_history: metric", metric)
     keys = [key for key, stem in stems.items() if metric in (key, stem, stem.rpartition(".")[2])]
@@ -55,8 +58,8 @@ def plot_history(
             label=as_label(key, longest=60),
         )
         colours[stems[key]] = line.get_color()
-    if len(validated := curves.get("validation_loss", ())) > 1:
-        best = min(validated, key=lambda point: point[1])[0]
+    if len(validated := curves.get("validation_loss", ())) > 1 or chosen:
+        best = chosen or min(validated, key=lambda point: point[1])[0]
         axes.axvline(best, color="grey", linestyle=":", label=f"best: epoch {best:.0f}")
     values = np.concatenate([curves[key][:, 1] for key in keys])
     if 0 < 100 * values.min() < values.max():

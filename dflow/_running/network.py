@@ -15,14 +15,11 @@ from dflow._jvm import bridge
 from dflow._running.compiled import Compiled
 from dflow._running.explanation import Execution, Explanation
 from dflow._running.keyed import KeyedStreams
-from dflow._running.objective.objective import Objective
-from dflow._running.objective.targets import read_targets
+from dflow._running.objective.objective import NO_DROPOUT, Objective, Scored
 from dflow._running.pullback import Pullback
 from dflow._running.shortcut import Shortcut
 from dflow._running.state import State, unowned
 from dflow._running.stream import Stream
-
-NO_DROPOUT = -1
 
 
 class Network:
@@ -155,16 +152,10 @@ class Network:
         (2, 3)
         """
         compiled = self._compiled
-        objective = Objective(compiled.graph, loss, loss_weights)
+        objective = Objective(compiled.graph, loss, loss_weights, class_weights, ignore)
         feed = compiled.reader.read(x, lengths)
-        targets = read_targets(feed, objective.losses, y, sample_weights, class_weights, ignore)
-        sums, gradients = objective.blank_sums(), compiled.blank_parameters()
-        frame = [*feed.frame(), *compiled.state.absent, *objective.frame(targets), sums]
-        frame += gradients.values()
-        bridge.call_with(
-            "gradient", frame, compiled.handle, feed.rows, objective.handle, _seed(seed)
-        )
-        return objective.total(sums), gradients
+        batch = Scored(feed, objective.read(feed, y, sample_weights))
+        return objective.gradient(compiled, batch, seed=_seed(seed))
 
     @checks.public
     def vjp(

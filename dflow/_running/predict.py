@@ -1,20 +1,23 @@
 """Prediction in a scope of its own."""
 
-from collections.abc import Iterable
-from functools import partial
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dflow._base import checks, memory
 from dflow._base.arrays import Floats
-from dflow._base.errors import OptionError
-from dflow._blueprint.node import final_activation, labels_of
+from dflow._base.errors import Error, OptionError, ShapeError
+from dflow._blueprint.node import Node, final_activation, labels_of
+from dflow._data.pipelines.source import Source, as_source
 from dflow._data.pipelines.windows import Windows
-from dflow._data.rows import Selection
+from dflow._data.rows import Form, Selection
 from dflow._model.model import Model, need_model
 from dflow._running.inputs.feed import Feed, FeedReader
 from dflow._running.scope import Scope, Settings, check_settings
+from dflow._running.sources import Given, each_batch, is_batch
 
 
 @checks.public
@@ -31,8 +34,11 @@ def predict(
     """The model's output for `x`, computed `batch_size` rows at a time.
 
     A list of `[time, width]` sequences gives a list. A padded `[batch, time, width]` array gives an
-    array with zeros past each length. One vector a row gives a `[batch, width]` array. `windows`
-    are read a batch at a time. For many small calls, compile the model once in a `scope`.
+    array with zeros past each length. One vector a row gives a `[batch, width]` array.
+
+    `x` may also be `windows`, or a source of batches as for `fit`, whose targets are passed over.
+    Those are read a batch at a time, and give one result with the rows in the order that they came.
+    For many small calls, compile the model once in a `scope`.
 
     >>> model = d.init(pipe(d.sequence(3), d.gru(8)))
     >>> [y.shape for y in d.predict(model, [np.ones((5, 3)), np.ones((2, 3))])]
@@ -60,6 +66,7 @@ def classify(
 
     A class is its label name if the output has labels, and otherwise its id. An output of width 1
     gives 1 where the score is above 0 (0.5 after a sigmoid), else 0. Padding holds "" or -1.
+    A score that is NaN has no class, and is a `ShapeError`.
 
     >>> model = d.init(pipe(d.vector(2), d.labels(["left", "right"])))
     >>> d.classify(model, [[0.1, 0.9], [2.0, 1.0]]).tolist()
@@ -67,38 +74,92 @@ def classify(
     """
     settings = check_settings(device, threads, precision)
     feed, outputs = _run(need_model("classify", model), x, lengths, batch_size, settings)
-    results = []
-    for node, form, scores in zip(feed.graph.outputs.values(), feed.outputs, outputs, strict=True):
-        labels = labels_of(node)
-        binary = node.shape.width == 1 and not labels
-        even = 0.5 if final_activation(node) == "sigmoid" else 0
-        best = (scores[:, 0] > even).astype(np.intp) if binary else scores.argmax(axis=1)
-        results.append(
-            form.restore(np.array(labels)[best], "") if labels else form.restore(best, -1)
+    nodes = feed.graph.outputs.items()
+    return feed.as_result(list(map(_classes, nodes, feed.outputs, outputs)))
+
+
+def _classes(output: tuple[str, Node], form: Form, scores: Floats) -> Any:
+    name, node = output
+    if len(faults := np.argwhere(np.isnan(scores))):
+        raise ShapeError(
+            f"classify: output {name!r} has a score that is NaN at {form.locate(faults[0, 0])}, so "
+            "no class is the best. Scale the inputs down, or find the layer at fault with tap."
         )
-    return feed.as_result(results)
+    if labels := labels_of(node):
+        return form.restore(np.array(labels)[scores.argmax(axis=-1)], "")
+    if node.shape.width > 1:
+        return form.restore(scores.argmax(axis=-1), -1)
+    even = 0.5 if final_activation(node) == "sigmoid" else 0
+    return form.restore((scores[..., 0] > even).astype(np.intp), -1)
 
 
 def _run(
     model: Model, x: Any, lengths: Any, batch_size: int, settings: Settings
 ) -> tuple[Feed, list[Floats]]:
-    batch_size = checks.count("batch_size", batch_size)
-    graph = model.blueprint._graph
-    if isinstance(x, Windows) and len(x):
-        x._need_inputs()
-        if lengths is not None:
-            raise OptionError("Windows have no padding. Leave lengths out.")
-        read = partial(FeedReader(graph).read, lengths=None)
-        first = read(x[:1].x)
-        whole = Feed(graph, [], [form.repeated(len(x)) for form in first.outputs])
-        feeds: Iterable[Feed] = (read(part.x) for part in x._parts(batch_size))
-    else:
-        whole = FeedReader(graph).read(x.x if isinstance(x, Windows) else x, lengths)
-        groups = np.split(np.arange(whole.rows), range(batch_size, whole.rows, batch_size))
-        feeds = map(whole.take, map(Selection, groups)) if len(groups) > 1 else [whole]
+    """The outputs' forms over all the rows, and their compact values."""
+    size, graph = checks.count("batch_size", batch_size), model.blueprint._graph
+    feeds = _feeds(FeedReader(graph), x, lengths, size)
+    first = next(feeds, None)  # Most faults show here, before any work.
+    if first is None:
+        raise ShapeError("The source gave no batches. It must give them afresh when it is read.")
+    forms, parts = [], list[list[Floats]]()
     with Scope(*settings) as scope:
-        parts = list(map(scope.compile(model)._compiled.predict, feeds))
+        network = scope._compile(model)
+        for feed in itertools.chain([first], feeds):
+            forms.append(feed.outputs)
+            parts += map(network.predict, _pieces(feed, size))
+    whole = Feed(graph, [], list(map(_joined, zip(*forms, strict=True))))
     if len(parts) == 1:
         return whole, parts[0]
     memory.need(sum(output.nbytes for part in parts for output in part))
     return whole, [np.concatenate(output) for output in zip(*parts, strict=True)]
+
+
+def _feeds(reader: FeedReader, x: Any, lengths: Any, size: int) -> Iterator[Feed]:
+    if not _is_source(reader, x):
+        return iter([reader.read(x, lengths)])
+    source = as_source("predict", x)
+    if source._windows is None:
+        if lengths is not None:
+            raise OptionError("A source gives its own lengths, in batches (x, y, lengths).")
+
+        def read(batch: Given) -> Feed:
+            return reader.read(batch.x, batch.lengths)
+
+        # A batch with no targets may be the inputs alone.
+        items = ((each,) if isinstance(each, np.ndarray | Mapping) else each for each in source)
+        return each_batch(items, read, "predict expects a source of", least=1)
+    windows = source._windows(1)
+    windows._need_inputs()
+    if lengths is not None:
+        raise OptionError("Windows have no padding. Leave lengths out.")
+    return (reader.read(part.x, None) for part in (windows._parts(size) if windows else [windows]))
+
+
+def _is_source(reader: FeedReader, x: Any) -> bool:
+    if isinstance(x, Windows | Source):
+        return True
+    if isinstance(x, list) and x and isinstance(x[0], tuple) and is_batch(x[0]):
+        # Rows may be tuples too, but the first item of a row is never a whole batch of inputs.
+        try:
+            return reader.read(x[0][0], Given(*x[0]).lengths).rows > 0
+        except Error:
+            return False
+    if isinstance(x, Collection | Iterator) or hasattr(x, "__array__") or hasattr(x, "__getitem__"):
+        return False
+    return callable(x) or isinstance(x, Iterable)
+
+
+def _pieces(feed: Feed, size: int) -> Iterable[Feed]:
+    groups = np.split(np.arange(feed.rows), range(size, feed.rows, size))
+    return map(feed.take, map(Selection, groups)) if len(groups) > 1 else [feed]
+
+
+def _joined(forms: tuple[Form, ...]) -> Form:
+    """Padded batches are padded to the longest. If any is a list, so is the whole."""
+    rows = sum(form.rows for form in forms)
+    lengths: list[NDArray[Any]] = [form.lengths for form in forms if form.lengths is not None]
+    steps = [form.steps for form in forms if form.steps is not None]
+    if not lengths:
+        return Form(rows)
+    return Form(rows, np.concatenate(lengths), max(steps) if len(steps) == len(forms) else None)

@@ -1,7 +1,8 @@
 """The only owners of native memory."""
 
 import os
-from typing import NoReturn
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
 
 from dflow._base import checks
 from dflow._base.errors import ClosedError, OptionError
@@ -9,6 +10,10 @@ from dflow._jvm import bridge, nvidia, start
 from dflow._model.model import Model, need_model
 from dflow._running.compiled import Compiled
 from dflow._running.network import Network
+from dflow._running.objective.objective import Objective
+from dflow._running.updates.optimizers import DEFAULT_OPTIMIZER, Optimizer
+from dflow._running.updates.trainer import Trainer, Updating
+from dflow._running.updates.training import Training
 
 MAX_THREADS = 1024
 
@@ -43,7 +48,37 @@ class Scope:
         >>> net(np.ones((2, 5, 3))).shape
         (2, 5, 8)
         """
-        return Network(Compiled(self, self._handle, need_model("compile", model)))
+        return Network(self._compile(need_model("compile", model)))
+
+    @checks.public
+    def train(
+        self,
+        model: Model,
+        *,
+        loss: Any,
+        optimizer: Optimizer = DEFAULT_OPTIMIZER,
+        seed: int = 0,
+        frozen: str | Iterable[str] = (),
+        loss_weights: Mapping[str, float] | None = None,
+        class_weights: Any = None,
+        ignore: Any = None,
+    ) -> Training:
+        """Starts to train a copy of a model, one `[batch, ...]` at a time, as `fit` would.
+
+        The options are those of `epochs`. Here `seed` fixes only the dropout masks.
+
+        >>> model = d.init(pipe(d.sequence(3), d.gru(8), d.abbreviate(), d.dense(2)))
+        >>> with d.scope() as scope:
+        ...     training = scope.train(model, loss="cross_entropy", optimizer=d.adam(0.01))
+        ...     losses = [training.step(np.ones((2, 5, 3)), [1, 1]) for _ in range(10)]
+        ...     trained = training.model()
+        >>> losses[-1] < losses[0]
+        True
+        """
+        graph = need_model("train", model).blueprint._graph
+        objective = Objective(graph, loss, loss_weights, class_weights, ignore)
+        updating = Updating.checked(graph, optimizer, frozen, seed)
+        return Training(Trainer(self._compile(model), objective, updating))
 
     def close(self) -> None:
         """Waits for running calls, then frees everything, newest first. Twice is harmless.
@@ -55,6 +90,9 @@ class Scope:
         """
         self._open = False
         self._close()
+
+    def _compile(self, model: Model) -> Compiled:
+        return Compiled(self, self._handle, model)
 
     def _describe(self) -> str:
         return str(bridge.call("describe", self._handle))

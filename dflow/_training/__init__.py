@@ -1,1 +1,1 @@
-"""Optimizers and the training loop."""
+"""The training loop: its batches, validation, early stopping and checkpoints."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.graph import Graph
+from dflow._data.pipelines.source import Source
 from dflow._layers.joins import outputs
 from dflow._layers.stepwise import labels
 from dflow._model.checkpoint import Checkpoint
@@ -17,12 +17,14 @@ from dflow._model.model import Model, need_model
 from dflow._running.inputs.names import about_output
 from dflow._running.objective.objective import Objective
 from dflow._running.scope import check_settings
-from dflow._training import metrics as measures
-from dflow._training.data import Given, Reader, training_data, validation_data, within
-from dflow._training.optimizers import Optimizer, adam
-from dflow._training.run import Run
-
-_ADAM = adam()
+from dflow._running.sources import Given
+from dflow._running.updates.optimizers import DEFAULT_OPTIMIZER, Optimizer
+from dflow._running.updates.trainer import Updating
+from dflow._training.batches import Batching
+from dflow._training.data import Reader
+from dflow._training.metrics import Metrics, assign
+from dflow._training.run import Datasets, Run
+from dflow._training.stopping import VALIDATION, Monitor, Stopping
 
 
 @checks.public
@@ -32,13 +34,15 @@ def epochs(
     y: Any = None,
     *,
     loss: Any,
-    optimizer: Optimizer = _ADAM,
+    optimizer: Optimizer = DEFAULT_OPTIMIZER,
     epochs: int | None = None,
     batch_size: int | None = None,
     lengths: Any = None,
     validation: Any = None,
-    metrics: str | Iterable[str] = (),
+    metrics: Metrics = (),
     patience: int | None = None,
+    monitor: str | None = None,
+    maximize: bool = False,
     seed: int = 0,
     shuffle: bool | None = None,
     frozen: str | Iterable[str] = (),
@@ -62,13 +66,17 @@ def epochs(
         a collection, `batches(...)`, or a function that gives them afresh for each epoch.
     y: the targets, with the output's rows and steps; for `outputs`, a dict. Missing ones (NaN or
         None) count for nothing.
-    loss: "mse", "mae", "huber", "cross_entropy", "binary_cross_entropy" or `quantile(levels)`;
-        for `outputs`, one of those or a dict, with `loss_weights` by name.
+    loss: "mse", "mae", "huber", "cross_entropy", "binary_cross_entropy", `quantile(levels)`, a
+        function of two blueprints, the prediction and the target, or what `trace_loss` gives.
+        For `outputs`, one of those or a dict, with `loss_weights` by name.
     epochs: the epoch to stop after, counting those of a checkpoint; None never stops.
     batch_size: the rows in each update; by default, 32.
     validation: `(x, y)`, `(x, y, lengths)`, windows or batches, scored after each epoch.
-    metrics: any of "accuracy", "perplexity", "mae", "mse", "rmse" and "coverage", for validation.
-    patience: stops after this many epochs without a lower validation loss.
+    metrics: for validation, any of "accuracy", "perplexity", "mae", "mse", "rmse" and "coverage",
+        and functions of two arrays, the predictions and the targets. For `outputs`, also a dict.
+    patience: stops after this many epochs without a better value of `monitor`.
+    monitor: the key of the history that decides the best epoch; by default, "validation_loss".
+    maximize: True if a higher value of it is better. For accuracy it always is.
     seed: fixes the order of the rows and the dropout masks.
     shuffle: False keeps the given order, in place of random batches of similar length.
     frozen: names of layers or parameters that do not change.
@@ -86,45 +94,34 @@ def epochs(
     """
     resumed = model if isinstance(model, Checkpoint) else None
     model = resumed.model if resumed else need_model("fit", model)
-    checks.instance("optimizer", optimizer, Optimizer, "Write adam(rate), for one.")
-    size = 32 if batch_size is None else checks.count("batch_size", batch_size)
-    shuffled, seed = shuffle is None or checks.flag("shuffle", shuffle), checks.seed(seed)
-    order = seed if shuffled else None
-    truncate = None if truncate is None else checks.count("truncate", truncate)
-    objective = Objective(model.blueprint._graph, loss, loss_weights)
+    objective = Objective(model.blueprint._graph, loss, loss_weights, class_weights, ignore)
+    updating = Updating.checked(model.blueprint._graph, optimizer, frozen, seed)
+    batching = Batching(
+        32 if batch_size is None else checks.count("batch_size", batch_size),
+        updating.seed if shuffle is None or checks.flag("shuffle", shuffle) else None,
+        None if truncate is None else checks.count("truncate", truncate),
+    )
 
+    reader = Reader("fit", model.blueprint._graph, objective, batching)
     given = Given(x, y, lengths, sample_weights)
-    data = training_data(given, {"batch_size": batch_size, "shuffle": shuffle}, size, order)
-    reader = Reader(model.blueprint._graph, objective.losses, class_weights, ignore, size, truncate)
-    if found := reader.label_names(data):
+    training = reader.data(given, {"batch_size": batch_size, "shuffle": shuffle})
+    if found := reader.label_names(training):
         model = _labelled(model, found)
         reader = replace(reader, graph=model.blueprint._graph)
+    data = _datasets(reader, training, validation, metrics)
 
-    training, held_out = reader.read(data, order), None
-    wanted = measures.assign(metrics, objective.losses)
-    if validation is not None:
-        with within("the validation data"):
-            held_out = reader.read(validation_data(validation, size), None)
-    elif wanted or patience is not None:
-        raise OptionError("metrics and patience judge held-out data. Pass validation=(x, y).")
-
-    run = Run(
-        model=model,
-        resumed=resumed,
-        training=training,
-        validation=held_out,
-        objective=objective,
-        optimizer=optimizer,
-        frozen=_frozen_parameters(reader.graph, frozen),
-        metrics=wanted,
-        epochs=None if epochs is None else checks.count("epochs", epochs, least=0),
-        patience=None if patience is None else checks.count("patience", patience),
-        seed=seed,
-        shuffle=shuffled,
-        progress=None if progress is None else checks.flag("progress", progress),
-        scope=check_settings(device, threads, precision),
+    if patience is not None and validation is None and monitor is None:
+        raise OptionError(
+            "patience watches the loss on held-out data. Pass validation=(x, y), or monitor='loss'."
+        )
+    stopping = Stopping(
+        None if epochs is None else checks.count("epochs", epochs, least=0),
+        None if patience is None else checks.count("patience", patience),
+        Monitor.checked(monitor, maximize, _figure_keys(objective, data)),
     )
-    return run.checkpoints()
+    shown = None if progress is None else checks.flag("progress", progress)
+    settings = check_settings(device, threads, precision)
+    return Run(data, objective, updating, stopping, settings, shown).start(model, resumed)
 
 
 @checks.public
@@ -188,22 +185,20 @@ def _labelled(model: Model, found: Mapping[str, set[str]]) -> Model:
     return Model(outputs(**ends) if graph.named_outputs else ends.popitem()[1], model.params)
 
 
-def _frozen_parameters(graph: Graph, frozen: object) -> set[str]:
-    members = {name: {name} for name in graph.parameters}
-    for name in graph.parameters:  # This finds the layers inside a scan.
-        members.setdefault(name.rpartition(".")[0], set()).add(name)
-    for node in graph.nodes:
-        if node.outline.parameters:
-            names = {f"{graph.owners[node]}.{suffix}" for suffix in node.outline.parameters}
-            members[graph.names[node]] = members[graph.owners[node]] = names
-    result: set[str] = set()
-    for name in checks.names("frozen", frozen):
-        if name not in members:
-            hint = checks.hint(name, reversed(members))
-            raise OptionError(f"frozen: {name!r} is no parameter, nor a layer that has any. {hint}")
-        result |= members[name]
-    if len(result) == len(graph.parameters):
-        raise OptionError(
-            "There is nothing to train: the model has no parameter that is not frozen."
-        )
-    return result
+def _datasets(reader: Reader, data: Given | Source, validation: Any, metrics: Metrics) -> Datasets:
+    training, held_out = reader.read(data), None
+    wanted = assign(metrics, reader.graph, reader.objective)
+    if validation is not None:
+        in_order = replace(reader, batching=replace(reader.batching, seed=None))
+        with checks.located("the validation data"):
+            held_out = in_order.read(in_order.validation_data(validation))
+    elif wanted:
+        raise OptionError("metrics judge held-out data. Pass validation=(x, y).")
+    return Datasets(training, reader.batching, held_out, wanted)
+
+
+def _figure_keys(objective: Objective, data: Datasets) -> list[str]:
+    """The keys of the history that can be watched."""
+    losses = list(objective.figures(objective.blank_sums()))
+    held_out = [*losses, *(metric.key for metric in data.metrics)] if data.validation else []
+    return [*losses, *(VALIDATION + key for key in held_out)]

@@ -38,11 +38,11 @@ class Progress:
         self._epoch, self._batches = epoch, 0
         self._bar.set_description_str(self._title(epoch), refresh=False)
 
-    def report(self, share: float) -> None:
-        """Counts a batch. `share` is how much of the epoch is done, or 0 if that is not known."""
+    def report(self, fraction: float) -> None:
+        """Counts a batch. `fraction` is the part of the epoch done, or 0 if that is not known."""
         self._batches += 1
-        count = [] if share and self._epochs else [f"batch {self._batches:,}"]
-        self._draw(share, [*count, *self._figures])
+        count = [] if fraction and self._epochs else [f"batch {self._batches:,}"]
+        self._draw(fraction, [*count, *self._figures])
 
     def finish_epoch(self, figures: Mapping[str, float]) -> None:
         self._figures = [
@@ -60,7 +60,7 @@ class Progress:
             f"epoch {min(epoch, self._epochs)}/{self._epochs}" if self._epochs else f"epoch {epoch}"
         )
 
-    def _draw(self, share: float, notes: list[str]) -> None:
-        self._bar.n = self._epoch - 1 + share  # Adding up shares would overshoot the total.
+    def _draw(self, fraction: float, notes: list[str]) -> None:
+        self._bar.n = self._epoch - 1 + fraction  # Adding up fractions would overshoot the total.
         self._bar.set_postfix_str(", ".join(notes), refresh=False)
         self._bar.update(0)

@@ -45,14 +45,17 @@ class Gateway:
     def spark_model(self, model: Model, x: Columns, output: Columns) -> Any:
         """A Java SparkModel that reads and writes those columns."""
         graph = model.blueprint._graph
-        with self._file() as (path, java_path):
-            save(model, path)
-            wired = self.java.dflow.spark.SparkModel.of(self.java.dflow.Model.load(java_path))
+        wired = self.java.dflow.spark.SparkModel.of(self.java_model(model))
         for name, column in _by_name("x", "input", x, graph.inputs).items():
             wired = wired.input(name, column)
         for name, column in _by_name("output", "output", output, graph.outputs).items():
             wired = wired.output(name, column)
         return wired
+
+    def java_model(self, model: Model) -> Any:
+        with self._file() as (path, java_path):
+            save(model, path)
+            return self.java.dflow.Model.load(java_path)
 
     def model(self, java_model: Any) -> Model:
         with self._file() as (path, java_path):

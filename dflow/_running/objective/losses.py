@@ -22,13 +22,6 @@ class Loss:
     def __post_init__(self) -> None:
         checks.choice("loss", self.kind, ["quantile"] if self.levels else NAMES)
 
-    @property
-    def _classifies(self) -> bool:
-        return self.kind.endswith("cross_entropy")
-
-    def _target_width(self, width: int) -> int:
-        return 1 if self.kind == "cross_entropy" else width // (len(self.levels) or 1)
-
 
 @checks.public
 def quantile(levels: Iterable[float]) -> Loss:

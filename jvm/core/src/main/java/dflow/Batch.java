@@ -192,7 +192,15 @@ public final class Batch implements Serializable {
   }
 
   /** Each vector of scores as the label of its largest, or of the first of those. */
-  Batch best(List<String> labels) {
+  Batch best(String output, List<String> labels) {
+    for (int index = 0; index < numbers.length; index++) {
+      if (Float.isNaN(numbers[index])) {
+        throw new ShapeException(
+            "Output '%s' has a score that is NaN at %s, so no class is the best. Scale the inputs"
+                + " down.",
+            output, locate(index / width));
+      }
+    }
     String[] best = new String[count()];
     for (int item = 0; item < best.length; item++) {
       int top = 0;

@@ -65,7 +65,7 @@ public final class Gradient implements Serializable {
 
   /** How many targets the mean is over. */
   public long targets() {
-    return (long) targets;
+    return Math.round(targets);
   }
 
   /** A copy of a parameter's gradient, in row-major order. */

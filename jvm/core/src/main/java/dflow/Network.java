@@ -64,7 +64,11 @@ public final class Network implements AutoCloseable {
     return Named.only("outputs with labels", classify(lone(input)));
   }
 
-  /** For each output that has labels, the best label of every row or step, as strings. */
+  /**
+   * For each output that has labels, the best label of every row or step, as strings.
+   *
+   * @throws ShapeException if a score is NaN
+   */
   public Map<String, Batch> classify(Map<String, Batch> inputs) {
     List<String> labelled =
         model.outputNames().stream().filter(name -> !model.labels(name).isEmpty()).toList();
@@ -74,7 +78,7 @@ public final class Network implements AutoCloseable {
     }
     Map<String, Batch> scores = predict(inputs);
     Map<String, Batch> best = new LinkedHashMap<>();
-    labelled.forEach(name -> best.put(name, scores.get(name).best(model.labels(name))));
+    labelled.forEach(name -> best.put(name, scores.get(name).best(name, model.labels(name))));
     return Collections.unmodifiableMap(best);
   }
 

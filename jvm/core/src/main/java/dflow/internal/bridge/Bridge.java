@@ -110,15 +110,26 @@ public final class Bridge {
         results -> readScored(frame, results, () -> read(frame, program, results)));
   }
 
-  /** Frame: feed, targets, scores, room for each parameter's gradient. */
+  /**
+   * Frame: feed, targets, scores, room for each parameter's gradient, absent if not wanted.
+   *
+   * @param update how many updates came before
+   */
   public static void gradient(
-      long address, int count, Executable executable, int rows, Objective objective, long seed) {
+      long address,
+      int count,
+      Executable executable,
+      int rows,
+      Objective objective,
+      long seed,
+      long update) {
     Frame frame = new Frame(address, count);
     Program program = executable.program();
+    int firstRoom = count - program.parameters().size();
     executable.score(
-        feed(frame, program, rows, seed, 0),
+        feed(frame, program, rows, seed, update),
         objective.targets(frame),
-        Tracking.PARAMETERS,
+        new Tracking(at -> frame.has(firstRoom + at), false),
         results ->
             readScored(frame, results, () -> readParameterGradients(frame, program, results)));
   }
@@ -195,6 +206,11 @@ public final class Bridge {
             rate,
             results -> readScored(frame, results, () -> read(frame, program, results)))
         .ordinal();
+  }
+
+  /** Frame: each parameter's gradient, absent if it does not train. The rest is as for a step. */
+  public static int apply(long address, int count, Trainer trainer, long update, double rate) {
+    return trainer.apply(new Frame(address, count).floats(count), update + 1, rate).ordinal();
   }
 
   /** Frame: room for the parameters, then for each running average. */

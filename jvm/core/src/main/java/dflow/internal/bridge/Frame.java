@@ -22,6 +22,11 @@ public final class Frame {
     table = NativeMemory.view(address, 2L * count * Long.BYTES).asLongBuffer();
   }
 
+  /** Whether the array at a position, counted from the first, is there. */
+  boolean has(int position) {
+    return table.get(2 * position + 1) >= 0;
+  }
+
   /** The next array, or null if it is absent. */
   public ByteBuffer next() {
     long address = table.get();

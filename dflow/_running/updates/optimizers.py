@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dflow._base import checks
 from dflow._model.checkpoint import SLOTS
-from dflow._training.schedules import Schedule, check_rate
+from dflow._running.updates.schedules import Schedule, check_rate
 
 
 @dataclass(frozen=True)
@@ -92,3 +92,6 @@ def _optimizer(name: str, rate: object, clip_norm: float | None, *settings: floa
         clip_norm = checks.positive(f"{name}: clip_norm", clip_norm)
     kind = "sgd" if name == "sgd" else "adam"
     return Optimizer(kind, check_rate(f"{name}: rate", rate), clip_norm, *settings)
+
+
+DEFAULT_OPTIMIZER = adam()

@@ -1,0 +1,1 @@
+"""Optimizers, their schedules, and the updates that they make in a scope."""

@@ -1,0 +1,131 @@
+"""A network being trained in a scope, where its weights and the optimizer's state stay."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dflow._base import checks
+from dflow._base.arrays import Floats
+from dflow._base.errors import OptionError, TrainingError
+from dflow._blueprint.graph import Graph
+from dflow._jvm import bridge
+from dflow._model.checkpoint import SLOTS
+from dflow._model.model import Model, Params
+from dflow._running.compiled import Compiled
+from dflow._running.objective.objective import Objective, Scored, Sums
+from dflow._running.updates.optimizers import Optimizer
+from dflow._running.updates.schedules import rate_at
+
+# The outcomes of a step, as Trainer.java numbers them.
+_UPDATED = 0
+_NOT_FINITE = {2: "loss", 3: "gradient"}
+
+# For each of the optimizer's running averages, an array for each parameter.
+Slots = tuple[Mapping[str, Floats], ...]
+
+
+@dataclass(frozen=True)
+class Updating:
+    """The options that say how weights change. The seed is that of the dropout masks."""
+
+    optimizer: Optimizer
+    frozen: frozenset[str]
+    seed: int
+
+    @staticmethod
+    def checked(graph: Graph, optimizer: object, frozen: object, seed: object) -> "Updating":
+        rule = checks.instance("optimizer", optimizer, Optimizer, "Write adam(rate), for one.")
+        return Updating(rule, _frozen_parameters(graph, frozen), checks.seed(seed))
+
+
+class Trainer:
+    """Makes the updates of `fit` and of a `Training`. `updates` and `slots` resume a run."""
+
+    def __init__(
+        self,
+        network: Compiled,
+        objective: Objective,
+        updating: Updating,
+        updates: int = 0,
+        slots: Slots | None = None,
+    ) -> None:
+        self.network, self.objective, self.updates = network, objective, updates
+        self.rate = 0.0  # The latest.
+        self.trainable = [name for name in network.parameters if name not in updating.frozen]
+        self._updating, optimizer, names = updating, updating.optimizer, network.parameters
+        self._slot_count = len(SLOTS[optimizer.kind])
+        averages: Iterable[Mapping[str, Floats]] = slots or [{}] * self._slot_count
+        frame: list[Any] = [np.array([name not in updating.frozen for name in names], np.int32)]
+        frame += [slot.get(name) for slot in averages for name in names]
+        rule = bridge.call("optimizer", optimizer.kind, optimizer._settings())
+        self._handle = bridge.call_with("train", frame, network.handle, rule)
+
+    def step(self, batch: Scored) -> Sums:
+        """Makes one update, unless no target counts, and returns the sums from before it."""
+        network, objective, sums = self.network, self.objective, self.objective.blank_sums()
+        frame = [*objective.frame(network, batch, sums), *objective.results(network, batch)]
+        self._update("step", frame, batch.feed.rows, objective.handle, self._updating.seed)
+        return sums
+
+    def gradient(self, batch: Scored) -> tuple[float, dict[str, Floats]]:
+        """What the next step would find, with its dropout masks."""
+        seed, frozen = self._updating.seed, self._updating.frozen
+        return self.objective.gradient(
+            self.network, batch, seed=seed, updates=self.updates, frozen=frozen
+        )
+
+    def apply(self, gradients: Mapping[str, Floats]) -> None:
+        self._update("apply", [gradients.get(name) for name in self.network.parameters])
+
+    def snapshot(self) -> tuple[Model, Slots]:
+        """The weights, and the optimizer's running averages."""
+        network = self.network
+        groups = [network.blank_parameters() for _ in range(1 + self._slot_count)]
+        frame = [array for group in groups for array in group.values()]
+        bridge.call_with("snapshot", frame, self._handle, self._slot_count)
+        if not all(np.isfinite(array).all() for array in frame):
+            raise self.diverged("weight")
+        params, *slots = map(Params._adopt, groups)
+        return Model(network.model.blueprint, params), tuple(slots)
+
+    def diverged(self, what: str) -> TrainingError:
+        own = " Check that the loss and its slope are finite for every prediction and target."
+        return TrainingError(
+            f"Training met a non-finite {what} (NaN or infinity) after {self.updates} updates. "
+            "Lower the learning rate, set clip_norm=, or scale the inputs and targets."
+            + own
+            * self.objective.has_function
+        )
+
+    def _update(self, method: str, frame: bridge.Frame, *options: object) -> None:
+        self.rate = rate_at(self._updating.optimizer.rate, self.updates)
+        outcome = int(
+            bridge.call_with(method, frame, self._handle, *options, self.updates, self.rate)
+        )
+        if outcome in _NOT_FINITE:
+            raise self.diverged(_NOT_FINITE[outcome])
+        self.updates += outcome == _UPDATED
+
+
+def _frozen_parameters(graph: Graph, frozen: object) -> frozenset[str]:
+    members = {name: {name} for name in graph.parameters}
+    for name in graph.parameters:  # This finds the layers inside a scan or a block.
+        for position in (at for at, character in enumerate(name) if character == "."):
+            members.setdefault(name[:position], set()).add(name)
+    for node in graph.nodes:
+        if node.outline.parameters:
+            names = {f"{graph.owners[node]}.{suffix}" for suffix in node.outline.parameters}
+            members[graph.names[node]] = members[graph.owners[node]] = names
+    result: set[str] = set()
+    for name in checks.names("frozen", frozen):
+        if name not in members:
+            hint = checks.hint(name, reversed(members))
+            raise OptionError(f"frozen: {name!r} is no parameter, nor a layer that has any. {hint}")
+        result |= members[name]
+    if len(result) == len(graph.parameters):
+        raise OptionError(
+            "There is nothing to train: the model has no parameter that is not frozen."
+        )
+    return frozenset(result)
