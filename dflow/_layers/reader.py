@@ -9,7 +9,7 @@ from dflow._base.errors import FormatError
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.node import Node, Outline, Shape, Tie
 from dflow._layers import convolution, grammar, inputs, joins, recurrent, scan, stepwise, time
-from dflow._preprocessing import text as words
+from dflow._layers import text as words
 
 
 def _by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:

@@ -35,7 +35,7 @@ def test_the_figures_of_a_regression_with_holes_and_weights(batch_size):
     figures = d.evaluate(
         MODEL,
         pad(X, np.nan),
-        pad(by_row(y), 99),
+        pad(by_row(y), 99.0),
         lengths=LENGTHS,
         loss="mse",
         metrics=["mae", median_error, "rmse"],

@@ -133,9 +133,8 @@ class TargetReader:
         if cost.kind == "cross_entropy":
             many = f"class ids or label names of shape {dims[:-1]}"
             each = "one class id or label name" if len(dims) == 1 else many
-        fix = (
-            f"The {'' if cost.graph else f'{cost.kind} '}loss of this output takes {each} for each "
-        )
+        loss = "loss" if cost.graph else f"{cost.kind} loss"
+        fix = f"The {loss} of this output takes {each} for each "
         if form.lengths is None:
             fix += "row. For one at each step of a horizon, end with unflatten(steps)."
         else:
