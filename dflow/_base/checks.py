@@ -6,6 +6,7 @@ import inspect
 import math
 import numbers
 import reprlib
+import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
@@ -58,6 +59,14 @@ def located(place: str) -> Iterator[None]:
         yield
     except Error as error:
         raise type(error)(f"In {place}: {error}").with_traceback(error.__traceback__) from None
+
+
+def caller_level() -> int:
+    """The `stacklevel` that puts a warning on the nearest line outside dflow and toolz."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("dflow.", "toolz.")):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def call_error(function: Callable[..., Any], given: Iterable[str], error: TypeError) -> Error:

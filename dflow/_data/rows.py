@@ -38,10 +38,6 @@ class Form:
         assert self.lengths is not None
         return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
 
-    def repeated(self, times: int) -> Form:
-        lengths = None if self.lengths is None else np.tile(self.lengths, times)
-        return Form(self.rows * times, lengths, self.steps)
-
     def real_steps(self) -> NDArray[np.bool_]:
         assert self.lengths is not None and self.steps is not None
         return np.arange(self.steps) < self.lengths[:, None]
@@ -53,14 +49,14 @@ class Form:
         row = int(np.searchsorted(self.starts, position, side="right")) - 1
         return f"row {row}, step {position - self.starts[row]}"
 
-    def blank(self, width: int) -> NDArray[np.float32]:
+    def blank(self, dims: tuple[int, ...]) -> NDArray[np.float32]:
         """Room for a compact result."""
-        if self.count * width > MAX_SIZE:
+        if (size := self.count * math.prod(dims)) > MAX_SIZE:
             raise ShapeError(
-                f"This call needs an array of {self.count * width:,} values, and the limit is "
+                f"This call needs an array of {size:,} values, and the limit is "
                 f"{MAX_SIZE:,}. Use a smaller batch or shorter sequences."
             )
-        return memory.empty(self.count, width)
+        return memory.empty(self.count, *dims)
 
     def restore(self, values: NDArray[Any], padding: object = 0) -> Any:
         """Compact values in the caller's form."""

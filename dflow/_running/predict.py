@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dflow._base import checks, memory
 from dflow._base.arrays import Floats
 from dflow._base.errors import Error, OptionError, ShapeError
+from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.node import Node, final_activation, labels_of
 from dflow._data.pipelines.source import Source, as_source
 from dflow._data.pipelines.windows import Windows
@@ -97,7 +98,7 @@ def _run(
     model: Model, x: Any, lengths: Any, batch_size: int, settings: Settings
 ) -> tuple[Feed, list[Floats]]:
     """The outputs' forms over all the rows, and their compact values."""
-    size, graph = checks.count("batch_size", batch_size), model.blueprint._graph
+    size, graph = checks.count("batch_size", batch_size), graph_of(model.blueprint)
     feeds = _feeds(FeedReader(graph), x, lengths, size)
     first = next(feeds, None)  # Most faults show here, before any work.
     if first is None:

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from dflow._base import checks
 from dflow._base.errors import ClosedError, OptionError
+from dflow._blueprint.blueprint import graph_of
 from dflow._jvm import bridge, nvidia, start
 from dflow._model.model import Model, need_model
 from dflow._running.compiled import Compiled
@@ -75,7 +76,7 @@ class Scope:
         >>> losses[-1] < losses[0]
         True
         """
-        graph = need_model("train", model).blueprint._graph
+        graph = graph_of(need_model("train", model).blueprint)
         objective = Objective(graph, loss, loss_weights, class_weights, ignore)
         updating = Updating.checked(graph, optimizer, frozen, seed)
         return Training(Trainer(self._compile(model), objective, updating))

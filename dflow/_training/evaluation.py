@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dflow._base import checks
+from dflow._blueprint.blueprint import graph_of
 from dflow._model.model import Model, need_model
 from dflow._running.compiled import Compiled
 from dflow._running.objective.objective import Objective, Sums
@@ -46,7 +47,7 @@ def evaluate(
     >>> d.evaluate(model, [[1], [2]], [3, 7], loss="mse", metrics=["mae", worst])
     {'loss': 5.0, 'mae': 2.0, 'worst': 3.0}
     """
-    graph = need_model("evaluate", model).blueprint._graph
+    graph = graph_of(need_model("evaluate", model).blueprint)
     settings = check_settings(device, threads, precision)
     objective = Objective(graph, loss, loss_weights, class_weights, ignore)
     size = 256 if batch_size is None else checks.count("batch_size", batch_size)
@@ -81,5 +82,5 @@ def warn_if_empty(data: str, sums: Sums) -> None:
     if not sums[:, 1].any():
         warnings.warn(
             f"Every {data} target is missing, ignored or of weight 0, so its loss says nothing.",
-            stacklevel=2,
+            stacklevel=checks.caller_level(),
         )

@@ -5,10 +5,12 @@ import warnings
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
+from dflow._blueprint.blueprint import graph_of, part_of
 from dflow._data.pipelines.source import Source
 from dflow._layers.joins import outputs
 from dflow._layers.stepwise import labels
@@ -94,20 +96,21 @@ def epochs(
     """
     resumed = model if isinstance(model, Checkpoint) else None
     model = resumed.model if resumed else need_model("fit", model)
-    objective = Objective(model.blueprint._graph, loss, loss_weights, class_weights, ignore)
-    updating = Updating.checked(model.blueprint._graph, optimizer, frozen, seed)
+    graph = graph_of(model.blueprint)
+    objective = Objective(graph, loss, loss_weights, class_weights, ignore)
+    updating = Updating.checked(graph, optimizer, frozen, seed)
     batching = Batching(
         32 if batch_size is None else checks.count("batch_size", batch_size),
         updating.seed if shuffle is None or checks.flag("shuffle", shuffle) else None,
         None if truncate is None else checks.count("truncate", truncate),
     )
 
-    reader = Reader("fit", model.blueprint._graph, objective, batching)
+    reader = Reader("fit", graph, objective, batching)
     given = Given(x, y, lengths, sample_weights)
     training = reader.data(given, {"batch_size": batch_size, "shuffle": shuffle})
     if found := reader.label_names(training):
         model = _labelled(model, found)
-        reader = replace(reader, graph=model.blueprint._graph)
+        reader = replace(reader, graph=graph_of(model.blueprint))
     data = _datasets(reader, training, validation, metrics)
 
     if patience is not None and validation is None and monitor is None:
@@ -170,7 +173,7 @@ fit.__signature__ = _signature_of_fit()  # type: ignore[attr-defined]
 
 
 def _labelled(model: Model, found: Mapping[str, set[str]]) -> Model:
-    graph, part = model.blueprint._graph, model.blueprint._part
+    graph, part = graph_of(model.blueprint), partial(part_of, model.blueprint)
     for name, names in found.items():
         if len(names) != (width := graph.outputs[name].shape.width):
             raise ShapeError(

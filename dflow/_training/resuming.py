@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dflow._base import checks
 from dflow._base.errors import OptionError
 from dflow._model.checkpoint import Checkpoint
 from dflow._model.history import Record
@@ -111,7 +112,7 @@ def _warn(what: str, stands: bool) -> None:
     warnings.warn(
         f"The checkpoint was made with another {what}, so this run will not match an unbroken one."
         + afresh * (not stands),
-        stacklevel=2,
+        stacklevel=checks.caller_level(),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dflow._base import checks, errors
+from dflow._blueprint.blueprint import graph_of
 from dflow._jvm import start
 from dflow._model.file import load, save
 from dflow._model.model import Model
@@ -44,7 +45,7 @@ class Gateway:
 
     def spark_model(self, model: Model, x: Columns, output: Columns) -> Any:
         """A Java SparkModel that reads and writes those columns."""
-        graph = model.blueprint._graph
+        graph = graph_of(model.blueprint)
         wired = self.java.dflow.spark.SparkModel.of(self.java_model(model))
         for name, column in _by_name("x", "input", x, graph.inputs).items():
             wired = wired.input(name, column)

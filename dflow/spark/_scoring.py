@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from dflow._base import checks
+from dflow._blueprint.blueprint import graph_of
 from dflow._model.model import Model, need_model
 from dflow._running.keyed import check_expiry, check_other_model
 from dflow.spark._gateway import Columns, Gateway
@@ -21,7 +22,8 @@ def predict(
 
     A sequence is `[time, width]` as `array<array<float>>`, and a vector `[width]` as
     `array<float>`. A plain number stands for a width of 1. A null input gives null outputs, and
-    any other that does not fit fails the job.
+    any other that does not fit fails the job. An input made with `missing=True` takes a null
+    number or vector as NaN.
 
     >>> model = d.init(pipe(d.sequence(2), d.gru(8)))
     >>> frame = spark.sql("select array(array(1, 2), array(3, 4), array(5, 6)) as x")
@@ -67,7 +69,7 @@ def step(
     >>> [(row.status, len(row.prediction)) for row in scores]
     [('ok', 8), ('ok', 8), ('ok', 8)]
     """
-    need_model("step", model).blueprint._graph.need_causal("step")
+    graph_of(need_model("step", model).blueprint).need_causal("step")
     keys, time = checks.names("key", key), checks.name("time", time)
     millis, other_model = check_expiry(expiry), check_other_model(other_model)
     gateway = Gateway("step: events", events)

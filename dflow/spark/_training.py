@@ -6,7 +6,7 @@ from typing import Any
 
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import Blueprint, graph_of
 from dflow._blueprint.node import Shape
 from dflow._model.model import Model, need_model
 from dflow._running.inputs.names import by_output
@@ -46,7 +46,7 @@ def fit(
     >>> len(d.spark.fit(model, frame, y="next", loss="mse", epochs=2).history)
     2
     """
-    graph = need_model("fit", model).blueprint._graph
+    graph = graph_of(need_model("fit", model).blueprint)
     if len(graph.outputs) > 1:
         raise OptionError(f"fit on Spark takes one output, got {list(graph.outputs)}.")
     ((name, node),) = graph.outputs.items()

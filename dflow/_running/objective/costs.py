@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dflow._base import checks
 from dflow._base.errors import ShapeError
+from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node, Shape, final_activation
 from dflow._model.model import Model
@@ -58,10 +59,13 @@ class Cost:
 def read_loss(name: str, node: Node, given: object) -> Cost | Function:
     """The cost of the named output, or a function that must wait for its target's shape."""
     if isinstance(given, Model):
-        graph = given.blueprint._graph
+        graph = graph_of(given.blueprint)
+        target = graph.inputs.get("target", graph.root).shape.dims
         with checks.located("the model that is given as a loss"):
-            check_graph(graph, node.shape, _target_of(graph))
-        return Cost("function", node.shape, _target_of(graph), graph=graph)
+            check_graph(graph, node.shape, target)
+        if "target" in graph.inputs:
+            return Cost("function", node.shape, target, graph=graph)
+        return lambda prediction, target: given.blueprint  # It leaves the target's shape open.
     if callable(given):
         check_function(given)
         return given
@@ -72,12 +76,7 @@ def read_loss(name: str, node: Node, given: object) -> Cost | Function:
 
 
 def traced(function: Function, output: Shape, target: Dims) -> Cost:
-    return Cost("function", output, target, graph=trace(function, output, target)._graph)
-
-
-def _target_of(graph: Graph) -> Dims:
-    """A loss that never reads its target takes one of its result's shape."""
-    return graph.inputs.get("target", graph.root).shape.dims
+    return Cost("function", output, target, graph=graph_of(trace(function, output, target)))
 
 
 def _named(name: str, node: Node, loss: Loss) -> Cost:
@@ -102,6 +101,6 @@ def _named(name: str, node: Node, loss: Loss) -> Cost:
         warnings.warn(
             f"{loss.kind} takes raw scores, but output {name!r} ends in {final_activation(node)}, "
             "which would then be applied twice. Leave that activation out while training.",
-            stacklevel=2,
+            stacklevel=checks.caller_level(),
         )
     return cost

@@ -1,7 +1,6 @@
 """The loss of each output of a network, and how they add up."""
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +72,7 @@ class Objective:
         )
         # What goes before the name of each output's figures.
         self.prefixes = [f"{name}." if graph.named_outputs else "" for name in graph.outputs]
+        self._handle: Any = None
 
     @property
     def costs(self) -> list[Cost]:
@@ -136,7 +136,7 @@ class Objective:
         """The sums with dropout off. `outputs` is room for the network's, if they are wanted."""
         sums = self.blank_sums()
         frame = [*self.frame(network, batch, sums), *self.results(network, batch, outputs)]
-        bridge.call_with("evaluate", frame, network.handle, batch.feed.rows, self.handle)
+        bridge.call_with("evaluate", frame, network.handle, batch.feed.rows, self.handle(network))
         return sums
 
     def gradient(
@@ -153,16 +153,21 @@ class Objective:
         gradients = {name: blank for name, blank in blanks.items() if name not in frozen}
         frame = [*self.frame(network, batch, sums), *map(gradients.get, network.parameters)]
         bridge.call_with(
-            "gradient", frame, network.handle, batch.feed.rows, self.handle, seed, updates
+            "gradient", frame, network.handle, batch.feed.rows, self.handle(network), seed, updates
         )
         return self.total(sums), gradients
 
-    @cached_property
-    def handle(self) -> Any:
-        handle = bridge.call("objective")
-        for cost, weight in zip(self.costs, self.loss_weights, strict=True):
-            bridge.call("addLoss", handle, cost.kind, list(cost.levels), weight)
-        return handle
+    def handle(self, network: Compiled) -> Any:
+        """The same in Java. It serves only the network that it was first asked for."""
+        if self._handle is None:
+            handle = bridge.call("objective", network.handle)
+            for cost, weight in zip(self.costs, self.loss_weights, strict=True):
+                if cost.graph:
+                    bridge.call("addFunction", handle, cost.graph.json, weight)
+                else:
+                    bridge.call("addLoss", handle, cost.kind, list(cost.levels), weight)
+            self._handle = handle
+        return self._handle
 
     def frame(self, network: Compiled, batch: Scored, sums: Sums) -> bridge.Frame:
         """What Bridge.java calls the feed, the targets and the scores."""

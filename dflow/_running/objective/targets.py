@@ -114,7 +114,9 @@ class TargetReader:
                 f"{subject} has a weight for each step, but the loss gives one result for a whole "
                 "sequence. Give one weight for each row."
             )
-        rows = reading.read_like_output(subject, given, form if each_step else Form(form.rows), 1)
+        rows = reading.read_like_output(
+            subject, given, form if each_step else Form(form.rows), (1,)
+        )
         weights = reading.numbers(subject, rows).values
         _need_nonnegative(subject, weights)
         if each_step or form.lengths is None:
@@ -124,7 +126,7 @@ class TargetReader:
     def _rows(self, y: Any, form: Form) -> Rows:
         """Flat values, still of the caller's type."""
         dims = self._cost.target
-        rows = reading.read_like_output(self._subject, y, form, dims[0], self._advice(form))
+        rows = reading.read_like_output(self._subject, y, form, dims, self._advice(form))
         return Rows(rows.values.reshape(len(rows.values), math.prod(dims)), rows.form)
 
     def _advice(self, form: Form) -> str:

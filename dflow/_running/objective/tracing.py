@@ -6,7 +6,8 @@ from typing import Any
 
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint import options
+from dflow._blueprint.blueprint import Blueprint, graph_of
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Shape
 from dflow._layers.inputs import sequence, vector
@@ -42,15 +43,14 @@ def trace_loss(
     if not callable(function):
         raise checks.refuse("trace_loss: function", "a function of two blueprints", function)
     blueprint = model if isinstance(model, Blueprint) else need_model("trace_loss", model).blueprint
-    outputs = blueprint._graph.outputs
+    outputs = graph_of(blueprint).outputs
     if output is None and len(outputs) == 1:
         output = next(iter(outputs))
     shape = outputs[checks.choice("trace_loss: output", output, outputs)].shape
     target = shape.dims
     if target_shape is not None:
-        sizes = target_shape if isinstance(target_shape, tuple | list) else [target_shape]
-        target = tuple(checks.count("trace_loss: each of target_shape", size) for size in sizes)
-    return Model(trace(function, shape, target or (1,)), {})
+        target = tuple(options.shape("trace_loss: target_shape", target_shape))
+    return Model(trace(function, shape, target), {})
 
 
 def check_function(function: Function) -> None:
@@ -82,7 +82,7 @@ def trace(function: Function, output: Shape, target: Dims) -> Blueprint:
         if not isinstance(result, Blueprint):
             fix = "Compute it from the two arguments, with operators and NumPy's functions."
             raise checks.refuse("The result", "a blueprint", result, fix)
-        check_graph(result._graph, output, target)
+        check_graph(graph_of(result), output, target)
     return result
 
 

@@ -66,7 +66,7 @@ class Trainer:
         """Makes one update, unless no target counts, and returns the sums from before it."""
         network, objective, sums = self.network, self.objective, self.objective.blank_sums()
         frame = [*objective.frame(network, batch, sums), *objective.results(network, batch)]
-        self._update("step", frame, batch.feed.rows, objective.handle, self._updating.seed)
+        self._update("step", frame, batch.feed.rows, objective.handle(network), self._updating.seed)
         return sums
 
     def gradient(self, batch: Scored) -> tuple[float, dict[str, Floats]]:
@@ -116,7 +116,7 @@ def _frozen_parameters(graph: Graph, frozen: object) -> frozenset[str]:
             members.setdefault(name[:position], set()).add(name)
     for node in graph.nodes:
         if node.outline.parameters:
-            names = {f"{graph.owners[node]}.{suffix}" for suffix in node.outline.parameters}
+            names = set(graph.parameters_of(node))
             members[graph.names[node]] = members[graph.owners[node]] = names
     result: set[str] = set()
     for name in checks.names("frozen", frozen):

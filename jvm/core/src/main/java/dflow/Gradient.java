@@ -63,7 +63,7 @@ public final class Gradient implements Serializable {
     return loss;
   }
 
-  /** How many targets the mean is over. */
+  /** How many results of the loss the mean is over: as a rule, one for each target value. */
   public long targets() {
     return Math.round(targets);
   }

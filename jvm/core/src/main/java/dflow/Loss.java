@@ -3,9 +3,12 @@ package dflow;
 import static dflow.internal.Arguments.given;
 
 import dflow.Port.Items;
-import dflow.internal.backend.Loss.Kind;
+import dflow.internal.engine.Cost;
+import dflow.internal.graph.Shape;
 import java.io.Serializable;
 import java.util.Arrays;
+import java.util.BitSet;
+import java.util.List;
 import java.util.stream.IntStream;
 
 /** What an output's errors cost: the mean over its targets. The entropies take raw scores. */
@@ -15,39 +18,52 @@ public final class Loss implements Serializable {
   /** Class ids reach the engine as floats, which hold whole numbers exactly up to here. */
   private static final int MAX_CLASSES = 1 << 24;
 
-  private final Kind kind;
+  private final String kind;
   private final float[] levels;
+
+  /** The JSON of a loss that was written as a function, and otherwise null. */
+  private final String blueprint;
+
+  /** The weight in the total over several outputs. */
   final double share;
 
-  private Loss(Kind kind, double share, float... levels) {
+  private Loss(String kind, float[] levels, String blueprint, double share) {
     this.kind = kind;
-    this.share = share;
     this.levels = levels;
+    this.blueprint = blueprint;
+    this.share = share;
+  }
+
+  private static Loss named(String kind, float... levels) {
+    return new Loss(kind, levels, null, 1);
   }
 
   /** The squared error. */
   public static Loss mse() {
-    return new Loss(Kind.MSE, 1);
+    return named("mse");
   }
 
   /** The absolute error. */
   public static Loss mae() {
-    return new Loss(Kind.MAE, 1);
+    return named("mae");
   }
 
   /** Huber's loss, with a delta of 1. */
   public static Loss huber() {
-    return new Loss(Kind.HUBER, 1);
+    return named("huber");
   }
 
-  /** For targets that are class ids or label names: categories, or tokens for a sequence. */
+  /**
+   * For targets that are class ids or label names: categories, or tokens for a sequence. An output
+   * with several axes takes vectors, with one id for each position of all but the last axis.
+   */
   public static Loss crossEntropy() {
-    return new Loss(Kind.CROSS_ENTROPY, 1);
+    return named("cross_entropy");
   }
 
   /** For targets from 0 to 1, one for each column. */
   public static Loss binaryCrossEntropy() {
-    return new Loss(Kind.BINARY_CROSS_ENTROPY, 1);
+    return named("binary_cross_entropy");
   }
 
   /** The pinball loss. The output has adjacent columns for each target, one for each level. */
@@ -57,40 +73,73 @@ public final class Loss implements Serializable {
       throw new DflowException(
           "quantile takes levels between 0 and 1, got " + Arrays.toString(levels) + ".");
     }
-    return new Loss(Kind.QUANTILE, 1, levels.clone());
+    return named("quantile", levels.clone());
+  }
+
+  /**
+   * A loss that was written as a function in Python, and saved from {@code trace_loss}.
+   *
+   * @param traced has the inputs {@code prediction} and {@code target}, and no parameters
+   * @throws ShapeException if it is some other model
+   */
+  public static Loss of(Model traced) {
+    String blueprint = given("traced", traced).blueprint();
+    int input = Math.max(0, traced.inputNames().indexOf("prediction"));
+    Cost.of(blueprint, traced.program.inputs().get(input).shape()); // It checks the model.
+    return new Loss("function", new float[0], blueprint, 1);
   }
 
   /** This loss with another weight in the total over several outputs. The default is 1. */
   public Loss weight(double weight) {
-    return new Loss(kind, Ranges.atLeastZero("A loss's weight", weight), levels);
+    return new Loss(kind, levels, blueprint, Ranges.atLeastZero("A loss's weight", weight));
+  }
+
+  /** {@link #target(Model, String)} for an output whose rows or steps have one axis. */
+  public Port target(Port output) {
+    Shape.Level level =
+        given("output", output).sequence() ? Shape.Level.SEQUENCE : Shape.Level.VECTOR;
+    Shape shape = new Shape(level, false, List.of(output.width()), new BitSet());
+    return target(output.name(), shape, cost(output.name(), shape));
   }
 
   /**
    * What an output's targets hold. Where that is ids, label names serve too.
    *
-   * @throws ShapeException if this loss does not suit the output's width
+   * @throws ShapeException if this loss does not suit the output's shape
    */
-  public Port target(Port output) {
-    String name = output.name();
-    int width = output.width();
+  public Port target(Model model, String output) {
+    Shape shape = given("model", model).shapeOf(output);
+    return target(output, shape, cost(output, shape));
+  }
+
+  Port target(String name, Shape output, Cost cost) {
+    return takesClasses() && output.leading() == 1
+        ? new Port(name, output.sequence(), Items.IDS, output.last())
+        : new Port(name, output.sequence(), Items.NUMBERS, cost.targetWidth());
+  }
+
+  /** This loss, ready to score the named output. */
+  Cost cost(String name, Shape output) {
+    int width = output.last();
     if (levels.length > 0 && width % levels.length != 0) {
       throw new ShapeException(
           "Output '%s' has width %d, but the quantile loss needs %d columns for each target.",
           name, width, levels.length);
     }
-    if (kind != Kind.CROSS_ENTROPY) {
-      return new Port(name, output.sequence(), Items.NUMBERS, formula().targetWidth(width));
-    }
-    if (width < 2 || width > MAX_CLASSES) {
+    if (takesClasses() && (width < 2 || width > MAX_CLASSES)) {
       throw new ShapeException(
           "Output '%s' has width %d, and cross entropy needs a column for each of 2 to %,d"
               + " classes.",
           name, width, MAX_CLASSES);
     }
-    return new Port(name, output.sequence(), Items.IDS, width);
+    return blueprint == null ? Cost.named(kind, levels, output) : Cost.of(blueprint, output);
   }
 
-  dflow.internal.backend.Loss formula() {
-    return new dflow.internal.backend.Loss(kind, levels);
+  boolean takesClasses() {
+    return kind.equals("cross_entropy");
+  }
+
+  boolean takesProbabilities() {
+    return kind.equals("binary_cross_entropy");
   }
 }

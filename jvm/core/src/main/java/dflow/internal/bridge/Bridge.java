@@ -1,10 +1,10 @@
 package dflow.internal.bridge;
 
 import com.google.gson.Gson;
-import dflow.internal.backend.Loss;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Precision;
+import dflow.internal.engine.Cost;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Pullback;
@@ -55,14 +55,19 @@ public final class Bridge {
     resource.close();
   }
 
-  /** An objective with no outputs yet. */
-  public static Objective objective() {
-    return new Objective();
+  /** An objective for a network, with no output's loss yet. */
+  public static Objective objective(Executable executable) {
+    return new Objective(executable.program());
   }
 
-  /** Gives an objective its next output's loss. */
-  public static void addLoss(Objective objective, String kind, float[] levels, double share) {
-    objective.add(new Loss(Loss.Kind.valueOf(kind.toUpperCase(Locale.ROOT)), levels), share);
+  /** Gives an objective's next output a named loss, which has this weight in the total. */
+  public static void addLoss(Objective objective, String kind, float[] levels, double weight) {
+    objective.add(Cost.named(kind, levels, objective.nextOutput()), weight);
+  }
+
+  /** The same for a loss that is a blueprint's JSON. */
+  public static void addFunction(Objective objective, String blueprint, double weight) {
+    objective.add(Cost.of(blueprint, objective.nextOutput()), weight);
   }
 
   /** Lowers a blueprint. */

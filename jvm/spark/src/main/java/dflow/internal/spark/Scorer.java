@@ -51,6 +51,6 @@ public record Scorer(Shipment model, Wiring wiring, int batchSize)
   }
 
   private boolean isComplete(Row row) {
-    return wiring.inputs().stream().noneMatch(field -> row.isNullAt(field.position()));
+    return wiring.inputs().stream().noneMatch(field -> field.isAbsent(row));
   }
 }
