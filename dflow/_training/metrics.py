@@ -19,7 +19,7 @@ from dflow._running.inputs.names import by_output
 from dflow._running.objective.costs import Cost
 from dflow._running.objective.objective import Objective
 from dflow._running.objective.targets import Target
-from dflow._running.objective.tracing import name_of
+from dflow._running.objective.tracing import name_of, takes_two
 
 Function = Callable[[Any, Any], Any]
 Metrics = str | Function | Iterable[str | Function] | Mapping[str, Any]
@@ -80,6 +80,11 @@ def _listed(metrics: Any) -> list[str | Function]:
 
 
 def _function_name(function: Function) -> str:
+    if not takes_two(function):
+        raise OptionError(
+            f"A metric takes two arguments, the predictions and the targets, but "
+            f"{name_of(function)} does not. Give it any others with functools.partial."
+        )
     return checks.name("A metric's __name__", name_of(function))
 
 

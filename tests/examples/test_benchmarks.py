@@ -41,3 +41,8 @@ def test_both_frameworks_fit_the_same_model(load, reference_data):
 def test_an_lstm_written_with_scan_agrees_with_the_peers(load, capsys):
     load("scan").report(2)
     assert capsys.readouterr().out.count("±") == 4
+
+
+def test_losses_written_as_functions_agree_with_the_named_ones(load, capsys):
+    load("losses").report(2)
+    assert capsys.readouterr().out.count("±") == 6

@@ -227,3 +227,72 @@ def test_training_matches_python_and_python_loads_it(java, load, opened, batches
     assert trained.blueprint == blueprint
     for name, values in expected.params.items():
         assert_close(trained.params[name], values, what=name)
+
+
+def test_losses_from_python_train_as_they_do_there(java, load, opened, batches, path, random):
+    def gaussian(prediction, target):
+        return prediction[..., 2:] + (target - prediction[..., :2]) ** 2 / np.exp(
+            prediction[..., 2:]
+        )
+
+    def distance(prediction, target):
+        return np.sqrt(np.sum((prediction[..., :2] - target) ** 2, axis=-1))
+
+    def worst_of_each(prediction, target):
+        return d.pool("max")(abs(prediction[..., :2] - target))
+
+    def worst(prediction, target):
+        return np.sum(worst_of_each(prediction, target), axis=-1)
+
+    functions = {each.__name__: each for each in (gaussian, distance, worst_of_each, worst)}
+    hidden = d.gru(5)(d.sequence(3))
+    grid = pipe(hidden, d.dense(6), d.reshape((2, 3)))
+    blueprint = d.outputs(**{name: d.dense(4)(hidden) for name in functions}, ids=grid, bands=grid)
+    model, x = random_model(blueprint, random), random_inputs(blueprint, random)
+    y = {name: [normal(random, len(row), 2) for row in x["x"]] for name in [*functions, "bands"]}
+    y["ids"] = [random.integers(3, size=(len(row), 2)).astype(np.float32) for row in x["x"]]
+    for rows in y.values():
+        rows[1][2, 1] = rows[5][0, 0] = np.nan
+    options = {"loss_weights": {"worst": 0.5}, "optimizer": d.sgd(0.1), "shuffle": False}
+    named = {"ids": "cross_entropy", "bands": d.quantile([0.25, 0.5, 0.75])}
+    expected = d.fit(model, x, y, loss=functions | named, epochs=3, **options)
+
+    loss = java("Loss")
+    losses = {"ids": loss.crossEntropy(), "bands": loss.quantile(0.25, 0.5, 0.75)}
+    for name, function in functions.items():
+        traced = d.trace_loss(function, model, target_shape=2, output=name)
+        losses[name] = loss.of(load(traced)).weight(0.5 if name == "worst" else 1)
+    losses = jpype.JClass("java.util.HashMap")(losses)
+    training = opened.train(load(model), losses, java("Optimizer").sgd(0.1, 0), 0)
+    seen = [training.step(batches(x), batches(y)) for _ in range(3)]
+    assert seen == pytest.approx([record["loss"] for record in expected.history], rel=1e-5)
+    training.model().save(path)
+    for name, values in d.load(str(path)).params.items():
+        assert_close(values, expected.params[name], what=name)
+
+    y["ids"][3][0, 1] = 3
+    with pytest.raises(java("ShapeException"), match=r"ids from 0 to 2, got 3\.0 at row 3, step 0"):
+        training.step(batches(x), batches(y))
+
+
+def test_a_gradient_counts_the_sequences_of_a_pooled_loss(java, load, opened, batches, random):
+    model = d.init(pipe(d.sequence(1), d.dense(1)))
+    traced = d.trace_loss(lambda said, true: d.pool("mean")(abs(said - true)), model)
+    x = batches({"x": [normal(random, length, 1) for length in (25, 0, 41)]})
+    gradient = opened.compile(load(model)).grad(x, x["x"], java("Loss").of(load(traced)), 0)
+    assert gradient.targets() == 2
+
+
+def test_a_model_that_is_no_loss_or_another_models_is_refused(java, load, opened):
+    model, loss = d.init(pipe(d.sequence(3), d.dense(2))), java("Loss")
+    with pytest.raises(java("ShapeException"), match="inputs 'prediction' and 'target'"):
+        loss.of(load(model))
+    other = loss.of(load(d.trace_loss(np.subtract, d.sequence(5))))
+    with pytest.raises(java("ShapeException"), match=r"\[batch, time, 5\].*\[batch, time, 2\]"):
+        opened.train(load(model), other, java("Optimizer").sgd(0.1, 0))
+
+
+def test_a_score_that_is_nan_has_no_label(java, load, opened, batches):
+    net = pipe(d.vector(1), d.affine(1e30, 0), d.dense(2), d.layer_norm(), d.labels(["a", "b"]))
+    with pytest.raises(java("ShapeException"), match="NaN at row 1"):
+        opened.compile(load(d.init(net))).classify(batches({"x": [[0.0], [1e30]]}))

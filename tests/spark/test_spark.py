@@ -267,6 +267,58 @@ def test_fit_makes_the_updates_of_one_machine(table, random, loss):
     assert spread.history == [pytest.approx(record, rel=1e-5) for record in alone.history]
 
 
+def gaussian(prediction, target):
+    return prediction[..., 2:] + (target - prediction[..., :2]) ** 2 / np.exp(prediction[..., 2:])
+
+
+def worst(prediction, target):
+    return d.pool("max")(abs(np.sum(prediction, axis=-1) - target))
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape", "target"),
+    [
+        (gaussian, (4,), (2,)),
+        (gaussian, (2, 4), (2, 2)),
+        (worst, (3,), ()),
+        ("cross_entropy", (2, 3), (2,)),
+    ],
+)
+def test_functions_and_inner_shapes_train_as_on_one_machine(table, random, loss, shape, target):
+    net = pipe(d.sequence(3), d.gru(5), d.dense(np.prod(shape)), d.reshape(shape))
+    model, x = random_model(net, random), [normal(random, length, 3) for length in (0, 3, 7, 1, 5)]
+    y = [random.integers(3, size=(len(row), *target)).astype(float) for row in x]
+    y[2].flat[3] = np.nan
+    flat = [row.reshape(-1, np.prod(target)) if target else row for row in y]
+    schema = f"x array<array<float>>, `y.0` array<{'array<float>' if target else 'float'}>"
+    frame = table(schema, [{"x": steps, "y.0": row} for steps, row in zip(x, flat, strict=True)])
+    options = {"loss": loss, "optimizer": d.sgd(0.1), "epochs": 2}
+    spread, alone = dflow.spark.fit(model, frame, y="y.0", **options), d.fit(model, x, y, **options)
+    for name, values in alone.params.items():
+        assert_close(spread.params[name], values, what=name)
+    assert spread.history == [pytest.approx(record, rel=1e-5) for record in alone.history]
+    with pytest.raises(d.ShapeError, match="one column named 'y'"):
+        dflow.spark.fit(model, frame, y="y", **options)
+
+
+def test_an_input_that_admits_missing_values_takes_nulls(table, random):
+    x = d.sequence((1, 2), missing=True)
+    model = random_model(pipe(np.where(np.isnan(x), 3, x), d.reshape(2), d.gru(4)), random)
+    steps = [[1.0, None], None, [float("nan"), -1.0]]
+    expected = d.predict(model, [[[[1, np.nan]], [[np.nan, np.nan]], [[np.nan, -1]]]])[0]
+    frame = table("id int, x array<array<float>>", [{"id": 0, "x": steps}, {"id": 1, "x": None}])
+    whole_row, absent = dflow.spark.predict(model, frame).orderBy("id").collect()
+    assert_close(whole_row.prediction, expected)
+    assert absent.prediction is None
+    events = frame.selectExpr("id", "posexplode(x) as (time, x)")
+    stepped = dflow.spark.step(model, events, key="id", time="time").orderBy("time").collect()
+    assert_close([row.prediction for row in stepped], expected)
+
+    flags = d.init(np.isnan(d.vector(1, missing=True)))
+    scored = dflow.spark.predict(flags, table("x float", [{"x": None}, {"x": 2.0}])).collect()
+    assert {row.x: row.prediction for row in scored} == {None: [1], 2: [0]}
+
+
 def test_an_epoch_of_several_batches_takes_each_row_once(table, random):
     model = random_model(pipe(d.vector(2), d.dense(1)), random)
     x, y = normal(random, 23, 2), normal(random, 23)

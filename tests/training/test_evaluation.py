@@ -163,6 +163,7 @@ def loss(prediction, target):
         ({"metrics": ["f1"]}, "one of 'accuracy'"),
         ({"metrics": [lambda p, t: 1, lambda p, t: 2]}, "both be named '<lambda>'"),
         ({"metrics": ["mae", d.mae]}, "both be named 'mae'"),
+        ({"metrics": [lambda p: 1]}, "takes two arguments"),
         ({"metrics": [loss]}, "both be named 'loss'"),
         ({"metrics": [np.subtract]}, "metric subtract: The result must be one number"),
         ({"metrics": [lambda p, t: None]}, "one number, got None"),

@@ -116,6 +116,27 @@ def test_values_and_gradients_with_holes_and_weights(scope, random, function, sh
     check(scope.compile(model).grad(x, targets, loss=function, **options), model, expected, random)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p, t: d.activation("softmax")(p * np.log(t)) * t,
+        lambda p, t: np.sum((p[..., None] @ np.log(t)[..., None, :]) ** 2, axis=-1),
+    ],
+    ids=["softmax", "product"],
+)
+def test_a_missing_row_passes_no_nan_back(scope, random, function):
+    network = scope.compile(linear((2,), random, d.vector))
+    x, y = normal(random, 6, 3), 1 + random.random((6, 2))
+    expected = network.grad(x[1:], y[1:], loss=function)
+    y[0] = np.nan
+    loss, gradients = network.grad(x, y, loss=function)
+    assert_close(loss, expected[0])
+    for name, gradient in gradients.items():
+        assert_close(gradient, expected[1][name])
+    y[1] = 0  # This row counts, so its fault must show.
+    assert not np.isfinite(network.grad(x, y, loss=function)[1]["dense.bias"]).all()
+
+
 @pytest.mark.parametrize("per_column", [False, True])
 @pytest.mark.parametrize("kind", ["mean", "max", "sum"])
 def test_a_loss_of_whole_sequences_counts_each_row_once(scope, random, kind, per_column):

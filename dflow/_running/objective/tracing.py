@@ -55,20 +55,26 @@ def trace_loss(
 
 def check_function(function: Function) -> None:
     """Refuses what cannot be a loss, before there is a target to try it on."""
-    if getattr(function, "__module__", "") and function.__module__.startswith("dflow._data."):
+    if str(getattr(function, "__module__", "")).startswith("dflow._data.metrics."):
         raise OptionError(
             f"{name_of(function)} is a metric, which works on arrays. Give the loss by its name, "
             'as in loss="mse".'
         )
-    try:
-        inspect.signature(function).bind("prediction", "target")
-    except TypeError:
+    if not takes_two(function):
         raise OptionError(
             f"A loss function takes two arguments, the prediction and the target, but "
             f"{name_of(function)} does not. If it makes a loss, call it first."
-        ) from None
+        )
+
+
+def takes_two(function: Function) -> bool:
+    try:
+        inspect.signature(function).bind("prediction", "target")
+    except TypeError:
+        return False
     except ValueError:
         pass  # Some built-in functions do not tell their arguments.
+    return True
 
 
 def trace(function: Function, output: Shape, target: Dims) -> Blueprint:

@@ -2,6 +2,7 @@ package dflow.internal.engine;
 
 import dflow.ShapeException;
 import dflow.internal.backend.Formula;
+import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import dflow.internal.backend.Workspace;
 import dflow.internal.graph.Pass;
@@ -37,6 +38,9 @@ public final class Cost {
   private final Fused formula;
   private final Program function;
 
+  /** A function's gradient, less the NaN of steps that have no weight. Otherwise null. */
+  private final Formula sifting;
+
   private final float[] levels;
   private final boolean pools;
 
@@ -46,14 +50,16 @@ public final class Cost {
     this.formula = formula;
     this.levels = levels;
     function = null;
+    sifting = null;
     pools = false;
   }
 
-  private Cost(Program function, int targetWidth, boolean pools) {
+  private Cost(Program function, Shape output, int targetWidth) {
     this.targetWidth = targetWidth;
     weightWidth = function.outputs().get(0).shape().width();
     this.function = function;
-    this.pools = pools;
+    sifting = Algebra.formula(output.width(), "(where (multiply (isnan x) (equal y 0)) 0 x)");
+    pools = output.sequence() && !function.outputs().get(0).shape().sequence();
     spread = 1;
     formula = null;
     levels = null;
@@ -102,7 +108,7 @@ public final class Cost {
               + " gives %s for a target of %s.",
           describe(result), describe(target));
     }
-    return new Cost(function, target.width(), output.sequence() && !result.sequence());
+    return new Cost(function, output, target.width());
   }
 
   private static String describe(Shape shape) {
@@ -138,7 +144,9 @@ public final class Cost {
   DoubleSupplier score(Pass pass, Signal output, Value target, Tensor weights, float scale) {
     Tape tape = pass.tape();
     if (function != null) {
-      Map<String, Signal> inputs = new HashMap<>(Map.of("prediction", output));
+      Map<String, Signal> inputs = new HashMap<>();
+      Value prediction = weights == null ? output.value() : sifted(tape, output.value(), weights);
+      inputs.put("prediction", Signal.numbers(prediction, output.packing()));
       inputs.put("target", Signal.numbers(target, output.packing()));
       Signal result = pass.call(function, inputs);
       if (result.packing() != null
@@ -167,6 +175,23 @@ public final class Cost {
             : new Value[] {scores, targets, Movement.constant(tape, spread, levels)};
     Value costs = formula.apply(tape, scores.rows(), operands)[0];
     return weigh(tape, spread == 1 ? costs : Rowwise.sum(spread).apply(tape, costs), column, scale);
+  }
+
+  /**
+   * The prediction as a function sees it. Where a cost has no weight and is not finite, a softmax
+   * or a product would turn its gradient of 0 into NaN, which must not reach the network.
+   */
+  private Value sifted(Tape tape, Value prediction, Tensor weights) {
+    return tape.record(
+        prediction.tensor(),
+        prediction.tracked(),
+        gradient -> {
+          Kernels kernels = tape.workspace().kernels();
+          Tensor heaviest = tape.workspace().arena().allocate(weights.rows(), 1);
+          kernels.reduce(true, weights, heaviest);
+          Tensor[] sources = {gradient, heaviest};
+          tape.derive(prediction, into -> kernels.evaluate(sifting, sources, new Tensor[] {into}));
+        });
   }
 
   /** Sums a column of costs. A weight of 0 removes its cost, even one that is not finite. */
