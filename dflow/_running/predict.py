@@ -17,7 +17,7 @@ from dflow._data.pipelines.windows import Windows
 from dflow._data.rows import Form, Selection
 from dflow._model.model import Model, need_model
 from dflow._running.inputs.feed import Feed, FeedReader
-from dflow._running.scope import Scope, Settings, check_settings
+from dflow._running.scope import Scope, Settings, check_settings, compile_in
 from dflow._running.sources import Given, each_batch, is_batch
 
 
@@ -105,7 +105,7 @@ def _run(
         raise ShapeError("The source gave no batches. It must give them afresh when it is read.")
     forms, parts = [], list[list[Floats]]()
     with Scope(*settings) as scope:
-        network = scope._compile(model)
+        network = compile_in(scope, model)
         for feed in itertools.chain([first], feeds):
             forms.append(feed.outputs)
             parts += map(network.predict, _pieces(feed, size))

@@ -49,7 +49,7 @@ class Scope:
         >>> net(np.ones((2, 5, 3))).shape
         (2, 5, 8)
         """
-        return Network(self._compile(need_model("compile", model)))
+        return Network(compile_in(self, need_model("compile", model)))
 
     @checks.public
     def train(
@@ -79,7 +79,7 @@ class Scope:
         graph = graph_of(need_model("train", model).blueprint)
         objective = Objective(graph, loss, loss_weights, class_weights, ignore)
         updating = Updating.checked(graph, optimizer, frozen, seed)
-        return Training(Trainer(self._compile(model), objective, updating))
+        return Training(Trainer(compile_in(self, model), objective, updating))
 
     def close(self) -> None:
         """Waits for running calls, then frees everything, newest first. Twice is harmless.
@@ -91,9 +91,6 @@ class Scope:
         """
         self._open = False
         self._close()
-
-    def _compile(self, model: Model) -> Compiled:
-        return Compiled(self, self._handle, model)
 
     def _describe(self) -> str:
         return str(bridge.call("describe", self._handle))
@@ -111,6 +108,10 @@ class Scope:
 
     def __repr__(self) -> str:
         return f"<{'open' if self._open else 'closed'} Scope: {self._settings}>"
+
+
+def compile_in(scope: Scope, model: Model) -> Compiled:
+    return Compiled(scope, scope._handle, model)
 
 
 def check_settings(device: str, threads: int | None, precision: str) -> Settings:

@@ -9,7 +9,7 @@ from dflow._blueprint.blueprint import graph_of
 from dflow._model.model import Model, need_model
 from dflow._running.compiled import Compiled
 from dflow._running.objective.objective import Objective, Sums
-from dflow._running.scope import Scope, check_settings
+from dflow._running.scope import Scope, check_settings, compile_in
 from dflow._running.sources import Given
 from dflow._training.batches import Batch, Batching, with_states
 from dflow._training.data import Reader
@@ -56,7 +56,7 @@ def evaluate(
     data = reader.read(reader.data(given, {"batch_size": batch_size}))
     wanted = assign(metrics, graph, objective)
     with Scope(*settings) as scope:
-        return measure("evaluated", scope._compile(model), objective, data.batches(1), wanted)
+        return measure("evaluated", compile_in(scope, model), objective, data.batches(1), wanted)
 
 
 def measure(

@@ -13,7 +13,7 @@ from dflow._model.checkpoint import Checkpoint
 from dflow._model.history import History, best_epoch
 from dflow._model.model import Model
 from dflow._running.objective.objective import Objective
-from dflow._running.scope import Scope, Settings
+from dflow._running.scope import Scope, Settings, compile_in
 from dflow._running.updates.trainer import Trainer, Updating
 from dflow._training import resuming
 from dflow._training.batches import Batching, with_states
@@ -66,7 +66,7 @@ class Run:
             closing(Progress(done, self.stopping.epochs, self.progress)) as bar,
         ):
             state = (last.updates, last._slots) if last else (0, None)
-            trainer = Trainer(scope._compile(model), self.objective, self.updating, *state)
+            trainer = Trainer(compile_in(scope, model), self.objective, self.updating, *state)
             try:
                 if last and best and not self._scores_as_before(trainer, last):
                     best = None
