@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 
+import arithmetic
 import crowding
 import fitting
 import inference
@@ -27,6 +28,7 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "precision": precision.report,
     "scan": scan.report,
     "losses": losses.report,
+    "arithmetic": arithmetic.report,
     "crowding": crowding.report,
 }
 

@@ -39,7 +39,7 @@ final class DnnlKernels implements Kernels {
   private final Rows rows;
   private final Formulas formulas;
   private final Products products;
-  private final Sweeper sweeper;
+  private final FusedSweeps sweeps;
   private final Arena spare;
   private final boolean rounds;
 
@@ -56,7 +56,7 @@ final class DnnlKernels implements Kernels {
     formulas = new Formulas(commands);
     products = new Products(commands);
     library = new DnnlProducts(backend, threads);
-    sweeper = new Sweeper(backend, commands);
+    sweeps = new FusedSweeps(backend, commands);
     rounds = precision == Precision.BFLOAT16;
     sum = NativeMemory.allocate(2);
     sumView = NativeMemory.view(sum.address(), Double.BYTES).asDoubleBuffer();
@@ -92,7 +92,7 @@ final class DnnlKernels implements Kernels {
   @Override
   public void shrink() {
     commands.close();
-    sweeper.shrink();
+    sweeps.shrink();
     spare.close();
   }
 
@@ -347,18 +347,18 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public boolean fusesLayers(Cell cell) {
-    return !rounds && Sweeper.has(cell) && threads.plans.fuses(cell);
+    return !rounds && FusedSweeps.has(cell) && threads.plans.fuses(cell);
   }
 
   @Override
   public Sweep.Trace recur(Sweep sweep, Arena arena) {
-    return sweeper.forward(sweep, arena);
+    return sweeps.forward(sweep, arena);
   }
 
   @Override
   public void recurBackward(
       Sweep.Trace trace, Sweep.Side gradient, Arena arena, Sweep.Side in, List<Tensor> parameters) {
-    sweeper.backward(trace, gradient, arena, in, parameters);
+    sweeps.backward(trace, gradient, arena, in, parameters);
   }
 
   @Override
@@ -395,7 +395,7 @@ final class DnnlKernels implements Kernels {
   @Override
   public void close() {
     threads.close();
-    sweeper.close();
+    sweeps.close();
     library.close();
     shrink();
     sum.release().run();
