@@ -7,6 +7,7 @@ import arithmetic
 import crowding
 import fitting
 import inference
+import losses
 import peak
 import peers
 import precision
@@ -26,6 +27,7 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "scaling": scaling.report,
     "precision": precision.report,
     "scan": scan.report,
+    "losses": losses.report,
     "arithmetic": arithmetic.report,
     "crowding": crowding.report,
 }

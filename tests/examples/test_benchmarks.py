@@ -43,6 +43,11 @@ def test_an_lstm_written_with_scan_agrees_with_the_peers(load, capsys):
     assert capsys.readouterr().out.count("±") == 4
 
 
+def test_losses_written_as_functions_agree_with_the_named_ones(load, capsys):
+    load("losses").report(2)
+    assert capsys.readouterr().out.count("±") == 6
+
+
 def test_a_cell_written_with_operators_agrees_with_pytorch(load, capsys):
     load("arithmetic").report(2)
     assert capsys.readouterr().out.count("±") == 8

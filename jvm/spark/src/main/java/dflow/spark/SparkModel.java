@@ -68,7 +68,8 @@ public final class SparkModel {
 
   /**
    * Adds each output as a column. A row holds whole sequences, and the data may be a stream. A null
-   * input gives null outputs, and any other that does not fit fails the job.
+   * input gives null outputs, and any other that does not fit fails the job. An input that admits
+   * missing values takes a null number or vector as NaN.
    */
   public Dataset<Row> predict(Dataset<Row> data, int batchSize) {
     Wiring wiring = wiring(data, port -> port);
@@ -115,7 +116,8 @@ public final class SparkModel {
           "Training on Spark takes a model with one output, and data that is not a stream.");
     }
     Field targets =
-        Field.target(data.schema(), target, given("loss", loss).target(model.outputs().get(0)));
+        Field.target(
+            data.schema(), target, given("loss", loss).target(model, model.outputNames().get(0)));
     return new SparkTraining(
         model,
         data,
@@ -131,7 +133,11 @@ public final class SparkModel {
     return model.inputs().stream()
         .map(
             port ->
-                Field.of(given("data", data).schema(), inputs.get(port.name()), form.apply(port)))
+                Field.of(
+                    given("data", data).schema(),
+                    inputs.get(port.name()),
+                    form.apply(port),
+                    model.admitsMissing(port.name())))
         .toList();
   }
 

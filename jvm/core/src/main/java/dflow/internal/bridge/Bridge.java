@@ -55,14 +55,19 @@ public final class Bridge {
     resource.close();
   }
 
-  /** An objective with no outputs yet. */
-  public static Objective objective() {
-    return new Objective();
+  /** An objective for a network, with no output's loss yet. */
+  public static Objective objective(Executable executable) {
+    return new Objective(executable.program());
   }
 
-  /** Gives an objective its next output's loss. */
-  public static void addLoss(Objective objective, String kind, float[] levels, double share) {
-    objective.add(output -> Cost.named(kind, levels, output), share);
+  /** Gives an objective's next output a named loss, which has this weight in the total. */
+  public static void addLoss(Objective objective, String kind, float[] levels, double weight) {
+    objective.add(Cost.named(kind, levels, objective.nextOutput()), weight);
+  }
+
+  /** The same for a loss that is a blueprint's JSON. */
+  public static void addFunction(Objective objective, String blueprint, double weight) {
+    objective.add(Cost.of(blueprint, objective.nextOutput()), weight);
   }
 
   /** Lowers a blueprint. */
@@ -105,20 +110,31 @@ public final class Bridge {
     Program program = executable.program();
     executable.score(
         feed(frame, program, rows, -1, 0),
-        objective.targets(frame, program),
+        objective.targets(frame),
         Tracking.NOTHING,
         results -> readScored(frame, results, () -> read(frame, program, results)));
   }
 
-  /** Frame: feed, targets, scores, room for each parameter's gradient. */
+  /**
+   * Frame: feed, targets, scores, room for each parameter's gradient, absent if not wanted.
+   *
+   * @param update how many updates came before
+   */
   public static void gradient(
-      long address, int count, Executable executable, int rows, Objective objective, long seed) {
+      long address,
+      int count,
+      Executable executable,
+      int rows,
+      Objective objective,
+      long seed,
+      long update) {
     Frame frame = new Frame(address, count);
     Program program = executable.program();
+    int firstRoom = count - program.parameters().size();
     executable.score(
-        feed(frame, program, rows, seed, 0),
-        objective.targets(frame, program),
-        Tracking.PARAMETERS,
+        feed(frame, program, rows, seed, update),
+        objective.targets(frame),
+        new Tracking(at -> frame.has(firstRoom + at), false),
         results ->
             readScored(frame, results, () -> readParameterGradients(frame, program, results)));
   }
@@ -186,7 +202,7 @@ public final class Bridge {
     Frame frame = new Frame(address, count);
     Program program = trainer.executable().program();
     Feed feed = feed(frame, program, rows, seed, update);
-    List<Target> targets = objective.targets(frame, program);
+    List<Target> targets = objective.targets(frame);
     return trainer
         .step(
             feed,
@@ -195,6 +211,11 @@ public final class Bridge {
             rate,
             results -> readScored(frame, results, () -> read(frame, program, results)))
         .ordinal();
+  }
+
+  /** Frame: each parameter's gradient, absent if it does not train. The rest is as for a step. */
+  public static int apply(long address, int count, Trainer trainer, long update, double rate) {
+    return trainer.apply(new Frame(address, count).floats(count), update + 1, rate).ordinal();
   }
 
   /** Frame: room for the parameters, then for each running average. */
