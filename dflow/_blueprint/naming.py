@@ -78,7 +78,7 @@ class Names:
             claim(self._holders, node, self._pins, prefix)
             self._used.add(_fixed(node, self._pins, prefix))
         for node in nodes:
-            tie_name = node.tie and _fixed(node.tie, self._pins, prefix)
+            tie_name = _fixed(node.tie, self._pins, prefix) if node.tie else None
             name = _fixed(node, self._pins, prefix)
             name = name or (None if tie_name in self._used else tie_name)
             name = name or self._fresh(node, prefix)

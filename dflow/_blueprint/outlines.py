@@ -30,7 +30,7 @@ def make_node(
         raise ShapeError(f"{subject} needs one output, got outputs(...). Apply outputs() last.")
     shapes = [node.shape for node in inputs]
     outline = Outline(
-        row.shape_of(subject, options, shapes, step and step.outputs["y"].shape),
+        row.shape_of(subject, options, shapes, step.outputs["y"].shape if step else None),
         needs_whole=row.needs_whole(options, shapes),
         format=max(row.format_of(options), step.format if step else 1),
         step=step,
@@ -99,7 +99,7 @@ def _stack(node: Node, width: int, layers: int, direction: str, **cell: Any) -> 
         cell.get("projection") or width,
         GATES[node.kind] * width,
     )
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for layer in range(layers):
         parts = {
             "weight_ih": (rows, node.shape.width if layer else x.width),

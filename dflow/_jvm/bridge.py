@@ -94,7 +94,7 @@ def call_with(name: str, frame: Frame, *arguments: Any) -> Any:
 def _address(values: NDArray[Any]) -> int:
     # The first way is several times as fast, but takes only writable arrays that hold something.
     if values.size and values.flags.writeable:
-        return ctypes.addressof(ctypes.c_char.from_buffer(values))
+        return ctypes.addressof(ctypes.c_char.from_buffer(values))  # type: ignore[arg-type, unused-ignore]
     return values.ctypes.data
 
 
