@@ -53,7 +53,7 @@ def _handlers_preserved() -> Iterator[None]:
     sigaction = ctypes.CDLL(None).sigaction
     needed = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
     # No system's struct sigaction is larger than this, and each starts with the handler.
-    actions = {number: (ctypes.c_void_p * 32)() for number in signal.valid_signals() - needed}
+    actions = {int(each): (ctypes.c_void_p * 32)() for each in signal.valid_signals() - needed}
     for number, action in actions.items():
         sigaction(number, None, action)
     # Java sends itself these, to break off blocked I/O and to profile. By default they would kill.
