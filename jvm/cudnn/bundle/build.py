@@ -29,7 +29,7 @@ def add_sources(folder: Path) -> None:
     if data := os.environ.get("DFLOW_TEST_DATA"):
         shutil.copytree(Path(data, "golden"), folder / "data/golden")
     else:
-        print("DFLOW_TEST_DATA is not set, so the bundle will skip the golden cases.")
+        print("DFLOW_TEST_DATA is not set, so the bundle will skip the larger golden cases.")
 
 
 def add_packages(folder: Path, python: str) -> None:
