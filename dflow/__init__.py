@@ -8,7 +8,7 @@ The examples in each name's help assume:
     from toolz import pipe
 """
 
-from dflow import dnnl, interop, ops, spark
+from dflow import _released, dnnl, interop, ops, spark  # noqa: F401
 from dflow._base.errors import (
     ClosedError,
     Error,

@@ -32,28 +32,12 @@ def cases(torch):
     return CASES
 
 
-def arguments(torch, case, rows):
-    """What the module takes, for rows of equal length."""
-    axes = case.axes.split()[0]
-    letters = axes.strip("l").replace("i", "t")
-    x = np.array(rows)[..., None] if "i" in axes else np.array(rows)
-    x = torch.tensor(np.einsum(f"btw->{letters}", x))
-    return (x, torch.tensor([len(row) for row in rows])) if "l" in axes else (x,)
-
-
-def draw(random, case, lengths):
-    axes = case.axes.split()[0]
-    if "i" in axes:
-        return [random.integers(9, size=length) for length in lengths]
-    return [normal(random, length, 3 if "w" in axes else 1) for length in lengths]
-
-
-def assert_matches(torch, scope, random, case, module, model):
+def assert_matches(scope, random, case, module, model):
     """Each row of a ragged batch gets what the module gives for it alone."""
-    rows = draw(random, case, [4, 11, 1, 7])
+    rows = case.draw(random, [4, 11, 1, 7])
     for row, actual in zip(rows, scope.compile(model)(rows), strict=True):
         assert actual.ndim == 1 + ("t" in case.axes.split()[1])
-        expected = module(*arguments(torch, case, [row]))
+        expected = module(*case.arguments([row]))
         assert_close(actual, expected.reshape(actual.shape), 1e-5)
 
 
@@ -65,11 +49,9 @@ def test_no_case_is_missed(cases):
 def test_modules(torch, cases, scope, random, name):
     case, module = cases[name], cases[name].build()
     sizes = [[5]] if name == "one_sentence" else [[5, 5], [3, 3, 3], [1]]
-    first, *others = (
-        d.from_torch(module, arguments(torch, case, draw(random, case, s))) for s in sizes
-    )
+    first, *others = (d.from_torch(module, case.arguments(case.draw(random, s))) for s in sizes)
     assert all(first == other for other in others)
-    assert_matches(torch, scope, random, case, module, first)
+    assert_matches(scope, random, case, module, first)
 
     blank = case.build()
     for parameter in blank.parameters():
@@ -90,7 +72,7 @@ def test_modules(torch, cases, scope, random, name):
 )
 def test_exports(torch, cases, scope, random, tmp_path, name, dynamo, dynamic, opset):
     case, module, path = cases[name], cases[name].build(), tmp_path / "model.onnx"
-    example = arguments(torch, case, draw(random, case, [6, 6]))
+    example = case.arguments(case.draw(random, [6, 6]))
     letters = case.axes.split()[0].replace("i", "t")
     axes = [{letters.index("b"): "batch", letters.index("t"): "time"}, {0: "batch"}][: len(example)]
     options = {"input_names": ["x", "lengths"][: len(example)], "opset_version": opset}
@@ -99,7 +81,7 @@ def test_exports(torch, cases, scope, random, tmp_path, name, dynamo, dynamic, o
     elif dynamic:
         options["dynamic_axes"] = dict(zip(options["input_names"], axes, strict=True))
     torch.onnx.export(module, example, path, dynamo=dynamo, verbose=False, **options)
-    assert_matches(torch, scope, random, case, module, d.from_onnx(path))
+    assert_matches(scope, random, case, module, d.from_onnx(path))
 
 
 def test_the_speaker_encoder(torch, random, tmp_path):
@@ -115,13 +97,13 @@ def test_the_speaker_encoder(torch, random, tmp_path):
 
 def test_fine_tuned_parameters_go_back_by_their_own_names(torch, cases, scope, random):
     case, module = cases["language_model"], cases["language_model"].build()
-    x = draw(random, case, [5, 5])
-    model = d.from_torch(module, arguments(torch, case, x))
+    x = case.draw(random, [5, 5])
+    model = d.from_torch(module, case.arguments(x))
     assert "dropout=0.2" in repr(model) and "dropout(rate=0.3)" in repr(model)
     tuned = d.fit(model, x, x, loss="cross_entropy", epochs=3)
     module.load_state_dict({name: torch.tensor(value) for name, value in tuned.params.items()})
     assert tuned != model
-    assert_matches(torch, scope, random, case, module, tuned)
+    assert_matches(scope, random, case, module, tuned)
 
 
 def test_a_bias_that_the_module_lacks_cannot_go_back(torch, random):
@@ -188,7 +170,7 @@ def test_a_module_of_one_batch_size_serves_any(torch, cases, scope, random):
     case, module = cases["last_step"], cases["last_step"].build()
     fixed = cases["last_step"].build()
     fixed.forward = lambda x: fixed.head(fixed.rnn(x, torch.zeros(2, 8, 5))[0][:, -1])
-    assert_matches(torch, scope, random, case, module, d.from_torch(fixed, torch.ones(8, 4, 3)))
+    assert_matches(scope, random, case, module, d.from_torch(fixed, torch.ones(8, 4, 3)))
 
 
 def test_a_state_that_the_module_keeps_is_not_baked_in(torch, cases, scope, random):
@@ -203,7 +185,7 @@ def test_a_state_that_the_module_keeps_is_not_baked_in(torch, cases, scope, rand
         return keeping.head(out[:, -1])
 
     keeping.forward, keeping.hidden = forward, None
-    assert_matches(torch, scope, random, case, module, d.from_torch(keeping, torch.ones(2, 4, 3)))
+    assert_matches(scope, random, case, module, d.from_torch(keeping, torch.ones(2, 4, 3)))
     assert keeping.hidden is None
 
 
@@ -297,7 +279,7 @@ def test_a_module_may_limit_the_length_and_work_in_place(torch, cases, scope, ra
         return limited.head(y[:, -1].div_(2))
 
     limited.forward = forward
-    assert_matches(torch, scope, random, case, module, d.from_torch(limited, torch.ones(2, 4, 3)))
+    assert_matches(scope, random, case, module, d.from_torch(limited, torch.ones(2, 4, 3)))
 
 
 def test_dropout_reaches_only_what_reads_its_result(torch):

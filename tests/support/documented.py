@@ -32,7 +32,10 @@ def blocks(page, language):
 
 
 def run_page(page):
-    """Runs the Python, then each Java program by the command after it, in the current folder."""
+    """Runs the Python, then each Java program by the command after it, in the current folder.
+
+    It gives the names that the Python made.
+    """
     Path("examples").symlink_to(ROOT / "examples")
     namespace = {}
     for block in blocks(page, "python"):
@@ -43,3 +46,4 @@ def run_page(page):
         path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
         output = run_command(["sh", "-c", command], env={**os.environ, "PATH": path})
         assert output == expected
+    return namespace

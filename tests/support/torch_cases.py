@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -29,6 +30,22 @@ class Case(NamedTuple):
             if tensor.is_floating_point() and tensor.ndim == 1:
                 tensor.uniform_(0.2, 0.9)
         return module.eval()
+
+    def draw(self, random, lengths):
+        """A row of each length, as dflow takes it."""
+        axes = self.axes.split()[0]
+        if "i" in axes:
+            return [random.integers(9, size=length) for length in lengths]
+        width = 3 if "w" in axes else 1
+        return [random.standard_normal((length, width), np.float32) for length in lengths]
+
+    def arguments(self, rows):
+        """What the module takes, for rows of equal length."""
+        axes = self.axes.split()[0]
+        letters = axes.strip("l").replace("i", "t")
+        x = np.array(rows)[..., None] if "i" in axes else np.array(rows)
+        x = torch.tensor(np.einsum(f"btw->{letters}", x))
+        return (x, torch.tensor([len(row) for row in rows])) if "l" in axes else (x,)
 
 
 def case(axes, **parts):
