@@ -118,6 +118,12 @@ def reference_data():
 
 
 @pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Not named after the test, whose words would then be in any message that names a file."""
+    return tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")

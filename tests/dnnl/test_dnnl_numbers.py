@@ -180,7 +180,7 @@ def test_sizes_that_change_the_chosen_layouts(engine, random, variant, steps, ro
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_an_input_much_wider_than_the_state(engine, random, variant):
     drawn = draw(random, variant, "left2right", 1, steps=2, rows=70, hidden=8, width=64)
-    check(engine, random, variant, "left2right", drawn)
+    check_float32(engine, random, variant, "left2right", drawn)
 
 
 def test_a_gru_that_would_overrun_its_memory_is_refused(engine, random):

@@ -28,6 +28,7 @@ def test_no_value_after_a_cutoff_changes_its_forecast(random):
         return bikes["backtest"](table, [cutoff], epochs=1)[bikes["LEVELS"]].to_numpy()
 
     expected = forecast(table)
+    assert np.isfinite(expected).all()
     for rubbish in random.normal(0, 1e4, table.loc[cutoff:].shape), np.nan:
         changed = table.copy()
         changed.loc[cutoff:] = rubbish

@@ -182,5 +182,7 @@ def test_a_real_checkpoint(reference_data):
 def test_a_real_checkpoint_as_pytorch_reads_it(torch, reference_data):
     path = reference_data / "models" / "gtcrn" / "model_trained_on_dns3.pt"
     params = d.read_params(path)
-    for name, value in torch.load(path, "cpu", weights_only=True)["model"].items():
+    expected = torch.load(path, "cpu", weights_only=True)["model"]
+    assert list(params) == list(expected)
+    for name, value in expected.items():
         np.testing.assert_array_equal(params[name], value)

@@ -31,7 +31,12 @@ def assert_answers(scope, model, answers):
     y = scope.compile(model)(dict(zip(names, given, strict=True)))
     expected = [answers[key] for key in sorted(answers) if key[0] == "y"]
     for got, wanted in zip(y.values() if isinstance(y, dict) else [y], expected, strict=True):
-        np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, equal_nan=False)
+        bound = 1e-4 * min(1, abs(wanted).max())
+        np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=bound, equal_nan=False)
+
+
+def test_every_shipped_file_has_its_answers():
+    assert sorted(path.name for path in FOLDER.glob("keras*")) == SHIPPED != []
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -157,8 +157,9 @@ def test_directions_may_differ_and_start_from_constants(tmp_path, random):
     assert_close(d.predict(d.from_onnx(path), [x[:, 0], x[:2, 0]])[0], expected)
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("tf2onnx-*")))
-def test_what_tf2onnx_writes(name, random):
+@pytest.mark.parametrize("name", ["autoencoder", "convolution", "normalised", "tagger"])
+def test_what_tf2onnx_writes(name):
+    name = f"tf2onnx-{name}.onnx"
     model, answers = d.from_onnx(FOLDER / name), np.load(FOLDER / "answers.npz")
     x = answers[f"{name}/x0"]
     assert_close(d.predict(model, x), answers[f"{name}/y0"], 1e-4)
@@ -203,7 +204,9 @@ def test_functions_over_a_wide_range(tmp_path, random, operator):
     path = write(tmp_path, [operator], {"x": ["n", 4]}, constants)
     x = normal(random, 60, 4) * np.logspace(-4, 9, 60, dtype=np.float32)[:, None]
     expected = run(onnx_session(path), {"x": x})["y"]
-    np.testing.assert_allclose(d.predict(d.from_onnx(path), x), expected, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(
+        d.predict(d.from_onnx(path), x), expected, 1e-5, 1e-6, equal_nan=False
+    )
 
 
 def test_the_denoiser_streams_in_step_with_onnx_runtime(scope, reference_data, random):

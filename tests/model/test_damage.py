@@ -69,12 +69,13 @@ def load_state(content):
     return outcomes(lambda: d.State.from_bytes(content), lambda: in_java.fromBytes(content))
 
 
-@contextlib.contextmanager
-def working_or_refusing():
+def works(call, *arguments, **options):
+    """False if the arguments do not fit each other. Any other kind of error fails the test."""
     try:
-        yield
-    except d.Error as error:
-        assert "fault in dflow" not in str(error)
+        call(*arguments, **options)
+    except d.ShapeError:
+        return False
+    return True
 
 
 def metadata(blueprint, history="[]"):
@@ -112,17 +113,23 @@ def test_mutated_models(scope, path, seed):
     original = random_model(RandomGraph(random).blueprint, random)
     d.save(original, path)
     assert load(path)[1].digest() == scope.compile(original)._compiled.state.digest
-    for _ in range(40):
+    refused = worked = 0
+    for _ in range(50):
         path.write_bytes(changed_model(original, random))
         model, twin = load(path)
         assert isinstance(model, str) == isinstance(twin, str), f"{model}\n{twin}"
-        if not isinstance(model, str):
-            assert repr(model)
-            network = scope.compile(model)
-            values = [holder[key] for holder, key in places(json.loads(model.blueprint.to_json()))]
-            if all(value < 2000 for value in values if isinstance(value, int)):
-                with working_or_refusing():
-                    network.vjp(random_inputs(model.blueprint, random, [2, 0]), seed=1)
+        if isinstance(model, str):
+            refused += 1
+            continue
+        d.save(model, path)
+        again, twin = load(path)
+        network = scope.compile(model)
+        assert again == model and twin.digest() == network._compiled.state.digest
+        assert f"{sum(each.size for each in model.params.values()):,} parameter" in repr(model)
+        values = [holder[key] for holder, key in places(json.loads(model.blueprint.to_json()))]
+        if all(value < 2000 for value in values if isinstance(value, int)):
+            worked += works(network.vjp, random_inputs(model.blueprint, random, [2, 0]), seed=1)
+    assert refused and worked
 
 
 @pytest.mark.parametrize("seed", SEEDS[::5])
@@ -131,6 +138,7 @@ def test_mutated_checkpoints(path, seed):
     with safetensors.safe_open(FIXTURES / "checkpoint-1.safetensors", "numpy") as reader:
         entries = {key: text for key, text in reader.metadata().items() if key != "dflow.digest"}
         tensors = {name: reader.get_tensor(name) for name in sorted(reader.keys())}
+    resumed = 0
     for _ in range(40):
         key = pick(random, ["dflow.checkpoint", "dflow.checkpoint", "dflow.history", None])
         change = {key: json.dumps(changed_json(json.loads(entries[key]), random))} if key else {}
@@ -139,12 +147,16 @@ def test_mutated_checkpoints(path, seed):
         checkpoint, in_java = load(path)
         assert isinstance(in_java, str)
         if not isinstance(checkpoint, str):
-            assert repr(checkpoint)
+            assert "checkpoint" in in_java and f"epoch {checkpoint.epoch} " in repr(checkpoint)
             d.save(checkpoint, path)
+            assert d.load(path).model == checkpoint.model
             options = {"loss": "mse", "epochs": 4, "validation": ([[1]], [0]), "patience": 3}
-            with working_or_refusing(), warnings.catch_warnings():
+            # A changed setting may rule the run out, and a changed average may make it diverge.
+            with contextlib.suppress(d.OptionError, d.TrainingError), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The checkpoint was made with another")
-                d.fit(checkpoint, [[1], [2]], [3, 5], **options, threads=1)
+                model = d.fit(checkpoint, [[1], [2]], [3, 5], **options, threads=1)
+                resumed += len(model.history) > checkpoint.epoch
+    assert 0 < resumed < 40
 
 
 @pytest.fixture(scope="module")
@@ -158,27 +170,29 @@ def streaming(scope):
 def test_mutated_states_and_snapshots(streaming, path, seed):
     random, (network, events) = np.random.default_rng(seed), streaming
     stored, snapshot = ((FIXTURES / f"{name}-1.bin").read_bytes() for name in ("state", "snapshot"))
+    stepped = restored = 0
     for _ in range(40):
         content = changed_bytes(stored, random)
         state, twin = load_state(content)
         assert isinstance(state, str) == isinstance(twin, str), f"{state}\n{twin}"
         if not isinstance(state, str):
             assert state.to_bytes() == bytes(twin.toBytes())
-            with working_or_refusing():
-                network.step(events, state)
+            stepped += works(network.step, events, state)
 
         streams = network.keyed_streams()
         streams.step(["mine"], events[:1])
+        mine = streams.state("mine")
         path.write_bytes(changed_bytes(snapshot, random))
         try:
             streams.restore(path)
         except (d.FormatError, d.ShapeError):
-            assert streams.counters()["keys"] == 1 and streams.state("mine")
+            assert streams.counters()["keys"] == 1 and streams.state("mine") == mine
         else:
-            held = filter(None, map(streams.state, range(4)))
+            assert streams.state("mine") is None
+            held = [state for state in map(streams.state, range(4)) if state]
             assert all(np.isfinite(entry).all() for state in held for entry in state.values())
-            with working_or_refusing():
-                streams.step(range(4), events)
+            restored += bool(held) and works(streams.step, range(4), events)
+    assert 0 < stepped < 40 and 0 < restored < 40
 
 
 def node(name, kind, inputs=(), /, **options):
@@ -212,17 +226,20 @@ CONVOLUTION = {"width": 1, "stride": 1, "padding": "causal", "activation": None}
 LONG = [node(f"{at + 1}", "add", [f"{at}" if at else "state.h"]) for at in range(1900)]
 
 ABSURD = {
-    "a width": (series(1, "dense", width=10**12, activation=None), "width"),
+    "a width": (series(1, "dense", width=10**12, activation=None), "width must be|'width' of"),
     "a parameter": (series(1, "gru", width=10**5, layers=1, **GRU), "limit"),
     "parameters that are not there": (
         series(9, "dense", width=20_000, activation=None),
         "1.weight",
     ),
-    "a stack": (series(1, "gru", width=1, layers=10**9, **GRU), "layers"),
+    "a stack": (series(1, "gru", width=1, layers=10**9, **GRU), "layers must be|'layers' of"),
     "many stacks": (series(1999, "gru", width=1, layers=1000, **GRU), "10,000"),
     "many nodes": (series(10**4, "reverse"), "limit is 2000"),
     "many long steps": (scans(20, plain_step(*LONG)), "10,000"),
-    "steps": (series(1, "repeat", node("0", "vector", width=1), steps=2**32 + 1), "steps"),
+    "steps": (
+        series(1, "repeat", node("0", "vector", width=1), steps=2**32 + 1),
+        "steps must be|'steps' of",
+    ),
     "nesting": (nested(20), "inside a step"),
     "a vocabulary": (
         series(1, "embedding", node("0", "tokens", vocabulary=MOST), width=2, word_dropout=0),
@@ -232,7 +249,7 @@ ABSURD = {
     "many joins": ([*series(1998, "add", times=50), node("end", "vector", width=1)], "no output"),
     "doubling": (series(100, "concat", times=2), "limit"),
     "wide scans": (scans(1999, plain_step(width=10**8), width=10**8), "limit"),
-    "a name": ([node("x" * 10**6, "vector", width=1)], "name"),
+    "a name": ([node("x" * 10**6, "vector", width=1)], "name must be|printable name"),
 }
 
 
@@ -241,7 +258,7 @@ def test_absurd_blueprints(path, name):
     nodes, message = ABSURD[name]
     path.write_bytes(model_file(metadata(json.dumps({"nodes": nodes})), {}))
     for outcome in load(path):
-        assert message in outcome
+        assert re.search(message, outcome)
 
 
 def test_names_beyond_ascii_load_in_both(path):
