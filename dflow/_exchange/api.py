@@ -117,7 +117,7 @@ def from_onnx(path: Path) -> Model:
 def to_onnx(model: Model, path: Path, *, state: bool = False) -> None:
     """Writes a model as an ONNX file, with free batch and time axes.
 
-    The graph's inputs are the model's, padded to `[batch, time, width]`, and then "lengths" as
+    The graph's inputs are the model's, padded to `[batch, time, *shape]`, and then "lengths" as
     int64 `[batch]`; for several sequences, "NAME_lengths" for each. Outputs hold zeros past each
     length.
 
@@ -131,6 +131,6 @@ def to_onnx(model: Model, path: Path, *, state: bool = False) -> None:
     if isinstance(model, str | os.PathLike):
         raise OptionError("to_onnx takes the model first, and then the path.")
     optional("onnx", "onnx")
-    from dflow._exchange.onnx.writing import export_file
+    from dflow._exchange.onnx.writing.file import export_file
 
     export_file(need_model("to_onnx", model), path, checks.flag("to_onnx: state", state))

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, graph_of, node_of
+from dflow._blueprint.layer import operate
 from dflow._blueprint.node import Node, Tie
+from dflow._layers import joins
+from dflow._layers.inputs import category, tokens
+from dflow._layers.stepwise import affine, columns, embedding, layer_norm
 from dflow._model.model import Model
 
 Array = NDArray[Any]
@@ -57,7 +60,7 @@ class Builder:
     def model(self, outputs: Mapping[str, Blueprint]) -> Model:
         """One output is the model's result. Several keep their names."""
         kept = {name: self.keep(output) for name, output in outputs.items()}
-        blueprint = d.outputs(**kept) if len(kept) > 1 else next(iter(kept.values()))
+        blueprint = joins.outputs(**kept) if len(kept) > 1 else next(iter(kept.values()))
         params = {
             f"{owner}.{suffix}": value
             for node, owner in graph_of(blueprint).owners.items()
@@ -65,29 +68,38 @@ class Builder:
         }
         return Model(blueprint, params)
 
+    # These two make their nodes directly. The layers would warn of a softmax over one column.
+
     def dense(
-        self, x: Blueprint, weight: Array, bias: Array | None, name: str | None, **options: Any
+        self,
+        x: Blueprint,
+        weight: Array,
+        bias: Array | None,
+        name: str | None,
+        activation: str | None = None,
     ) -> Blueprint:
         """`weight` is `[width, inputs]`."""
-        return self.keep(d.dense(len(weight), **options)(x), _weighted(weight, bias), name)
+        y = operate("dense", x, width=len(weight), activation=activation, bias=True)
+        return self.keep(y, _weighted(weight, bias), name)
 
     def conv1d(
         self, x: Blueprint, weight: Array, bias: Array | None, name: str | None, **options: Any
     ) -> Blueprint:
         """`weight` is `[width, inputs, kernel]`."""
-        layer = d.conv1d(len(weight), weight.shape[2], **options)
-        return self.keep(layer(x), _weighted(weight, bias), name)
+        options = {"stride": 1, "dilation": 1, "padding": "causal", "activation": None, **options}
+        y = operate("conv1d", x, width=len(weight), kernel=weight.shape[2], **options)
+        return self.keep(y, _weighted(weight, bias), name)
 
     def ids(self, name: str, sequence: bool, count: int) -> Blueprint:
         """An input of ids, whose vocabulary is the size of the tables that read it."""
         if name not in self.id_inputs:
-            self.id_inputs[name] = (d.tokens if sequence else d.category)(count, name=name)
+            self.id_inputs[name] = (tokens if sequence else category)(count, name=name)
         if self.id_inputs[name].width != count:
             raise UnsupportedError(f"the ids of {name!r} are looked up in tables of two sizes.")
         return self.id_inputs[name]
 
     def embedding(self, ids: Blueprint, table: Array, name: str | None = None) -> Blueprint:
-        return self.keep(d.embedding(table.shape[1])(ids), {"weight": table}, name)
+        return self.keep(embedding(table.shape[1])(ids), {"weight": table}, name)
 
     def layer_norm(
         self,
@@ -98,12 +110,12 @@ class Builder:
         name: str | None = None,
     ) -> Blueprint:
         weight = np.ones(x.width) if weight is None else weight
-        return self.keep(d.layer_norm(epsilon=epsilon)(x), _weighted(weight, bias), name)
+        return self.keep(layer_norm(epsilon=epsilon)(x), _weighted(weight, bias), name)
 
     def rms_norm(self, x: Blueprint, epsilon: float, scale: Array | float) -> Blueprint:
         """Beside its negative, x has a mean of zero and its mean square for a variance."""
-        mirrored = self.layer_norm(d.concat(x, d.affine(-1, 0)(x)), epsilon)
-        return self.affine(d.columns(0, x.width)(mirrored), scale, 0)
+        mirrored = self.layer_norm(joins.concat(x, affine(-1, 0)(x)), epsilon)
+        return self.affine(columns(0, x.width)(mirrored), scale, 0)
 
     def unit_norm(self, x: Blueprint) -> Blueprint:
         return self.rms_norm(x, _TINY / x.width, x.width**-0.5)
@@ -126,16 +138,16 @@ class Builder:
         x, scale, shift = self.keep(x), _brief(scale), _brief(shift)
         node, params = node_of(x), self._params[node_of(x)]
         if (scale != 1).any():
-            return self.keep(d.affine(scale, shift)(x))
+            return self.keep(affine(scale, shift)(x))
         if not shift.any():
             return x
         if node.kind == "affine" and not any(node.options["shift"]):
-            return self.keep(d.affine(node.options["scale"], shift)(Blueprint(node.inputs[0])))
+            return self.keep(affine(node.options["scale"], shift)(Blueprint(node.inputs[0])))
         linear = node.kind in ("dense", "conv1d") and not node.options["activation"]
         if linear and not node.tie and not params["bias"].any():
             biased = {**params, "bias": np.broadcast_to(shift, x.width)}
             return self.keep(Blueprint(dataclasses.replace(node)), biased)
-        return self.keep(d.affine(scale, shift)(x))
+        return self.keep(affine(scale, shift)(x))
 
 
 def _equal(left: Mapping[str, Array], right: Mapping[str, Array]) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-import dflow as d
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.outlines import GATES
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import SIGMOID, TANH, Function, blend, clip, complement
+from dflow._layers.stepwise import affine, columns, dense
 
 # The order of the gates' blocks. dflow's is PyTorch's.
 _GATE_ORDERS = {
@@ -77,7 +77,7 @@ class Cell:
             if kind == "leaky_relu" and constants and constants[0] >= 0:
                 return {"width": self.width, "activation": "relu", "alpha": constants[0]}
             fused = kind in ("tanh", "sigmoid", "relu")
-            return {"width": self.width, "activation": kind} if fused else None
+            return {"width": self.width, "activation": kind, "alpha": 0} if fused else None
         if self.functions != USUAL_FUNCTIONS[self.kind]:
             return None
         if self.kind == "gru":
@@ -102,10 +102,10 @@ class Cell:
 
     def step(self, x: Blueprint, state: State) -> State:
         """The next state."""
-        driven = d.dense(GATES[self.kind] * self.width, name="input")(x)
+        driven = dense(GATES[self.kind] * self.width, name="input")(x)
         if self.kind == "gru":
             return {"h": self._gru(driven, state["h"])}
-        total = d.add(driven, d.dense(driven.width, name="hidden")(state["h"]))
+        total = driven + dense(driven.width, name="hidden")(state["h"])
         if self.kind == "lstm":
             return self._lstm(total, state["c"])
         return {"h": self._fire(0, total)}
@@ -113,28 +113,25 @@ class Cell:
     def _lstm(self, total: Blueprint, c: Blueprint) -> State:
         def gate(position: int, total: Blueprint, c: Blueprint) -> Blueprint:
             if "weight_peephole" in self.weights:
-                total = d.add(total, d.affine(self.weights["weight_peephole"][position], 0)(c))
+                total = total + affine(self.weights["weight_peephole"][position], 0)(c)
             return self._fire(0, total)
 
         i, f, g, o = self._blocks(total)
         admit = gate(0, i, c)
         retain = complement(admit) if self.coupled else gate(1, f, c)
-        c = d.add(d.multiply(retain, c), d.multiply(admit, self._fire(1, g)))
-        return {"h": d.multiply(gate(2, o, c), self.functions[2](c)), "c": c}
+        c = retain * c + admit * self._fire(1, g)
+        return {"h": gate(2, o, c) * self.functions[2](c), "c": c}
 
     def _gru(self, driven: Blueprint, h: Blueprint) -> Blueprint:
         after = self.reset == "after"
         inputs = self._blocks(driven)
-        hidden = self._blocks(d.dense((2 + after) * self.width, name="hidden")(h))
-        r, z = (self._fire(0, d.add(inputs[gate], hidden[gate])) for gate in range(2))
-        if after:
-            memory = d.multiply(r, hidden[2])
-        else:
-            memory = d.dense(self.width, name="candidate")(d.multiply(r, h))
-        return blend(z, h, self._fire(1, d.add(inputs[2], memory)))
+        hidden = self._blocks(dense((2 + after) * self.width, name="hidden")(h))
+        r, z = (self._fire(0, inputs[gate] + hidden[gate]) for gate in range(2))
+        memory = r * hidden[2] if after else dense(self.width, name="candidate")(r * h)
+        return blend(z, h, self._fire(1, inputs[2] + memory))
 
     def _blocks(self, x: Blueprint) -> list[Blueprint]:
-        return [d.columns(at, at + self.width)(x) for at in range(0, x.width, self.width)]
+        return [columns(at, at + self.width)(x) for at in range(0, x.width, self.width)]
 
     def _fire(self, function: int, x: Blueprint) -> Blueprint:
         bounded = x if self.limit is None else clip(x, -self.limit, self.limit)

@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.layer import operate
 from dflow._exchange.building.builder import Builder
 from dflow._exchange.building.cells import Cell, State
 from dflow._exchange.building.functions import blend
-from dflow._layers.recurrent import FinalState
+from dflow._layers.joins import concat
+from dflow._layers.recurrent import final_state
+from dflow._layers.scan import scan
+from dflow._layers.stepwise import columns
+from dflow._layers.time import abbreviate, repeat
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Final:
 
     def vector(self) -> Blueprint:
         whole, start = self.place()
-        return whole if whole.width == self.width else d.columns(start, start + self.width)(whole)
+        return whole if whole.width == self.width else columns(start, start + self.width)(whole)
 
 
 # What one cell starts from. An entry that is left out is zeros.
@@ -59,8 +63,8 @@ class Recurrence:
     @cached_property
     def output(self) -> Blueprint:
         """The top cells' h at every step, side by side."""
-        layers = list({id(layer): layer for layer in self._layers}.values())
-        return layers[0] if len(layers) == 1 else self.builder.keep(d.concat(*layers))
+        layers = list({id(layer): layer for layer in self.holders}.values())
+        return layers[0] if len(layers) == 1 else self.builder.keep(concat(*layers))
 
     @cached_property
     def sides(self) -> int:
@@ -70,13 +74,13 @@ class Recurrence:
         cell, side = self.cells[position], position - (len(self.cells) - self.sides)
         if key == "h" and side >= 0:
             start = self.cells[0].state["h"] * side
-            return self.builder.keep(d.abbreviate()(self.output)), start
+            return self.builder.keep(abbreviate()(self.output)), start
         if len(self.cells) > self.sides or "weight_hr" in cell.weights:
             raise UnsupportedError(
                 f"it computes with the last {key} from inside a stack, which no layer gives. "
                 "Use h of the top layer, or read the rest from the state that run() returns."
             )
-        return self.builder.keep(d.abbreviate()(self._cell_states[position])), 0
+        return self.builder.keep(abbreviate()(self._cell_states[position])), 0
 
     @cached_property
     def _cell_states(self) -> list[Blueprint]:
@@ -84,7 +88,7 @@ class Recurrence:
         return [self._spelled(at, "c", self._name(at, "_c")) for at in range(self.sides)]
 
     @cached_property
-    def _layers(self) -> list[Blueprint]:
+    def holders(self) -> list[Blueprint]:
         """The layer that holds each cell."""
         everything = range(len(self.cells))
         options = [None if self.mask else cell.fused_options() for cell in self.cells]
@@ -107,39 +111,43 @@ class Recurrence:
     def _fused(self, positions: Sequence[int], name: str | None) -> Blueprint:
         cells = [self.cells[at] for at in positions]
         sides = min(self.sides, len(cells))
-        layer = getattr(d, cells[0].kind)(
+        # The layer would warn of dropout on a stack of one, which is the source's choice.
+        y = operate(
+            cells[0].kind,
+            self.x,
+            *self._initial(positions),
             **cells[0].fused_options() or {},
             layers=len(cells) // sides,
             dropout=self.dropout,
             direction="both" if sides == 2 else _direction(cells[0]),
-            initial=self._initial(positions),
         )
         params = {
             f"{part}_l{at // sides}{'_reverse' * (at % sides)}": value
             for at, cell in enumerate(cells)
             for part, value in cell.weights.items()
         }
-        return self.builder.keep(layer(self.x), params, name)
+        return self.builder.keep(y, params, name)
 
     def _spelled(self, position: int, result: str, name: str | None) -> Blueprint:
         cell, width = self.cells[position], self.x.width
 
         def step(x: Blueprint, state: State) -> tuple[Blueprint, State]:
-            new = cell.step(d.columns(0, width)(x) if self.mask else x, state)
+            new = cell.step(columns(0, width)(x) if self.mask else x, state)
             if self.mask:
-                live = d.columns(width, width + 1)(x)
+                live = columns(width, width + 1)(x)
                 new = {key: blend(live, new[key], state[key]) for key in new}
             return new[result], new
 
-        initial = self._initial([position])
-        layer = d.scan(step, state=cell.state, direction=_direction(cell), initial=initial)
-        x = d.concat(self.x, self.mask) if self.mask else self.x
+        initial = next(map(final_state, self._initial([position])), None)
+        layer = scan(step, state=cell.state, direction=_direction(cell), initial=initial)
+        x = concat(self.x, self.mask) if self.mask else self.x
         return self.builder.keep(layer(x), cell.spelled_params(), name)
 
-    def _initial(self, positions: Sequence[int]) -> FinalState | None:
+    def _initial(self, positions: Sequence[int]) -> list[Blueprint]:
+        """The layer whose last state these cells start from, unless they start from zeros."""
         if not any(self.starts[at] for at in positions):
-            return None
-        return d.final_state(self._encoder(positions) or _seed(self.starts[positions[0]]))
+            return []
+        return [self._encoder(positions) or _seed(self.starts[positions[0]])]
 
     def _encoder(self, positions: Sequence[int]) -> Blueprint | None:
         """The layer whose whole last state these cells start from, if there is one."""
@@ -147,11 +155,11 @@ class Recurrence:
         if not isinstance(first, Final):
             return None
         other = first.recurrence
-        encoder = other._layers[first.position]
+        encoder = other.holders[first.position]
         ends = [
             {key: Final(other, at, key) for key in cell.state}
             for at, cell in enumerate(other.cells)
-            if other._layers[at] is encoder
+            if other.holders[at] is encoder
         ]
         return encoder if ends == [self.starts[at] for at in positions] else None
 
@@ -163,5 +171,5 @@ def _direction(cell: Cell) -> str:
 def _seed(start: Start) -> Blueprint:
     """A layer of one step that ends in the given vectors, since `initial=` takes nothing else."""
     vectors = {key: v.vector() if isinstance(v, Final) else v for key, v in start.items()}
-    layer = d.scan(lambda x, _: (x, vectors), state={key: v.width for key, v in vectors.items()})
-    return layer(d.repeat(1)(next(iter(vectors.values()))))
+    layer = scan(lambda x, _: (x, vectors), state={key: v.width for key, v in vectors.items()})
+    return layer(repeat(1)(next(iter(vectors.values()))))

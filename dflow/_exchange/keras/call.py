@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.functions import Function
 from dflow._exchange.building.recurrence import Final
 from dflow._exchange.refusals import only
+from dflow._layers.inputs import sequence, vector
 
 # Options that matter only to training or to speed, or that the weights' shapes repeat.
 _HARMLESS = (
@@ -82,7 +82,7 @@ class Context:
                 f"the input {source.name!r} has the shape {[None, *source.shape]}, which is not "
                 "that of sequences or vectors of a fixed width."
             )
-        make = d.sequence if len(source.shape) == 2 else d.vector
+        make = sequence if len(source.shape) == 2 else vector
         return self.builder.keep(make(source.shape[-1], name=source.name))
 
 

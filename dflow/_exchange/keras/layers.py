@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
-from dflow._exchange.building.functions import Function, reciprocal
+from dflow._exchange.building.functions import Function
 from dflow._exchange.keras import masks, recurrent
 from dflow._exchange.keras.call import Call, Entry, Signal, beyond_recurrence, class_of
 from dflow._exchange.refusals import only
+from dflow._layers import stepwise
+from dflow._layers.joins import add, concat, multiply, subtract
 from dflow._layers.stepwise import ACTIVATIONS
+from dflow._layers.time import pool, repeat
 
 Converter = Callable[[Call], list[Signal]]
 
@@ -70,7 +73,7 @@ def _masking(call: Call) -> list[Signal]:
     if not call.context.masking:
         return call.passing(call.x)
     mask = masks.of_numbers(call, value)
-    return [Signal(d.multiply(call.x, mask) if value else call.x, mask, call.inputs[0].one_step)]
+    return [Signal(call.x * mask if value else call.x, mask, call.inputs[0].one_step)]
 
 
 def _time_distributed(call: Call) -> list[Signal]:
@@ -113,7 +116,7 @@ def _normalization(call: Call) -> list[Signal]:
 
 
 def _rescaling(call: Call) -> list[Signal]:
-    return _preprocessed(call, d.affine(call.option("scale"), call.option("offset"))(call.x))
+    return _preprocessed(call, stepwise.affine(call.option("scale"), call.option("offset"))(call.x))
 
 
 def _preprocessed(call: Call, y: Blueprint) -> list[Signal]:
@@ -166,29 +169,29 @@ def _flatten(call: Call) -> list[Signal]:
             "it turns steps into columns, which ties the model to one length. Summarise the "
             "sequence by its last step or by pooling."
         )
-    return [Signal(d.pool("last")(call.x))]
+    return [Signal(pool("last")(call.x))]
 
 
 def _pool(kind: str, call: Call) -> list[Signal]:
     only("data_format", call.option("data_format", "channels_last"), "channels_last")
     mask = call.mask() if kind == "mean" else None
     if mask is None:
-        return [Signal(d.pool(kind)(call.x))]
-    total, count = d.pool("sum")(d.multiply(call.x, mask)), d.pool("sum")(mask)
-    return [Signal(d.multiply(total, reciprocal(count)))]
+        return [Signal(pool(kind)(call.x))]
+    count: Any = pool("sum")(mask)
+    return [Signal(pool("sum")(call.x * mask) / np.maximum(count, 1))]
 
 
 def _merge(join: Callable[..., Blueprint], call: Call) -> list[Signal]:
-    if join is d.concat:
+    if join is concat:
         call.last_axis()
-    if join is d.multiply and call.context.version >= (3,) and any(x.mask for x in call.inputs):
+    if join is multiply and call.context.version >= (3,) and any(x.mask for x in call.inputs):
         raise UnsupportedError("releases of Keras 3 differ in how it treats masked steps.")
     y = join(*map(call.context.numbers, call.inputs))
     return [Signal(y, masks.merged(call), all(x.one_step for x in call.inputs))]
 
 
 def _average(*parts: Blueprint) -> Blueprint:
-    return d.affine(1 / len(parts), 0)(d.add(*parts))
+    return stepwise.affine(1 / len(parts), 0)(add(*parts))
 
 
 _STEPWISE: dict[str, Converter] = {
@@ -198,7 +201,7 @@ _STEPWISE: dict[str, Converter] = {
     "LeakyReLU": partial(_sloped, "leaky_relu"),
     "ELU": partial(_sloped, "elu"),
     "Softmax": _softmax,
-    "Dropout": lambda call: call.passing(d.dropout(call.option("rate"))(call.x)),
+    "Dropout": lambda call: call.passing(stepwise.dropout(call.option("rate"))(call.x)),
     "Rescaling": _rescaling,
     "LayerNormalization": _layer_norm,
     "BatchNormalization": _batch_norm,
@@ -215,14 +218,14 @@ LAYERS: dict[str, Converter] = {
     "Embedding": _embedding,
     "Masking": _masking,
     "TimeDistributed": _time_distributed,
-    "RepeatVector": lambda call: [Signal(d.repeat(call.option("n"))(call.x))],
+    "RepeatVector": lambda call: [Signal(repeat(call.option("n"))(call.x))],
     "Conv1D": _conv1d,
     "Flatten": _flatten,
     "GlobalAveragePooling1D": partial(_pool, "mean"),
     "GlobalMaxPooling1D": partial(_pool, "max"),
-    "Concatenate": partial(_merge, d.concat),
-    "Add": partial(_merge, d.add),
-    "Subtract": partial(_merge, d.subtract),
-    "Multiply": partial(_merge, d.multiply),
+    "Concatenate": partial(_merge, concat),
+    "Add": partial(_merge, add),
+    "Subtract": partial(_merge, subtract),
+    "Multiply": partial(_merge, multiply),
     "Average": partial(_merge, _average),
 }

@@ -5,11 +5,11 @@ from functools import reduce
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.functions import blend, magnitude, positive
 from dflow._exchange.keras.call import Call, Doubt, Entry, Mask, Signal
+from dflow._layers.joins import multiply
 
 
 def of_numbers(call: Call, value: float) -> Blueprint:
@@ -38,7 +38,7 @@ def merged(call: Call) -> Mask:
     if len(sure) < len(present) or (3,) <= call.context.version < (3, 10):
         return Doubt(f"dflow cannot tell how this Keras joins the masks at {call.name!r}.")
     if call.context.version < (3,):
-        return d.multiply(*sure) if len(sure) > 1 else sure[0]
+        return multiply(*sure) if len(sure) > 1 else sure[0]
     return _either(sure) if len(sure) == len(masks) else None
 
 

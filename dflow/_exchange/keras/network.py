@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._exchange.keras import masks
 from dflow._exchange.keras.call import Call, Context, Entry, Signal, class_of
 from dflow._exchange.keras.files import Weights, read_file
 from dflow._exchange.keras.layers import convert
 from dflow._exchange.refusals import only, within
+from dflow._layers.time import pool
 from dflow._model.model import Model
 
 Config = Mapping[str, Any]
@@ -138,7 +138,7 @@ def _operate(kind: str, call: Call) -> list[Signal]:
         key = key["config"] if isinstance(key, dict) else key
         for step, summary in ((0, "first"), (-1, "last")):
             if key in ([everything, step], [everything, step, everything]):
-                return [Signal(d.pool(summary)(call.x))]
+                return [Signal(pool(summary)(call.x))]
     if kind not in masks.OPERATIONS:
         raise UnsupportedError("dflow has no layer for this operation. Use Keras's layers instead.")
     return masks.OPERATIONS[kind](call)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.outlines import GATES
@@ -15,12 +14,16 @@ from dflow._exchange.building.functions import blend
 from dflow._exchange.building.recurrence import Final, Recurrence, Start
 from dflow._exchange.keras.call import Call, Signal, beyond_recurrence, class_of
 from dflow._exchange.refusals import only
+from dflow._layers.joins import add, multiply
+from dflow._layers.scan import scan
+from dflow._layers.stepwise import affine, columns
+from dflow._layers.time import abbreviate, reverse
 
 KINDS = {"SimpleRNN": "rnn", "LSTM": "lstm", "GRU": "gru", "CuDNNLSTM": "lstm", "CuDNNGRU": "gru"}
 _MERGES = {
-    "sum": d.add,
-    "mul": d.multiply,
-    "ave": lambda *sides: d.affine(0.5, 0)(d.add(*sides)),
+    "sum": add,
+    "mul": multiply,
+    "ave": lambda *sides: affine(0.5, 0)(add(*sides)),
 }
 
 
@@ -96,19 +99,19 @@ def _run(call: Call, settings: _Settings, cells: Sequence[Cell], merge: str | No
     ignored = given and call.context.version >= (3,) and not call.keywords.get("mask")
     x, mask = call.x, None if ignored else call.mask()
     if settings.backwards:
-        x, mask = d.reverse()(x), mask and d.reverse()(mask)
+        x, mask = reverse()(x), mask and reverse()(mask)
     recurrence = Recurrence(call.builder, x, cells, _starts(call, cells, given), call.name, mask)
     y = recurrence.output
     if mask and settings.zeroes:
-        y = d.multiply(y, mask)
+        y = y * mask
     elif mask and given:
-        y = d.multiply(y, _begun(mask))
+        y = y * _begun(mask)
     if not settings.sequences:
-        y = d.abbreviate()(y if len(cells) == 1 else recurrence.output)
+        y = abbreviate()(y if len(cells) == 1 else recurrence.output)
     results = [y]
     if merge != "concat":
         middle = cells[0].width
-        results = [d.columns(0, middle)(y), d.columns(middle, y.width)(y)]
+        results = [columns(0, middle)(y), columns(middle, y.width)(y)]
         results = [_MERGES[merge](*results)] if merge else results
     first = call.inputs[0]
     onward = beyond_recurrence(call, call.offered_mask)
@@ -134,4 +137,4 @@ def _begun(mask: Blueprint) -> Blueprint:
         begun = blend(live, live, state["begun"])
         return begun, {"begun": begun}
 
-    return d.scan(step, state={"begun": 1})(mask)
+    return scan(step, state={"begun": 1})(mask)

@@ -243,6 +243,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Sub": partial(combine, "subtract"),
     "Mul": partial(combine, "multiply"),
     "Div": partial(combine, "divide"),
+    "Max": lambda *values: reduce(partial(combine, "maximum"), values),
+    "Min": lambda *values: reduce(partial(combine, "minimum"), values),
     "Neg": lambda x: combine("multiply", x, -1),
     "Where": joins.where,
     "MatMul": layers.matmul,

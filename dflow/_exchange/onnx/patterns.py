@@ -34,15 +34,15 @@ def needed(nodes: Sequence[onnx.NodeProto], outputs: set[str]) -> list[onnx.Node
     wanted, kept = set(outputs), []
     for node in reversed(nodes):
         if not wanted.isdisjoint(filter(None, node.output)):
-            wanted |= _reads(node)
+            wanted |= reads(node)
             kept.append(node)
     return kept[::-1]
 
 
-def _reads(node: onnx.NodeProto) -> set[str]:
+def reads(node: onnx.NodeProto) -> set[str]:
     """The names of its inputs, and of all that its subgraphs read."""
     graphs = [attribute.g for attribute in node.attribute]
-    inner = (_reads(each) for graph in graphs for each in graph.node)
+    inner = (reads(each) for graph in graphs for each in graph.node)
     return {*node.input, *(each.name for graph in graphs for each in graph.output)}.union(*inner)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import Function
@@ -17,6 +16,7 @@ from dflow._exchange.tracing import joins, layers
 from dflow._exchange.tracing.joins import combine
 from dflow._exchange.tracing.tensor import Tensor
 from dflow._exchange.tracing.trace import Lost
+from dflow._layers.stepwise import dropout
 
 # These take the shape of the call's real result, in place of its arguments.
 RESHAPING: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
@@ -89,7 +89,7 @@ def _summarise(
 
 def _max(x: Tensor, dim: Any = None, keepdim: bool = False) -> list[Tensor]:
     if isinstance(dim, Tensor | np.ndarray):
-        raise UnsupportedError("it takes the larger of two arrays, which no layer does.")
+        return [combine("maximum", x, dim)]
     values = _summarise("max", x, dim, keepdim)
     places = x.trace.columns(Lost("it uses the place of a maximum."), values.columns.size)
     return [values, replace(values, columns=places.reshape(values.columns.shape))]
@@ -136,7 +136,7 @@ def _dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = F
             "it has training=True in evaluation mode, so draws random numbers. "
             "Pass training=self.training."
         )
-    return replace(x.map(d.dropout(p)), padding=x.padding) if p else x
+    return replace(x.map(dropout(p)), padding=x.padding) if p else x
 
 
 def _pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: object = None) -> Tensor:
@@ -210,6 +210,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rsub": lambda x, other: combine("subtract", other, x),
     "mul": partial(combine, "multiply"),
     "div": partial(combine, "divide"),
+    "maximum": partial(combine, "maximum"),
+    "minimum": partial(combine, "minimum"),
     "neg": lambda x: combine("multiply", x, -1),
     **dict.fromkeys(("matmul", "mm"), layers.matmul),
     "where": joins.where,

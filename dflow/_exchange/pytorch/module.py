@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-import dflow as d
 from dflow._base import checks
 from dflow._base.errors import OptionError, UnsupportedError
 from dflow._blueprint.blueprint import graph_of
@@ -23,6 +22,7 @@ from dflow._exchange.tracing.probing import PROBES, Input, Probe, Result, Role, 
 from dflow._exchange.tracing.tensor import Batch, Tensor
 from dflow._exchange.tracing.trace import Trace
 from dflow._model.model import Model
+from dflow._running.predict import predict
 
 # Of the largest value. Rounding stays far below it, and a wrong layer goes far above.
 _TOLERANCE = 1e-3
@@ -54,7 +54,8 @@ def import_module(module: Any, example: Any) -> Model:
 @contextmanager
 def _evaluating(module: Any) -> Iterator[None]:
     """Evaluation mode, after which the mode and whatever `forward` stored are as they were."""
-    tables = [table for part in module.modules() for table in (vars(part), part._buffers)]
+    tables = [vars(part) for part in module.modules()]
+    tables += [each for table in tables for each in table.values() if isinstance(each, dict)]
     contents = [dict(table) for table in tables]
     try:
         with torch.no_grad():
@@ -187,7 +188,7 @@ class _Subject:
         roles = result.run.roles
         tensors = [t * (role.kind != "state") for t, role in zip(tensors, roles, strict=True)]
         theirs = dict(results_of(self._call(tensors)))
-        ours = d.predict(result.model, _batch(result, [each.numpy() for each in tensors]))
+        ours = predict(result.model, _batch(result, [each.numpy() for each in tensors]))
         for name, layout in result.outputs.items():
             rows = ours[name] if isinstance(ours, dict) else ours
             expected = _by_row(theirs[name].numpy(), layout, len(rows))

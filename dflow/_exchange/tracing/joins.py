@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.tracing.tensor import Axis, Tensor, Time, describe
 from dflow._exchange.tracing.trace import Norm
+from dflow._layers.time import pool
 
 Value = Tensor | Array
-_DIVIDES = "it divides by the data, which no layer does."
 
 
 def narrow(array: Array, axes: Sequence[Axis]) -> Array:
@@ -75,17 +74,16 @@ def _same(left: Tensor, right: Tensor) -> bool:
 
 
 def combine(kind: str, left: Value | float, right: Value | float) -> Tensor:
-    """kind: "add", "subtract", "multiply" or "divide", with NumPy's broadcasting."""
+    """NumPy's add, subtract, multiply, divide, maximum or minimum, with its broadcasting."""
     shape = np.broadcast_shapes(np.shape(left), np.shape(right))
     left, right = (x.without_repeats() if isinstance(x, Tensor) else x for x in (left, right))
     if isinstance(left, Tensor) and isinstance(right, Tensor):
         result = _join(kind, *_aligned([left, right]))
     elif isinstance(left, Tensor):
         result = _with_constant(kind, left, np.asarray(right))
-    elif kind == "divide":
-        raise UnsupportedError(_DIVIDES)
     else:
         assert isinstance(right, Tensor)
+        kind = "divide into" if kind == "divide" else kind
         if kind == "subtract":
             kind, right = "add", _with_constant("multiply", right, np.array(-1))
         result = _with_constant(kind, right, np.asarray(left))
@@ -93,13 +91,11 @@ def combine(kind: str, left: Value | float, right: Value | float) -> Tensor:
 
 
 def _join(kind: str, left: Tensor, right: Tensor) -> Tensor:
-    if kind == "divide":
-        if left.trace.sources(right.columns) != [Norm(node_of(left.blueprint()))]:
-            raise UnsupportedError(_DIVIDES)
+    if kind == "divide" and left.trace.sources(right.columns) == [Norm(node_of(left.blueprint()))]:
         return left.map(left.trace.builder.unit_norm)
     shape = np.broadcast_shapes(left.shape, right.shape)
     parts = [each if each.columns.size == 1 else each.expand(shape) for each in (left, right)]
-    return left.expand(shape).holding(getattr(d, kind)(*(part.blueprint() for part in parts)))
+    return left.expand(shape).holding(getattr(np, kind)(*(part.blueprint() for part in parts)))
 
 
 def _with_constant(kind: str, x: Tensor, constant: Array) -> Tensor:
@@ -113,8 +109,12 @@ def _with_constant(kind: str, x: Tensor, constant: Array) -> Tensor:
     if kind == "multiply":
         zeroed = x.padding == 0 or _is_mask(constant, x)
         return replace(x.holding(affine(values, 0)), padding=0 if zeroed else None)
+    if kind == "divide into":
+        return x.holding(values / source)
+    if kind != "divide":
+        return x.holding(getattr(np, kind)(source, values))
     if (values == x.trace.sums.get(node_of(source))).all():
-        return x.holding(d.pool("mean")(Blueprint(node_of(source).inputs[0])))
+        return x.holding(pool("mean")(Blueprint(node_of(source).inputs[0])))
     with np.errstate(divide="raise"):
         return x.holding(affine(1 / values, 0))
 
@@ -130,7 +130,7 @@ def _is_mask(constant: Array, x: Tensor) -> bool:
 def where(condition: Value, chosen: Value, other: Value) -> Tensor:
     """Only a condition that is the same for all real steps can be followed, as a mask is."""
     if isinstance(condition, Tensor):
-        raise UnsupportedError("it chooses by the data's values, which no layer does.")
+        raise UnsupportedError("it chooses by the data's values, which an import cannot follow.")
     if not isinstance(chosen, Tensor) or not condition.flat[0]:
         condition, chosen, other = np.logical_not(condition), other, chosen
     if isinstance(chosen, Tensor):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, graph_of, node_of
 from dflow._exchange.building.builder import Array
@@ -18,8 +17,10 @@ from dflow._exchange.building.recurrence import Final, Recurrence, Start
 from dflow._exchange.tracing.joins import Value, combine, narrow
 from dflow._exchange.tracing.tensor import READS_PADDING, Axis, Batch, Tensor, Time, describe
 from dflow._exchange.tracing.trace import Given, Ids, Lost, Norm
+from dflow._layers import stepwise
+from dflow._layers.time import pool
 
-# A sum or mean across columns takes a layer for each one.
+# A sum or mean across so few columns adds them one by one, which keeps such a model's digest.
 _MOST_SUMMANDS = 16
 
 
@@ -51,16 +52,16 @@ def summarise(x: Tensor, kind: str, axes: Sequence[int] | None, keep: bool) -> T
             x = _pool(x, kind, axis, time)
         elif x.repeats(axis) and kind != "sum":
             x = x.take(axis, np.array([0]))
-        elif x.axes[axis] or (x.shape[axis] > 1 and kind == "max"):
-            across = describe(x.axes[axis]) or "the columns"
+        elif x.axes[axis]:
+            across = describe(x.axes[axis])
             raise UnsupportedError(f"it takes a {kind} across {across}, which no layer does.")
-        elif (count := x.shape[axis]) <= _MOST_SUMMANDS:
+        elif (count := x.shape[axis]) <= (1 if kind == "max" else _MOST_SUMMANDS):
             x = reduce(
                 partial(combine, "add"), (x.take(axis, np.array([at])) for at in range(count))
             )
             x = combine("divide", x, np.array(count)) if kind == "mean" else x
         else:
-            raise UnsupportedError(f"it takes a {kind} across the columns. Use a linear layer.")
+            x = x.map(partial(getattr(np, kind), axis=-1, keepdims=True), axis)
     return x if keep else reduce(Tensor.squeeze, chosen, x)
 
 
@@ -74,7 +75,7 @@ def _pool(x: Tensor, kind: str, axis: int, time: Time) -> Tensor:
     padding = math.nan if x.padding is None else x.padding
     if time.padded and not {"sum": padding == 0, "max": padding <= -1e9}.get(kind):
         raise UnsupportedError(READS_PADDING)
-    result = x.map(d.pool(kind)).with_axis(axis, ())
+    result = x.map(pool(kind)).with_axis(axis, ())
     if kind == "sum":
         x.trace.sums[node_of(result.blueprint())] = time.real
     return result
@@ -218,7 +219,7 @@ def _start(
                 start[key] = entry.blueprint()
         elif state is not None and state[position].any():
             values = narrow(state[position], (rows, ())).ravel()
-            anchor = d.columns(0, 1)(d.pool("last")(steps))
+            anchor = stepwise.columns(0, 1)(pool("last")(steps))
             start[key] = x.trace.builder.dense(anchor, np.zeros((len(values), 1)), values, None)
     return start
 

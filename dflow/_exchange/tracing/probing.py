@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.recurrence import Final
 from dflow._exchange.refusals import within
 from dflow._exchange.tracing.joins import Value
 from dflow._exchange.tracing.tensor import READS_PADDING, Axis, Batch, Tensor, Time
 from dflow._exchange.tracing.trace import Given, Ids, Source, Trace
+from dflow._layers.inputs import sequence, vector
 from dflow._model.model import Model
 
 _MOST_READINGS = 200
@@ -131,7 +131,7 @@ class Run:
         if kind in ("tokens", "category"):
             source = Ids(name, kind == "tokens")
         elif kind != "state":
-            source = (d.vector if kind == "vector" else d.sequence)(math.prod(sizes), name=name)
+            source = (vector if kind == "vector" else sequence)(math.prod(sizes), name=name)
         axes: dict[str, Axis] = {"b": (Batch(self.rows),) * (self.rows > 1), "w": ()}
         if "t" in letters:
             steps = self.steps(position)

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.tracing.trace import Ids, Trace
+from dflow._layers.time import pool, reverse
 
 READS_PADDING = (
     "it reads past the end of a sequence, so a row's answer would depend on its padding. "
@@ -218,7 +218,7 @@ class Tensor:
         if steps[: time.real] == forward[::-1]:
             if not knows_end:
                 raise UnsupportedError(READS_PADDING)
-            return resized.map(d.reverse())
+            return resized.map(reverse())
         raise UnsupportedError("it takes some of the steps. dflow takes the first, last or all.")
 
     def repeats(self, axis: int) -> bool:
@@ -250,7 +250,7 @@ class Tensor:
                 f"it picks out step {index}, and dflow takes only the first or the last. "
                 "Write a cell of your own with scan()."
             )
-        summary = d.pool("last" if index == time.real - 1 else "first")
+        summary = pool("last" if index == time.real - 1 else "first")
         return replace(self.map(summary), step=None)
 
 

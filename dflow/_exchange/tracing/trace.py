@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import dflow as d
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._blueprint.node import Node
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.recurrence import Final
+from dflow._layers import stepwise
+from dflow._layers.joins import add, concat
+from dflow._layers.time import repeat
 
 # A column is one number: its source's place in the trace times this, plus its place in the source.
 _STRIDE = 2**32
@@ -87,10 +89,10 @@ class Trace:
                 start = spans.pop()[1]
             spans.append((source, start, stop))
         parts = [
-            source if stop - start == source.width else d.columns(start, stop)(source)
+            source if stop - start == source.width else stepwise.columns(start, stop)(source)
             for source, start, stop in spans
         ]
-        return self.builder.keep(parts[0] if len(parts) == 1 else d.concat(*parts))
+        return self.builder.keep(parts[0] if len(parts) == 1 else concat(*parts))
 
     def _spans(self, columns: Array) -> Iterator[tuple[Blueprint, int, int]]:
         for run in np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1):
@@ -105,8 +107,8 @@ class Trace:
         """A vector at each of so many steps: as many as an input has, if one has that many."""
         like = self.sequences.get(steps)
         if not isinstance(like, Blueprint):
-            return d.repeat(steps)(vector)
-        return d.add(vector, d.affine(0, 0)(d.columns(0, 1)(like)))
+            return repeat(steps)(vector)
+        return add(vector, stepwise.affine(0, 0)(stepwise.columns(0, 1)(like)))
 
 
 def _why_no_value(source: object) -> str:

@@ -11,14 +11,21 @@ from dflow._base.errors import UnsupportedError
 from dflow._base.paths import file_errors, write_atomically
 from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.node import Node, labels_of
-from dflow._exchange.onnx.builder import GraphBuilder, Steps, Value
-from dflow._exchange.onnx.layers import Writer
-from dflow._exchange.onnx.patterns import needed
+from dflow._exchange.onnx.patterns import needed, reads
+from dflow._exchange.onnx.writing import axes, convolution, joins, recurrent, scan, stepwise, time
+from dflow._exchange.onnx.writing.builder import GraphBuilder, declare
+from dflow._exchange.onnx.writing.values import Steps, Value
+from dflow._exchange.onnx.writing.writer import Writer
 from dflow._exchange.refusals import within
 from dflow._model.model import Model
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
+RULES = {
+    kind: rule
+    for module in (axes, convolution, joins, recurrent, scan, stepwise, time)
+    for kind, rule in module.RULES.items()
+}
 
 
 def export_file(model: Model, path: object, state: bool) -> None:
@@ -41,16 +48,13 @@ class _Export:
         graph, builder = self._graph, self._builder
         if sum(each.nbytes for each in self._model.params.values()) > 2e9:
             raise UnsupportedError("its parameters pass the 2 GB that one ONNX file holds.")
-        values = {node: self._input(name, node) for name, node in graph.inputs.items()}
-        writer = Writer(builder, self._model, self._state)
-        for node in graph.nodes:
-            if node.inputs and node.kind != "outputs":
-                with within(f"layer {graph.names[node]!r}"):
-                    values[node] = writer.write(node, [values[each] for each in node.inputs])
-        for name, node in graph.outputs.items():
-            self._output(name if graph.named_outputs else "y", node, values[node])
+        inputs = {name: self._input(name, node) for name, node in graph.inputs.items()}
+        rows = builder.add("Shape", next(iter(inputs)), end=1)
+        writer = Writer(builder, RULES, graph, self._model.params, rows, self._state)
+        for name, value in writer.outputs(inputs).items():
+            self._output(name if graph.named_outputs else "y", value)
         shapes = {key: [depth, "batch", width] for key, (depth, width) in graph.state.items()}
-        states = [_declare(key, shapes[key]) for key in writer.state_inputs]
+        states = [declare(key, shapes[key]) for key in writer.state_inputs]
         for key in graph.state if self._state else ():
             self._give(f"next.{key}", writer.last[key], shapes[key])
         return self._finished([*self._inputs, *self._lengths, *states])
@@ -59,29 +63,29 @@ class _Export:
         builder, shape, words = self._builder, node.shape, node.options.get("vocabulary")
         builder.prefix, value, steps = name, name, None
         own = f"{name}_" * (len(self._sequences) > 1)
-        axes = ["batch", *[f"{own}time"] * shape.sequence, *[shape.width] * (not shape.ids)]
+        sizes = ["batch", *[f"{own}time"] * shape.sequence, *shape.dims * (not shape.ids)]
         kind = TensorProto.INT64 if shape.ids else TensorProto.FLOAT
         if isinstance(words, tuple):
             table = {"keys_strings": words, "values_int64s": range(1, len(words) + 1)}
             value = builder.add("LabelEncoder", name, domain="ai.onnx.ml", default_int64=0, **table)
             kind = TensorProto.STRING
-        self._inputs.append(_declare(name, axes, kind))
+        self._inputs.append(declare(name, sizes, kind))
         if shape.sequence:
-            self._lengths.append(_declare(f"{own}lengths", ["batch"], TensorProto.INT64))
+            self._lengths.append(declare(f"{own}lengths", ["batch"], TensorProto.INT64))
             size = builder.add("Shape", name, start=1, end=2)
             steps = Steps(builder, f"{own}lengths", size, size)
             # Padding may hold anything, but an id must be in its table.
             value = builder.add("Where", steps.real, value, 0) if shape.ids else value
-        return Value(value, steps)
+        return Value(value, shape.dims, steps)
 
-    def _output(self, name: str, node: Node, value: Value) -> None:
+    def _output(self, name: str, value: Value) -> None:
         self._builder.prefix, steps = name, value.steps
-        result = steps.resized(steps.masked(value.name), steps.size) if steps else value.name
-        self._give(name, result, ["batch", *[f"{name}_time"] * bool(steps), node.shape.width])
+        result = steps.resized(steps.masked(value), steps.size) if steps else value.name
+        self._give(name, result, ["batch", *[f"{name}_time"] * bool(steps), *value.dims])
 
-    def _give(self, name: str, value: str, axes: list[Any]) -> None:
+    def _give(self, name: str, value: str, sizes: list[Any]) -> None:
         self._builder.nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(_declare(name, axes))
+        self._outputs.append(declare(name, sizes))
 
     def _finished(self, inputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
         names = [each.name for each in (*inputs, *self._outputs)]
@@ -91,7 +95,7 @@ class _Export:
                     f"two of its inputs and outputs would be {name!r}. Rename one."
                 )
         nodes = needed(self._builder.nodes, {each.name for each in self._outputs})
-        read = {name for node in nodes for name in node.input}
+        read = {name for node in nodes for name in reads(node)}
         constants = [tensor for name, tensor in self._builder.constants.items() if name in read]
         domains = {""} | {node.domain for node in nodes}
         proto = helper.make_model(
@@ -105,7 +109,3 @@ class _Export:
         labels = {f"{each.name}.labels": labels_of(node) for each, node in outputs}
         helper.set_model_props(proto, {k: json.dumps(v) for k, v in labels.items() if v})
         return proto
-
-
-def _declare(name: str, axes: list[Any], kind: int = TensorProto.FLOAT) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, kind, axes)

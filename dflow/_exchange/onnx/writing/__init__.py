@@ -1,0 +1,1 @@
+"""Models as ONNX graphs. Between layers, the steps past a row's end may hold anything."""

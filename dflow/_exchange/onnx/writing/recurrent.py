@@ -1,0 +1,80 @@
+"""The built-in cells, as the operators of their names."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from dflow._base.errors import UnsupportedError
+from dflow._blueprint.outlines import DIRECTIONS, GATES
+from dflow._exchange.building.builder import Array
+from dflow._exchange.building.cells import reorder
+from dflow._exchange.onnx.writing.folding import Folding
+from dflow._exchange.onnx.writing.functions import ACTIVATIONS
+from dflow._exchange.onnx.writing.values import Value
+from dflow._exchange.onnx.writing.writer import Call, Rule
+
+_DIRECTIONS = {"forward": "forward", "backward": "reverse"}
+SUFFIXES = ("", "_reverse")
+
+
+def directed(y: Value, direction: str) -> Value:
+    sides = {"backward": [True], "both": [False, True]}.get(direction, [False])
+    return replace(y, backward=np.broadcast_to(np.repeat(sides, y.dims[-1] // len(sides)), y.dims))
+
+
+def _stack(
+    call: Call, x: Value, *_: Value, width: int, layers: int, direction: str, **options: Any
+) -> Value:
+    if options.get("projection"):
+        raise UnsupportedError("ONNX's LSTM has no projection=.")
+    folding, add, operator = Folding(call, x), call.add, call.node.kind.upper()
+    steps, sides, keys = folding.steps, DIRECTIONS[direction], list(call.node.outline.state)
+    attributes = _cell_attributes(options, sides)
+    attributes |= {"hidden_size": width, "direction": _DIRECTIONS.get(direction, "bidirectional")}
+    lengths = add("Cast", steps.lengths, to=TensorProto.INT32)
+    first = [folding.first_state(key) for key in keys]
+    y, lasts = add("Transpose", folding.x.name, perm=[1, 0, 2]), []
+    for layer in range(layers):
+        span = [layer * sides], [(layer + 1) * sides], [0]
+        starts = [entry and add("Slice", entry, *span) for entry in first]
+        weights = _cell_weights(call, layer, sides)
+        inputs = [y, *weights[:3], lengths, *starts, *weights[3:]]
+        y, *ends = call.builder.add_several(1 + len(keys), operator, *inputs, **attributes)
+        lasts.append(ends)
+        if direction == "sum":
+            y = add("ReduceSum", y, [1], keepdims=0)
+        else:
+            y = add("Reshape", add("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, sides * width])
+    for key, start, *ends in zip(keys, first, *lasts, strict=True):
+        # ONNX gives zeros for a row with no steps, where dflow keeps its state.
+        folding.end_in(key, add("Where", steps.filled, add("Concat", *ends, axis=0), start or 0.0))
+    return directed(folding.unfolded(add("Transpose", y, perm=[1, 0, 2]), steps), direction)
+
+
+def _cell_weights(call: Call, layer: int, sides: int) -> list[str]:
+    """W, R and B, and P if there are peepholes."""
+
+    def stacked(part: str, gates: str = call.node.kind) -> Array:
+        names = [f"{part}_l{layer}{side}" for side in SUFFIXES[:sides]]
+        return np.stack([reorder(call.array(name), gates, "dflow", "onnx") for name in names])
+
+    arrays = {"W": stacked("weight_ih"), "R": stacked("weight_hh")}
+    arrays["B"] = np.hstack([stacked("bias_ih"), stacked("bias_hh")])
+    if call.node.options.get("peephole"):
+        arrays["P"] = stacked("weight_peephole", "peephole").reshape(sides, -1)
+    return [call.weight(f"{name}{layer}", array) for name, array in arrays.items()]
+
+
+def _cell_attributes(options: dict[str, Any], sides: int) -> dict[str, Any]:
+    if "reset" in options:
+        return {"linear_before_reset": int(options["reset"] == "after")}
+    if alpha := options.get("alpha"):
+        return {"activations": ["LeakyRelu"] * sides, "activation_alpha": [alpha] * sides}
+    if "activation" in options:
+        return {"activations": [ACTIVATIONS[options["activation"]][0]] * sides}
+    return {}
+
+
+RULES: dict[str, Rule] = dict.fromkeys(GATES, _stack)
