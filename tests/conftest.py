@@ -1,4 +1,3 @@
-import contextlib
 import gc
 import os
 import sys
@@ -6,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import forced, simulated_gpu
+from support import simulated_gpu
+from support.plans import planned
 
 import dflow as d
 from dflow._running.scope import Scope
@@ -15,7 +15,8 @@ from dflow._running.scope import Scope
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # What every backend must pass. With --device, these run on it in place of the CPU.
-TOPICS = "data golden layers losses ops_cudnn ops_gru_cell ragged scan scope streams training"
+TOPICS = """arithmetic data expressions golden inner_shapes layers losses missing ops_cudnn
+ops_gru_cell ragged scan scope streams training"""
 CONTRACT = {f"test_{topic}.py" for topic in TOPICS.split()}
 
 # The files that need a GPU, and the devices that serve.
@@ -73,16 +74,24 @@ def _on_device(request, device, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def scope(device):
+def shared_scope(device):
     with d.scope(device=device) as opened:
         yield opened
 
 
-@pytest.fixture(params=["fused", pytest.param("stepped in shares", marks=pytest.mark.cpu)])
-def plan(request, device):
-    """Runs a test on each of the CPU's paths, whatever its sizes would choose."""
-    with forced(request.param) if device == "cpu" else contextlib.nullcontext():
-        yield request.param
+@pytest.fixture(params=["fused", pytest.param("stepped in shards", marks=pytest.mark.cpu)])
+def plan(request, device, shared_scope):
+    """Runs a test on each of the CPU's paths, whatever its sizes would choose. It is a scope."""
+    if device == "cpu":
+        with planned(request.param) as opened:
+            yield opened
+    else:
+        yield shared_scope
+
+
+@pytest.fixture
+def scope(request, shared_scope):
+    return request.getfixturevalue("plan") if "plan" in request.fixturenames else shared_scope
 
 
 @pytest.fixture

@@ -41,6 +41,12 @@
         </includes>
         <targetPath>dflow/internal/table</targetPath>
       </resource>
+      <!-- Python and Java read the one rule for what memory is free. -->
+      <resource>
+        <directory>../../dflow/_base</directory>
+        <includes><include>memory.json</include></includes>
+        <targetPath>dflow/internal/backend</targetPath>
+      </resource>
     </resources>
   </build>
 </project>
