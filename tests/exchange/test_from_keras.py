@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from support import ROOT, assert_close, keras_cases, normal, run_python
+from support.onnx_runtime import exported, run
 
 import dflow as d
 
@@ -110,6 +111,21 @@ def test_fine_tuning_leaves_masks_as_they_are(name):
     tuned = d.fit(model, answers["x0"], 0 * answers["y0"], loss="mse", epochs=5)
     moved = {key for key in model.params if (tuned.params[key] != model.params[key]).any()}
     assert moved == {key for key in model.params if "mask" not in key}
+
+
+def test_a_mean_over_masked_steps_is_a_division():
+    model = d.from_keras(FOLDER / "keras3-mask_mean.keras")
+    assert len(model.layers) < 15
+    assert_close(d.predict(model, [[0, 0]])[0], model.params[f"{model.layers[-1]}.bias"])
+
+
+def test_a_masked_import_exports(tmp_path):
+    model, answers = (
+        d.from_keras(FOLDER / "keras3-mask_zero.keras"),
+        recorded("keras3-mask_zero.keras"),
+    )
+    feeds = {"x": answers["x0"].astype(int), "lengths": np.full(5, 7)}
+    assert_close(run(exported(model, tmp_path), feeds)["y"], answers["y0"], 1e-4)
 
 
 def test_an_import_streams(scope, random):

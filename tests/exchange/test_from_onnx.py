@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import json
 import warnings
 
 import numpy as np
@@ -196,6 +197,9 @@ def test_convolutions_at_every_length(scope, tmp_path, random, kernel, attribute
         node("Clip", "x low high"),
         node("Sub", "high x"),
         node("Div", "x high"),
+        node("Div", "high x"),
+        node("Max", "low x"),
+        node("Min", "x high low"),
     ],
     ids=lambda operator: operator.op_type,
 )
@@ -207,6 +211,34 @@ def test_functions_over_a_wide_range(tmp_path, random, operator):
     np.testing.assert_allclose(
         d.predict(d.from_onnx(path), x), expected, 1e-5, 1e-6, equal_nan=False
     )
+
+
+@pytest.mark.parametrize(
+    ("nodes", "most"),
+    [
+        ([node("Softsign", "x")], 5),
+        ([node("Clip", "x low high")], 4),
+        ([node("Softplus", "x", "a"), node("Div", "x a")], 3),
+        ([node("Tanh", "x", "a"), node("Max", "x a")], 3),
+        *(([node(kind, "x last")], 2) for kind in ("ReduceSum", "ReduceMean", "ReduceMax")),
+    ],
+    ids=lambda value: value[-1].op_type if isinstance(value, list) else value,
+)
+def test_arithmetic_takes_a_few_layers_and_imports_again(tmp_path, random, nodes, most):
+    constants = {"low": np.float32(-0.5), "high": np.float32(0.7), "last": [-1]}
+    path, x = write(tmp_path, nodes, {"x": ["n", 20]}, constants), normal(random, 6, 20)
+    model, expected = d.from_onnx(path), run(onnx_session(path), {"x": x})["y"]
+    assert len(json.loads(model.blueprint.to_json())["nodes"]) <= most
+    assert_close(d.predict(model, x), expected)
+    if nodes[-1].op_type != "ReduceMax":  # Its export looks for NaN.
+        d.to_onnx(model, path)
+        assert_close(d.predict(d.from_onnx(path), x), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_softmax_over_one_column_is_imported_quietly(tmp_path):
+    path = write(tmp_path, [node("Softmax", "x")], {"x": ["n", 1]}, {})
+    assert d.predict(d.from_onnx(path), [[3]]).tolist() == [[1]]
 
 
 def test_the_denoiser_streams_in_step_with_onnx_runtime(scope, reference_data, random):
@@ -246,7 +278,6 @@ LENGTH = [node("Shape", "x", "t", end=1), node("Cast", "t", "steps", to=1)]
         ([*GRU, node("ReduceMean", "h one")], "ReduceMean.*across the batch"),
         ([*GRU, node("Gather", "h one")], "Gather.*step 1"),
         ([*GRU, node("Flatten", "h", axis=1)], "Flatten.*mixes the steps"),
-        ([*GRU, node("Div", "h h")], "Div.*divides by the data"),
         ([*GRU, *LENGTH, node("Mul", "h steps")], "the length as a number.*affine"),
         ([*RAGGED, node("Gather", "h last")], "Gather.*padding"),
         ([*RAGGED, node("ReduceMean", "h zero")], "ReduceMean.*padding"),

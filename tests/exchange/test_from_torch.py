@@ -1,6 +1,7 @@
 """Modules, imported directly and through both of PyTorch's ONNX exporters, match PyTorch."""
 
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -230,7 +231,6 @@ def in_half_precision(nn):
         (lambda nn: lambda y: y * y.shape[1], "the length as a number"),
         (lambda nn: lambda y: y if y.sum().item() else -y, "sum in Net"),
         (lambda nn: lambda y: y.max(), "max in Net.*across"),
-        (lambda nn: lambda y: y.max(-y), "larger of two"),
         (lambda nn: lambda y: y.add(y, alpha=2), "no alpha=2"),
         (lambda nn: lambda y: nn.functional.dropout(y, 1e-6), "training=True"),
         (in_half_precision, "linear in Net.*float16"),
@@ -280,6 +280,27 @@ def test_a_module_may_limit_the_length_and_work_in_place(torch, cases, scope, ra
 
     limited.forward = forward
     assert_matches(scope, random, case, module, d.from_torch(limited, torch.ones(2, 4, 3)))
+
+
+def test_arithmetic_between_values(torch, random):
+    module, x = torch.nn.Linear(3, 3), normal(random, 2, 4, 3)
+    module.forward = lambda y: y.max(-2 * y) / torch.minimum(y.amax(-1, True), y).sigmoid()
+    assert_close(d.predict(d.from_torch(module, x), x), module(torch.tensor(x)))
+
+
+def test_idle_dropout_is_imported_quietly(torch):
+    module = torch.nn.GRU(3, 4, dropout=0.5)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert "dropout=0.5" in repr(d.from_torch(module, torch.ones(5, 2, 3)))
+
+
+def test_a_buffer_that_forward_sets_is_put_back(torch):
+    module = torch.nn.Linear(3, 3)
+    module.register_buffer("latest", None)
+    module.register_forward_hook(lambda self, x, y: setattr(self, "latest", y))
+    d.from_torch(module, torch.ones(2, 4, 3))
+    assert module.latest is None
 
 
 def test_dropout_reaches_only_what_reads_its_result(torch):

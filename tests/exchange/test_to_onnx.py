@@ -3,47 +3,13 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
-from support import LENGTHS, assert_close, normal, pad, random_inputs, random_model
-from support.onnx_runtime import onnx_session, run
+from support import LENGTHS, assert_close, normal, random_inputs, random_model
+from support.onnx_runtime import assert_exports, exported, run
 from toolz import pipe
 
 import dflow as d
 from dflow._layers.stepwise import ACTIVATIONS
-
-
-@pytest.fixture
-def export(tmp_path):
-    def session(model, **options):
-        d.to_onnx(model, tmp_path / "model.onnx", **options)
-        onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
-        return onnx_session(tmp_path / "model.onnx")
-
-    return session
-
-
-def assert_same(scope, export, blueprint, random, lengths=LENGTHS, state=False):
-    """Padding holds NaN, or an id that no table has."""
-    model, x, sizes = random_model(blueprint, random), {}, {}
-    for name, rows in random_inputs(blueprint, random, lengths).items():
-        if blueprint._graph.inputs[name].shape.sequence:
-            x[name] = pad(rows, np.float32("nan") if rows[0].ndim == 2 else 10**6)
-            sizes[name] = np.array([len(row) for row in rows])
-        else:
-            x[name] = np.array(rows)
-    session = export(model, state=state)
-    names = [each.name for each in session.get_inputs()]
-    feeds = dict(zip(names, [*x.values(), *sizes.values()], strict=False))
-    extents, rows = blueprint._graph.state, len(next(iter(x.values())))
-    first = {k: normal(random, extents[k][0], rows, extents[k][1]) for k in names[len(feeds) :]}
-    y, last = scope.compile(model).run(x, sizes, first)
-    expected = y if isinstance(y, dict) else {"y": y}
-    expected |= {f"next.{key}": last[key] for key in last if state}
-    actual = run(session, feeds | first)
-    assert list(actual) == list(expected)
-    for name, value in expected.items():
-        assert_close(actual[name], value, 1e-4, f"{name} of\n{blueprint}")
 
 
 def random_blueprint(random, strides=(1, 1, 2, 3)):
@@ -98,39 +64,39 @@ def random_blueprint(random, strides=(1, 1, 2, 3)):
 
 @pytest.mark.parametrize("seed", range(120))
 @pytest.mark.filterwarnings("ignore:.*softmax over one column")
-def test_random_blueprints_on_ragged_batches(scope, export, seed):
+def test_random_blueprints_on_ragged_batches(scope, tmp_path, seed):
     random = np.random.default_rng(seed)
     lengths = [[9, 14, 0, 1, 14, 6], [2, 1], [7]][seed % 3]
-    assert_same(scope, export, random_blueprint(random), random, lengths, state=seed % 2 == 1)
+    assert_exports(scope, tmp_path, random_blueprint(random), random, lengths, state=seed % 2 == 1)
 
 
 @pytest.mark.parametrize("state", [False, True])
-def test_several_inputs_sharing_and_an_encoder(scope, export, random, state):
+def test_several_inputs_sharing_and_an_encoder(scope, tmp_path, random, state):
     encode = d.shared(d.lstm(4, layers=2))
     past = encode(d.concat(d.sequence(2, name="past"), d.vector(1, name="site")))
     day = d.embedding(3)(d.category(7, name="day"))
     future = d.sequence(3, name="future")
     decoded = d.lstm(4, layers=2, initial=d.final_state(past))(d.concat(future, day))
     lengths = {"past": [5, 0, 2, 9, 9, 1], "future": LENGTHS}
-    assert_same(scope, export, d.add(decoded, encode(future)), random, lengths, state)
+    assert_exports(scope, tmp_path, d.add(decoded, encode(future)), random, lengths, state)
 
 
-def test_a_centered_forecaster(scope, export, random):
+def test_a_centered_forecaster(scope, tmp_path, random):
     layers = d.gru(4), d.abbreviate(), d.dense(12), d.unflatten(3)
-    assert_same(scope, export, d.centered(*layers, levels=2)(d.sequence(2)), random)
+    assert_exports(scope, tmp_path, d.centered(*layers, levels=2)(d.sequence(2)), random)
 
 
-def test_joined_sequences_may_be_padded_differently(export, random):
+def test_joined_sequences_may_be_padded_differently(tmp_path, random):
     model = random_model(d.add(d.sequence(2, name="a"), d.sequence(2, name="b")), random)
     x = {"a": normal(random, 2, 3, 2), "b": normal(random, 2, 5, 2)}
     lengths = np.array([3, 1])
-    actual = run(export(model), x | {"a_lengths": lengths, "b_lengths": lengths})
+    actual = run(exported(model, tmp_path), x | {"a_lengths": lengths, "b_lengths": lengths})
     assert_close(actual["y"], d.predict(model, x, lengths))
 
 
-def test_a_stream_carries_its_state(export, random):
+def test_a_stream_carries_its_state(tmp_path, random):
     model = random_model(pipe(d.sequence(3), d.conv1d(4, 3), d.gru(5), d.dense(2)), random)
-    session, x = export(model, state=True), normal(random, 2, 6, 3)
+    session, x = exported(model, tmp_path, state=True), normal(random, 2, 6, 3)
     state = {"conv1d.history": np.zeros((2, 2, 3), "f"), "gru.h": np.zeros((1, 2, 5), "f")}
     assert [each.name for each in session.get_inputs()] == ["x", "lengths", *state]
     for time, expected in enumerate(d.predict(model, x).swapaxes(0, 1)):
@@ -139,10 +105,10 @@ def test_a_stream_carries_its_state(export, random):
         assert_close(results["y"][:, 0], expected)
 
 
-def test_strings_and_labels(export, random):
+def test_strings_and_labels(tmp_path, random):
     net = pipe(d.tokens(["the", "café"]), d.embedding(3), d.dense(2), d.labels(["no", "yes"]))
     model, x = random_model(net, random), np.array([["café", "what", "the"]])
-    session = export(model)
+    session = exported(model, tmp_path)
     assert_close(run(session, {"x": x, "lengths": np.array([3])})["y"], d.predict(model, x))
     assert json.loads(session.get_modelmeta().custom_metadata_map["y.labels"]) == ["no", "yes"]
 
@@ -162,7 +128,6 @@ def test_an_export_imports_again(tmp_path, scope, seed):
     ("layer", "message"),
     [
         (d.lstm(4, projection=2, name="narrow"), "layer 'narrow'.*projection"),
-        (d.scan(lambda x, s: (x, {"h": x}), state={"h": 3}, name="own"), "layer 'own'.*scan"),
         (lambda x: d.outputs(x=d.dense(2)(x)), "two of its inputs and outputs would be 'x'"),
     ],
 )

@@ -27,8 +27,9 @@ def blueprints():
 
 
 @pytest.fixture(scope="module")
-def values(scope):
-    return released_calls.values(scope)
+def values():
+    with d.scope() as scope:
+        return released_calls.values(scope)
 
 
 def unpickled(name):

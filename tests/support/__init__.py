@@ -39,12 +39,13 @@ def random_inputs(blueprint, random, lengths=LENGTHS):
     x = {}
     for node in json.loads(blueprint.to_json())["nodes"]:
         name, kind, options = node["name"], node["kind"], node["options"]
-        if node["inputs"]:
+        if kind not in ("sequence", "vector", "tokens", "category"):
             continue
         own = lengths.get(name, LENGTHS) if isinstance(lengths, dict) else lengths
         shapes = [(length,) if kind in ("sequence", "tokens") else () for length in own]
         if "width" in options:
-            x[name] = [normal(random, *shape, options["width"]) for shape in shapes]
+            dims = *options.get("leading", ()), options["width"]
+            x[name] = [normal(random, *shape, *dims) for shape in shapes]
         else:
             words = options["vocabulary"]
             choices = np.array([*words, "unseen"]) if isinstance(words, list) else np.arange(words)

@@ -122,7 +122,7 @@ class Cell:
         c = retain * c + admit * self._fire(1, g)
         return {"h": gate(2, o, c) * self.functions[2](c), "c": c}
 
-    def _gru(self, driven: Blueprint, h: Blueprint) -> Blueprint:
+    def _gru(self, driven: Blueprint, h: Blueprint) -> Any:
         after = self.reset == "after"
         inputs = self._blocks(driven)
         hidden = self._blocks(dense((2 + after) * self.width, name="hidden")(h))

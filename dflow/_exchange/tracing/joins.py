@@ -1,5 +1,6 @@
 """Operations on several values, each a tensor or a constant."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -110,7 +111,7 @@ def _with_constant(kind: str, x: Tensor, constant: Array) -> Tensor:
         zeroed = x.padding == 0 or _is_mask(constant, x)
         return replace(x.holding(affine(values, 0)), padding=0 if zeroed else None)
     if kind == "divide into":
-        return x.holding(values / source)
+        return x.holding(operator.truediv(values, source))
     if kind != "divide":
         return x.holding(getattr(np, kind)(source, values))
     if (values == x.trace.sums.get(node_of(source))).all():

@@ -24,11 +24,11 @@ def _conv1d(
         whole = x.name
     elif padding == "valid":
         room = add("Max", room, reach + 1)  # The operator needs one whole window.
-        whole = steps.resized(x.name, room)
+        whole = steps.resized(x, room)
     elif padding == "causal":
         whole, pads = _with_history(call, folding, reach)
     elif stride == 1:
-        whole, pads = steps.masked(x), [reach // 2, reach - reach // 2]
+        whole, pads = steps.masked(x).name, [reach // 2, reach - reach // 2]
     else:
         whole = _centred(call, x, steps, reach, stride)
     parameters = map(call.weight, ("weight", "bias"))

@@ -19,7 +19,7 @@ def _aligned(call: Call, parts: Sequence[Value]) -> tuple[list[str], Steps | Non
     rank = (2 if steps else 1) + max(len(part.dims) for part in parts)
     names = []
     for part in parts:
-        name = part.steps.resized(part.name, steps.room) if part.steps and steps else part.name
+        name = part.steps.resized(part, steps.room) if part.steps and steps else part.name
         lacking = rank - part.outer_axes - len(part.dims)
         names.append(unsqueezed(call.builder, name, part.outer_axes, lacking))
     return names, steps
@@ -73,7 +73,9 @@ def _matmul(call: Call, left: Value, right: Value) -> Value:
 
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("add", "subtract", "multiply"), _arithmetic),
+    "add": _arithmetic,
+    "subtract": _arithmetic,
+    "multiply": _arithmetic,
     "elementwise": _elementwise,
     "concat": _concat,
     "matmul": _matmul,

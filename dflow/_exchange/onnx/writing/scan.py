@@ -21,7 +21,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 def _scan(
-    call: Call, x: Value, *others: Value, direction: str, initial: bool, **_: object
+    call: Call, x: Value, *others: Value, direction: str, initial: bool, **options: object
 ) -> Value:
     assert x.steps
     add, step, sizes = call.add, call.node.outline.step, call.node.outline.state

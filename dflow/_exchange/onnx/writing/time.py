@@ -61,12 +61,12 @@ def _pool(call: Call, x: Value, kind: str) -> Value:
     elif kind == "last":
         y = add("Squeeze", steps.pick(x.name, add("Max", add("Sub", steps.column, 1), 0)), [1])
     elif kind == "max":
-        real = steps.masked(x, -math.inf)
+        real = steps.masked(x, -math.inf).name
         y = add("ReduceMax", real, [1], keepdims=0)
         if call.writer.graph.format > 1:  # No older model takes or makes NaN.
             y = with_nan(Term(builder, y), Term(builder, real), 1, keepdims=False).name
     else:
-        y = add("ReduceSum", steps.masked(x), [1], keepdims=0)
+        y = add("ReduceSum", steps.masked(x).name, [1], keepdims=0)
     filled, count = (
         unsqueezed(builder, v, 2, len(x.dims) - 1) for v in (steps.filled, steps.column)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -42,21 +42,22 @@ class Steps:
         """`[batch, 1]`: true for each row that has steps."""
         return self.builder.add("Greater", self.column, 0)
 
-    def masked(self, x: Value, padding: float = 0.0) -> str:
+    def masked(self, x: Value, padding: float = 0.0) -> Value:
         real = unsqueezed(self.builder, self.real, 2, len(x.dims))
-        return self.builder.add("Where", real, x.name, padding)
+        return replace(x, name=self.builder.add("Where", real, x.name, padding))
 
-    def resized(self, value: str, size: str) -> str:
+    def resized(self, x: Value, size: str) -> str:
         """Cut or padded at the end."""
         add = self.builder.add
         if size == self.room:
-            return value
+            return x.name
         more = add("Max", add("Sub", size, self.room), 0)
-        return add("Slice", self.padded(value, [0], more), [0], size, [1])
+        return add("Slice", self.padded(x, [0], more), [0], size, [1])
 
-    def padded(self, value: str, before: Any, after: Any) -> str:
-        add = self.builder.add
-        return add("Pad", value, add("Concat", before, after, axis=0), None, [1])
+    def padded(self, x: Value, before: Any, after: Any) -> str:
+        # ONNX Runtime's optimizer misreads a Pad that names its axes, so this lists them all.
+        add, inner = self.builder.add, [0] * len(x.dims)
+        return add("Pad", x.name, add("Concat", [0], before, [*inner, 0], after, inner, axis=0))
 
     def pick(self, value: str, steps: str) -> str:
         """Each row's own steps, given as `[batch, count]`."""
