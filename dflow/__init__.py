@@ -8,7 +8,7 @@ The examples in each name's help assume:
     from toolz import pipe
 """
 
-from dflow import _released, dnnl, interop, ops, spark  # noqa: F401
+from dflow import _released, dnnl, interop, ops, spark
 from dflow._base.errors import (
     ClosedError,
     Error,
@@ -203,3 +203,5 @@ __all__ = [
 for _name in __all__:
     if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__
+
+_released.install()

@@ -177,7 +177,20 @@ def values(scope):
         "gru weights": d.ops.GRUWeights(1, 2, 3, 4),
         "descriptor": d.dnnl.memory_descriptor((4, 3, 6), "tnc"),
         "error": d.ShapeError("A message."),
-        "layer": d.chain(
-            d.conv1d(4, 2), d.lstm(4), d.residual(d.shared(d.dense(4))), d.pool("max")
-        ),
+        "layers": every_layer(),
     }
+
+
+def every_layer():
+    """Layers to apply to `tokens(WORDS)`, one after another."""
+    encoder, tied = d.gru(4)(d.sequence(2, name="past")), d.shared(d.layer_norm(epsilon=0.1))
+    tied(d.vector(4))
+    return [
+        *(d.word_feature("suffix", WORDS, size=2), d.embedding(3, word_dropout=0.1)),
+        *(d.standardize(TABLE), d.conv1d(4, 2, activation="elu"), d.dropout(0.2), d.reverse()),
+        *(d.gru(4, initial=d.final_state(encoder)), d.rnn(4, dropout=0.5), tied, tied),
+        d.scan(step, state={"h": 4, "total": 1}, direction="sum", name="own"),
+        d.centered(d.lstm(4, peephole=True), d.residual(d.activation("leaky_relu", alpha=0.3))),
+        d.chain(d.abbreviate(), d.repeat(2), d.pool("max"), d.unflatten(2), name="horizon"),
+        *(d.affine([1, 2], 0.5), d.dense(3, name="head"), d.columns(0, 2), d.labels(["a", "b"])),
+    ]

@@ -10,7 +10,9 @@ import pytest
 import released_calls
 import released_imports
 from support import assert_close
+from support.random_graphs import POINTLESS
 from support.serving import FIXTURES
+from toolz import pipe
 
 import dflow as d
 
@@ -18,17 +20,25 @@ FOLDER = FIXTURES / "released"
 FORMS = json.loads(lzma.decompress((FOLDER / "blueprints.json.xz").read_bytes()))
 IMPORTS = json.loads((FOLDER / "imports.json").read_text("utf-8"))
 
+# These hold a softsign, a clip or a mean over masked steps, which took up to 90 layers each.
+RESPELLED_FILES = [
+    *("keras2-hard_sigmoid.h5", "keras3-hard_sigmoid.keras"),
+    *("keras3-mask_mean.keras", "keras3-normalisations.keras"),
+]
+RESPELLED_MODULES = ["joined"]
+
 
 @pytest.fixture(scope="module")
 def blueprints():
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # Two are mistakes that now get a warning.
+        warnings.filterwarnings("ignore", POINTLESS)
         return released_calls.blueprints()
 
 
 @pytest.fixture(scope="module")
 def values():
-    with d.scope() as scope:
+    with d.scope() as scope, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", POINTLESS)
         return released_calls.values(scope)
 
 
@@ -100,8 +110,10 @@ def test_other_pickles(values):
     assert type(error) is d.ShapeError and str(error) == "A message."
 
 
-def test_a_pickled_layer_builds_the_same(values):
-    assert unpickled("layer")(d.sequence(3)) == values["layer"](d.sequence(3))
+def test_pickled_layers_build_the_same(values):
+    layers, x = unpickled("layers"), d.tokens(released_calls.WORDS)
+    assert pipe(x, *layers) == pipe(x, *values["layers"])
+    assert pipe(x, *pickle.loads(pickle.dumps(layers))) == pipe(x, *layers)
 
 
 def changed(found, recorded):
@@ -110,10 +122,10 @@ def changed(found, recorded):
 
 
 def test_files_import_as_the_same_models(tmp_path):
-    assert changed(released_imports.of_files(tmp_path), IMPORTS["files"]) == []
+    assert changed(released_imports.of_files(tmp_path), IMPORTS["files"]) == RESPELLED_FILES
 
 
 @pytest.mark.heavy
 @pytest.mark.filterwarnings("ignore:LSTM with projections")
 def test_modules_import_as_the_same_models():
-    assert changed(released_imports.of_modules(), IMPORTS["modules"]) == []
+    assert changed(released_imports.of_modules(), IMPORTS["modules"]) == RESPELLED_MODULES

@@ -118,7 +118,7 @@ def _gammaln(given: Term) -> Term:
     sine = ((given - given.apply("Round")).cast(np.float64) * math.pi).apply("Sin")
     result = result.where(reflects, -_log(abs(sine) / math.pi) - result).cast(np.float32)
     roots = given.equals(1).apply("Or", given.equals(2))
-    return result.where(roots, 0).where(given.equals(math.inf), math.inf)
+    return result.where(roots, 0).where(abs(given).equals(math.inf), math.inf)
 
 
 # The activations that are one operator, with its attributes.
@@ -159,7 +159,7 @@ FUNCTIONS: dict[str, Callable[..., Term]] = {
     "stop_gradient": lambda x: x,
     "silu": lambda x: x * x.apply("Sigmoid"),
     # Here alpha is a value, where the operators take only an attribute.
-    "leaky_relu": lambda x, alpha: (x * alpha).where(x > 0, x),
+    "leaky_relu": lambda x, alpha: x.where(x < 0, (x * alpha).where(alpha.equals(0), 0)),
     "elu": lambda x, alpha: x.where(x < 0, _expm1(x) * alpha),
 }
 
