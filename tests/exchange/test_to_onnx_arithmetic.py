@@ -167,6 +167,8 @@ def test_an_own_cell_streams(tmp_path, random):
     for time, expected in enumerate(d.predict(model, x).swapaxes(0, 1)):
         y, h = session.run(None, {"x": x[:, time, None], "lengths": ones, "scan.h": h})
         assert_close(y[:, 0], expected)
+    y, same = session.run(None, {"x": x[:, :0], "lengths": 0 * ones, "scan.h": h})
+    assert y.shape == (2, 0, 4) and np.array_equal(same, h)
 
 
 def both_answers(scope, folder, function, *columns):

@@ -234,7 +234,7 @@ ABSURD = {
         "1.weight",
     ),
     "a stack": (series(1, "gru", width=1, layers=1001, **GRU), "layers must be"),
-    "a vast stack": (series(1, "gru", width=1, layers=10**9, **GRU), "10,000|layers must be"),
+    "a vast stack": (series(1, "gru", width=1, layers=10**9, **GRU), "10,000|'layers' of"),
     "many stacks": (series(1999, "gru", width=1, layers=1000, **GRU), "10,000"),
     "many nodes": (series(50_000, "reverse"), "limit is 50,000"),
     "many long steps": (scans(30, plain_step(*LONG)), "50,000"),

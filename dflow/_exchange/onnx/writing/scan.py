@@ -28,9 +28,10 @@ def _scan(
     shapes = {key: step.outputs[f"next.{key}"].shape.dims for key in sizes}
     outer = {f"outer.{at}": call.writer.per_row(each) for at, each in enumerate(others[initial:])}
     first = {key: call.first_state(key) for key in shapes}
+    steps = replace(x.steps, room=add("Max", x.steps.room, 1))  # The operator needs a step.
     by_time = [
-        add("Transpose", x.name, perm=[1, 0, *range(2, 2 + len(x.dims))]),
-        add("Transpose", x.steps.real, perm=[1, 0]),
+        add("Transpose", x.steps.resized(x, steps.room), perm=[1, 0, *range(2, 2 + len(x.dims))]),
+        add("Transpose", steps.real, perm=[1, 0]),
     ]
     sweeps = []
     for side in range(DIRECTIONS[direction]):
@@ -51,7 +52,7 @@ def _scan(
         call.end_in(key, add("Concat", *flat, axis=0))
     y = add("Add", *sides) if direction == "sum" else add("Concat", *sides, axis=-1)
     y = add("Transpose", y, perm=[1, 0, *range(2, 2 + len(call.node.shape.dims))])
-    return directed(call.result(y, x.steps), direction)
+    return directed(call.result(y, steps), direction)
 
 
 def _start(call: Call, entry: str | None, side: int, dims: tuple[int, ...]) -> str:
