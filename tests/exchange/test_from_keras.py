@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from support import ROOT, assert_close, keras_cases, normal, run_python
-from support.onnx_runtime import exported, run
+from support.onnx_runtime import assert_exports, exported, run
 
 import dflow as d
 
@@ -126,6 +126,11 @@ def test_a_masked_import_exports(tmp_path):
     )
     feeds = {"x": answers["x0"].astype(int), "lengths": np.full(5, 7)}
     assert_close(run(exported(model, tmp_path), feeds)["y"], answers["y0"], 1e-4)
+
+
+def test_an_import_with_a_computed_first_state_exports(scope, tmp_path, random):
+    blueprint = d.from_keras(FOLDER / "keras2-bridged.h5").blueprint
+    assert_exports(scope, tmp_path, blueprint, random, {"past": [4, 1, 2], "future": [2, 5, 0]})
 
 
 def test_an_import_streams(scope, random):
