@@ -16,7 +16,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # What every backend must pass. With --device, these run on it in place of the CPU.
 TOPICS = """arithmetic data expressions golden inner_shapes layers losses missing ops_cudnn
-ops_gru_cell ragged scan scope streams training"""
+ops_gru_cell own_loops own_losses ragged scan scope streams training"""
 CONTRACT = {f"test_{topic}.py" for topic in TOPICS.split()}
 
 # The files that need a GPU, and the devices that serve.

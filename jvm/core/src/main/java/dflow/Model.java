@@ -126,7 +126,7 @@ public final class Model {
 
   /** The same for an output. */
   public List<Integer> outputShape(String output) {
-    return program.outputs().get(position("output", outputNames(), output)).shape().dims();
+    return shapeOf(output).dims();
   }
 
   /** Whether an input takes NaN for a value that is missing. */
@@ -166,6 +166,15 @@ public final class Model {
       throw new DflowException(
           "A stream feeds sequences a piece at a time, but " + program.obstacle());
     }
+  }
+
+  Shape shapeOf(String output) {
+    return program.outputs().get(position("output", outputNames(), output)).shape();
+  }
+
+  /** The blueprint's JSON. */
+  String blueprint() {
+    return file.blueprint();
   }
 
   /** This blueprint with other values, in the order of the program's parameters. */

@@ -7,12 +7,14 @@ import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
 import dflow.internal.graph.Feed;
+import dflow.internal.graph.Shape;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.DoublePredicate;
 import java.util.function.IntUnaryOperator;
 
 /** The loss of each output of a model. It checks callers' targets, and adds the losses up. */
@@ -59,13 +61,21 @@ final class Objective {
   private final List<Port> ports = new ArrayList<>();
   private final List<Loss> losses;
   private final List<Cost> costs = new ArrayList<>();
+
+  /** The last axis of each output. */
+  private final List<Integer> widths = new ArrayList<>();
+
   private final List<Map<String, Integer>> labels = new ArrayList<>();
 
   Objective(Model model, Map<String, Loss> byName) {
     losses = Named.inOrder("losses of", model.outputs(), byName);
     for (Port port : model.outputs()) {
-      ports.add(losses.get(ports.size()).target(port));
-      costs.add(losses.get(costs.size()).cost(model.program.outputs().get(costs.size()).shape()));
+      Loss loss = losses.get(ports.size());
+      Shape shape = model.shapeOf(port.name());
+      Cost cost = loss.cost(port.name(), shape);
+      ports.add(loss.target(port.name(), shape, cost));
+      costs.add(cost);
+      widths.add(shape.last());
       Map<String, Integer> ids = new HashMap<>();
       model.labels(port.name()).forEach(label -> ids.put(label, ids.size()));
       labels.add(ids);
@@ -86,8 +96,8 @@ final class Objective {
       float[] numbers =
           ports.get(output).items() == Items.IDS
               ? classes(ports.get(output), batch, labels.get(output))
-              : numbers(ports.get(output), batch, loss);
-      values.add(masked(costs.get(output), loss, numbers));
+              : numbers(ports.get(output), batch, loss, widths.get(output));
+      values.add(weighted(costs.get(output), loss.share, batch, numbers));
     }
     return new Targets(ports, batches, values);
   }
@@ -107,19 +117,43 @@ final class Objective {
     return total;
   }
 
-  /** Gives each missing target, which is NaN, no weight. */
-  private static Target masked(Cost cost, Loss loss, float[] numbers) {
-    if (Arguments.firstNotFinite(numbers) < 0) {
-      return new Target(cost, loss.share, FloatBuffer.wrap(numbers), null);
+  /** Gives no weight to each result of the loss that a missing target, which is NaN, goes into. */
+  private static Target weighted(Cost cost, double share, Batch batch, float[] numbers) {
+    if (!cost.pools() && Arguments.firstNotFinite(numbers) < 0) {
+      return new Target(cost, share, FloatBuffer.wrap(numbers), null);
     }
-    float[] values = new float[numbers.length];
-    float[] weights = new float[numbers.length];
-    for (int index = 0; index < numbers.length; index++) {
-      boolean missing = Float.isNaN(numbers[index]);
-      values[index] = missing ? 0 : numbers[index];
-      weights[index] = missing ? 0 : 1;
+    int width = cost.weightWidth();
+    float[] values = numbers.clone();
+    float[] weights = new float[batch.count() * width];
+    Arrays.fill(weights, 1);
+    for (int index = 0; index < values.length; index++) {
+      if (Float.isNaN(values[index])) {
+        values[index] = 0;
+        weights[index / (cost.targetWidth() / width)] = 0;
+      }
     }
-    return new Target(cost, loss.share, FloatBuffer.wrap(values), FloatBuffer.wrap(weights));
+    if (cost.pools()) {
+      spreadOverSteps(weights, batch.lengths(), width);
+    }
+    return new Target(cost, share, FloatBuffer.wrap(values), FloatBuffer.wrap(weights));
+  }
+
+  /** Gives each row that misses nothing a weight of 1, shared equally among its steps. */
+  private static void spreadOverSteps(float[] weights, int[] lengths, int width) {
+    int start = 0;
+    for (int length : lengths) {
+      int end = start + length * width;
+      for (int first = start; first < start + width; first++) {
+        float weight = 1f / length;
+        for (int index = first; index < end; index += width) {
+          weight *= weights[index];
+        }
+        for (int index = first; index < end; index += width) {
+          weights[index] = weight;
+        }
+      }
+      start = end;
+    }
   }
 
   private static float[] classes(Port port, Batch batch, Map<String, Integer> labels) {
@@ -144,21 +178,24 @@ final class Objective {
     return values;
   }
 
-  private static float[] numbers(Port port, Batch batch, Loss loss) {
+  private static float[] numbers(Port port, Batch batch, Loss loss, int classes) {
     batch.require(port.sequence(), Items.NUMBERS, subject(port));
-    int width = port.width();
-    Feeder.checkWidth(subject(port), batch, width);
-    boolean binary = loss.kind.equals("binary_cross_entropy");
+    Feeder.checkWidth(subject(port), batch, port.width());
+    String expected = "finite numbers";
+    DoublePredicate valid = Double::isFinite;
+    if (loss.takesProbabilities()) {
+      expected = "values from 0 to 1";
+      valid = value -> value >= 0 && value <= 1;
+    } else if (loss.takesClasses()) {
+      expected = "ids from 0 to " + (classes - 1);
+      valid = value -> value >= 0 && value < classes && value == Math.rint(value);
+    }
     float[] values = batch.numbers;
     for (int index = 0; index < values.length; index++) {
-      float value = values[index];
-      if (binary ? value < 0 || value > 1 : Float.isInfinite(value)) {
+      if (!Float.isNaN(values[index]) && !valid.test(values[index])) {
         throw new ShapeException(
             "%s expects %s, got %s at %s.",
-            subject(port),
-            binary ? "values from 0 to 1" : "finite numbers",
-            value,
-            batch.locate(index / width));
+            subject(port), expected, values[index], batch.locate(index / port.width()));
       }
     }
     return values;
