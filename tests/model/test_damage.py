@@ -27,6 +27,7 @@ from support.mutations import (
     pick,
     places,
 )
+from support.random_expressions import Expression
 from support.random_graphs import RandomGraph
 from support.serving import FIXTURES
 
@@ -107,10 +108,14 @@ def changed_model(model, random):
     return model_file(metadata(blueprint, json.dumps(history)), tensors)
 
 
+@pytest.mark.parametrize("drawn", ["layers", "arithmetic"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_mutated_models(scope, path, seed):
+def test_mutated_models(scope, path, seed, drawn):
     random = np.random.default_rng(seed)
-    original = random_model(RandomGraph(random).blueprint, random)
+    if drawn == "layers":
+        original = random_model(RandomGraph(random).blueprint, random)
+    else:
+        original = d.init(Expression(seed, recurrent=seed % 2 == 1).blueprint())
     d.save(original, path)
     assert load(path)[1].digest() == scope.compile(original)._compiled.state.digest
     refused = worked = 0

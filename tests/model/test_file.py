@@ -150,3 +150,14 @@ def test_missing_files_and_folders(tmp_path):
     for action in (lambda: d.load(tmp_path), lambda: d.save(MODEL, tmp_path)):
         with pytest.raises(d.FileError, match="directory"):
             action()
+
+
+def test_a_file_of_format_2_opens():
+    """It has every kind of node and option that the format added."""
+    model = d.load(FIXTURES / "model-2.safetensors")
+    x, p = np.array([[[0.5, np.nan, -1], [2, 1, 0]], [[1, 1, 3], [np.nan, -2, 0.5]]]), model.params
+    h, expected = np.zeros((3, 2)), []
+    for step in np.where(np.isnan(x), p["fill.value"], x):
+        h = np.sort(np.cumsum(0.5 * h + step.T @ p["scan.dense.weight"].T, -1))[:, ::-1]
+        expected.append((h @ [[1, -2], [0.5, 3]]).reshape(2, 3).max(-1))
+    np.testing.assert_allclose(d.predict(model, x[None])[0], expected, rtol=1e-5)
