@@ -23,6 +23,7 @@ lint: .venv/.dflow .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 	$(MAVEN) --activate-profiles peers --quiet spotless:check
 

@@ -19,6 +19,7 @@ from torch.nn.utils import rnn
 from workloads import CELLS, WORKLOADS, Workload
 
 import dflow as d
+from dflow._running.scope import describe_device
 
 FASTER = {"step": 1.5, "forecast": 1.5, "ragged": 1.5}  # The targets. For the others it is 1.
 
@@ -118,7 +119,7 @@ def main() -> None:
     devices = options.device, options.peer_device or options.device
     torch.backends.cudnn.allow_tf32 = False
     with d.scope(device=options.device) as scope:
-        print(f"{scope._describe()}; PyTorch {torch.__version__}. Times are in milliseconds.")
+        print(f"{describe_device(scope)}; PyTorch {torch.__version__}. Times are in milliseconds.")
     for title, contest in (("Inference", inference), ("Training steps", training)):
         timing.heading(title, "workload", "cell", "dflow", "PyTorch", "ratio", "target")
         for name, cell in itertools.product(options.only, CELLS):

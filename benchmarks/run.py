@@ -18,6 +18,7 @@ import training
 from workloads import ODD, WORKLOADS
 
 import dflow as d
+from dflow._running.scope import describe_device
 
 BY_WORKLOAD = {"inference": inference.report, "training": training.report}
 OTHERS: dict[str, Callable[[int], None]] = {
@@ -43,7 +44,7 @@ def main() -> None:
     if options.rounds < 2:
         parser.error("--rounds must be at least 2, for the times to have a spread")
     with d.scope() as scope:
-        print(f"{scope._describe()}; {peers.versions()}")
+        print(f"{describe_device(scope)}; {peers.versions()}")
     print(f"The cores' peak is {peak.operations_per_second() / 1e9:.0f} GFLOPS.")
     for part in options.parts:
         if part in BY_WORKLOAD:

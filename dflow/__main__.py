@@ -10,6 +10,7 @@ import numpy as np
 
 import dflow as d
 from dflow._jvm import start
+from dflow._running.scope import describe_device
 
 
 def doctor(device: str) -> None:
@@ -31,7 +32,7 @@ def _try_device(device: str) -> str:
     with d.scope(device=device) as scope:
         network = scope.compile(d.init(d.lstm(4)(d.sequence(3))))
         network.grad(np.ones((2, 5, 3)), np.ones((2, 5, 4)), loss="mse")
-        return scope._describe()
+        return describe_device(scope)
 
 
 def show(file: str) -> None:

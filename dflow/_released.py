@@ -44,11 +44,19 @@ def _rebuilt(apply: Any, name: str | None) -> Any:
     return None
 
 
-def _unpickle(layer: Layer, state: dict[str, Any]) -> None:
+def _unpickle_layer(layer: Layer, state: dict[str, Any]) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # What is stored opens quietly.
         today = _rebuilt(state["_apply"], state["_name"])
     vars(layer).update(vars(today) if today else state)
+
+
+def _unpickle_windows(value: windows.Windows, state: dict[str, Any]) -> None:
+    """Windows held the fields of their index themselves."""
+    if "_index" not in state:
+        fields = {name.removeprefix("_"): field for name, field in state.items()}
+        state = {"_index": windows.WindowIndex(**fields)}
+    vars(value).update(state)
 
 
 def install() -> None:
@@ -57,4 +65,5 @@ def install() -> None:
             sys.modules[f"dflow.{package}.{module.__name__.rpartition('.')[2]}"] = module
     for module, names in _RULES.items():
         vars(module).update({name: None for name in names if name not in vars(module)})
-    Layer.__setstate__ = _unpickle  # type: ignore[attr-defined]
+    Layer.__setstate__ = _unpickle_layer  # type: ignore[attr-defined]
+    windows.Windows.__setstate__ = _unpickle_windows  # type: ignore[attr-defined]

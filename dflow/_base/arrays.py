@@ -95,13 +95,6 @@ class Arrays(Mapping[str, Floats]):
             raise checks.refuse(type(self).__name__, "a mapping of names to arrays", arrays)
         self._arrays = {name: _copy(as_floats(repr(name), data)) for name, data in arrays.items()}
 
-    @classmethod
-    def _adopt(cls: type[Kind], arrays: Mapping[str, Floats]) -> Kind:
-        """Takes over arrays that nothing else refers to, without copying them."""
-        result = cls({})
-        result._arrays = {name: sealed(array) for name, array in arrays.items()}
-        return result
-
     def __getitem__(self, name: str) -> Floats:
         return self._arrays[name]
 
@@ -124,3 +117,10 @@ class Arrays(Mapping[str, Floats]):
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name!r}: {list(array.shape)}" for name, array in self.items())
         return f"{type(self).__name__}({{{shapes}}})"
+
+
+def adopt(kind: type[Kind], arrays: Mapping[str, Floats]) -> Kind:
+    """Takes over arrays that nothing else refers to, without copying them."""
+    result = kind({})
+    result._arrays = {name: sealed(array) for name, array in arrays.items()}
+    return result

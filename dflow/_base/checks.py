@@ -63,7 +63,7 @@ def located(place: str) -> Iterator[None]:
 
 def caller_level() -> int:
     """The `stacklevel` that puts a warning on the nearest line outside dflow and toolz."""
-    level, frame = 1, sys._getframe(1)
+    level, frame = 1, sys._getframe(1)  # noqa: SLF001 (Python documents it)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("dflow.", "toolz.")):
         level, frame = level + 1, frame.f_back
     return level

@@ -8,7 +8,7 @@ from typing import Any
 
 from dflow._base import checks
 from dflow._base.arrays import Floats
-from dflow._model.model import Model
+from dflow._model.model import Model, history_of, with_history
 
 # The running averages that each family of optimizers keeps for every parameter.
 SLOTS = {"sgd": ("momentum",), "adam": ("mean", "square")}
@@ -44,7 +44,7 @@ class Checkpoint:
         >>> checkpoint.epoch
         2
         """
-        return len(self.model._history)
+        return len(history_of(self.model))
 
     @property
     def history(self) -> list[dict[str, float]]:
@@ -57,32 +57,6 @@ class Checkpoint:
         """
         return self.model.history
 
-    def _stored(self) -> tuple[dict[str, Any], dict[str, Floats]]:
-        """What the file holds beside the model: settings, and tensors by name."""
-        groups = dict(zip(SLOTS[self._settings["optimizer"]["kind"]], self._slots, strict=True))
-        if self.best != self.model:
-            groups["best"] = self.best.params
-        tensors = {
-            f"{name}.{group}": array
-            for group, arrays in groups.items()
-            for name, array in arrays.items()
-        }
-        return {"settings": self._settings, "updates": self.updates}, tensors
-
-    @staticmethod
-    def _restored(model: Model, stored: Any, tensors: Mapping[str, Floats]) -> Checkpoint:
-        def group(suffix: str) -> Model:
-            return Model(
-                model.blueprint, {name: tensors[f"{name}.{suffix}"] for name in model.params}
-            )
-
-        optimizer = checks.choice("Its optimizer", stored["settings"]["optimizer"]["kind"], SLOTS)
-        updates = checks.count("Its count of updates", stored["updates"], least=0, most=2**62)
-        has_best = any(name.endswith(".best") for name in tensors)
-        best = group("best")._with_history(model._history) if has_best else model
-        slots = tuple(group(slot).params for slot in SLOTS[optimizer])
-        return Checkpoint(model, best, updates, stored["settings"], slots)
-
     def __hash__(self) -> int:
         return hash((self.model, self.updates))
 
@@ -94,3 +68,39 @@ class Checkpoint:
 
     def _title(self) -> str:
         return f"Checkpoint after epoch {self.epoch} and {self.updates} updates"
+
+
+def run_settings_of(checkpoint: Checkpoint) -> Mapping[str, Any]:
+    """The options of the run that made it, as JSON's values."""
+    return checkpoint._settings
+
+
+def slots_of(checkpoint: Checkpoint) -> tuple[Mapping[str, Floats], ...]:
+    """The optimizer's running averages, in the order of `SLOTS`."""
+    return checkpoint._slots
+
+
+def to_stored(checkpoint: Checkpoint) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """What the file holds beside the model: settings, and tensors by name."""
+    names = SLOTS[checkpoint._settings["optimizer"]["kind"]]
+    groups = dict(zip(names, checkpoint._slots, strict=True))
+    if checkpoint.best != checkpoint.model:
+        groups["best"] = checkpoint.best.params
+    tensors = {
+        f"{name}.{group}": array
+        for group, arrays in groups.items()
+        for name, array in arrays.items()
+    }
+    return {"settings": checkpoint._settings, "updates": checkpoint.updates}, tensors
+
+
+def from_stored(model: Model, stored: Any, tensors: Mapping[str, Floats]) -> Checkpoint:
+    def group(suffix: str) -> Model:
+        return Model(model.blueprint, {name: tensors[f"{name}.{suffix}"] for name in model.params})
+
+    optimizer = checks.choice("Its optimizer", stored["settings"]["optimizer"]["kind"], SLOTS)
+    updates = checks.count("Its count of updates", stored["updates"], least=0, most=2**62)
+    has_best = any(name.endswith(".best") for name in tensors)
+    best = with_history(group("best"), history_of(model)) if has_best else model
+    slots = tuple(group(slot).params for slot in SLOTS[optimizer])
+    return Checkpoint(model, best, updates, stored["settings"], slots)

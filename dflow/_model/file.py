@@ -16,9 +16,9 @@ from dflow._base.arrays import Floats
 from dflow._base.errors import FormatError, OptionError
 from dflow._base.paths import file_errors, write_atomically
 from dflow._blueprint.blueprint import Blueprint, graph_of
-from dflow._model.checkpoint import Checkpoint
+from dflow._model.checkpoint import Checkpoint, from_stored, to_stored
 from dflow._model.history import History, chosen_epoch
-from dflow._model.model import Model, need_model
+from dflow._model.model import Model, history_of, need_model, with_history
 
 VERSIONS = ("1", "2")
 _DIGEST = "dflow.digest"
@@ -40,13 +40,13 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
     metadata = {}
     tensors: dict[str, Floats] = {}
     if isinstance(model, Checkpoint):
-        progress, tensors = model._stored()
+        progress, tensors = to_stored(model)
         metadata["dflow.checkpoint"] = json.dumps(progress)
         model = model.model
     graph = graph_of(need_model("save", model).blueprint)
     metadata |= {"dflow.version": str(graph.format), "dflow.blueprint": graph.json}
     metadata["dflow.history"] = json.dumps(model.history)
-    if best := chosen_epoch(model._history):
+    if best := chosen_epoch(history_of(model)):
         metadata[_BEST] = str(best)
     tensors.update(model.params)
     metadata[_DIGEST] = digest_of(metadata, tensors)
@@ -132,11 +132,11 @@ def _value(metadata: Mapping[str, str], tensors: dict[str, Floats]) -> Model | C
     blueprint = Blueprint.from_json(metadata["dflow.blueprint"])
     history = _history(metadata["dflow.history"], metadata.get(_BEST))
     if "dflow.checkpoint" not in metadata:
-        return Model(blueprint, tensors)._with_history(history)
+        return with_history(Model(blueprint, tensors), history)
     params = {name: tensors.pop(name) for name in graph_of(blueprint).parameters}
-    model = Model(blueprint, params)._with_history(history)
-    checkpoint = Checkpoint._restored(model, json.loads(metadata["dflow.checkpoint"]), tensors)
-    if unused := tensors.keys() - checkpoint._stored()[1].keys():
+    model = with_history(Model(blueprint, params), history)
+    checkpoint = from_stored(model, json.loads(metadata["dflow.checkpoint"]), tensors)
+    if unused := tensors.keys() - to_stored(checkpoint)[1].keys():
         raise ValueError(f"Its optimizer has no use for {min(unused)!r}.")
     return checkpoint
 

@@ -14,7 +14,7 @@ from dflow._blueprint.blueprint import Blueprint, graph_of, node_of, part_of
 from dflow._blueprint.kinds import need_numbers
 from dflow._blueprint.node import Parameter, labels_of
 from dflow._blueprint.picture import to_html
-from dflow._model.history import best_epoch
+from dflow._model.history import Record, best_epoch
 
 
 class Params(Arrays):
@@ -40,7 +40,7 @@ class Model:
     def __init__(self, blueprint: Blueprint, params: Mapping[str, Any]) -> None:
         self._blueprint = part_of(_complete("Model", blueprint), node_of(blueprint))
         self._params = _checked(graph_of(self._blueprint).parameters, params)
-        self._history: tuple[Mapping[str, float], ...] = ()
+        self._history: tuple[Record, ...] = ()
 
     @property
     def blueprint(self) -> Blueprint:
@@ -92,11 +92,6 @@ class Model:
         names = {key: labels_of(node) for key, node in graph.outputs.items()}
         return names if graph.named_outputs else labels_of(graph.root)
 
-    def _with_history(self, history: Iterable[Mapping[str, float]]) -> "Model":
-        model = Model(self._blueprint, self._params)
-        model._history = history if isinstance(history, tuple) else tuple(history)
-        return model
-
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model):
             return NotImplemented
@@ -123,6 +118,17 @@ class Model:
             figures = ", ".join(f"{key} {value:.6g}" for key, value in record.items())
             lines.append(f"{which}: {figures}")
         return lines
+
+
+def history_of(model: Model) -> tuple[Record, ...]:
+    """The records themselves, which may also know the best epoch."""
+    return model._history
+
+
+def with_history(model: Model, history: Iterable[Record]) -> Model:
+    result = Model(model.blueprint, model.params)
+    result._history = history if isinstance(history, tuple) else tuple(history)
+    return result
 
 
 def need_model(subject: str, model: object) -> Model:

@@ -12,7 +12,7 @@ from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
 from dflow._model.checkpoint import Checkpoint
 from dflow._model.history import chosen_epoch
-from dflow._model.model import Model
+from dflow._model.model import Model, history_of
 from dflow._plots.axes import as_label, as_numbers, axes_or_new, whole_ticks
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def plot_history(
     ['loss', 'validation_loss', 'best: epoch 5']
     """
     history = history.model if isinstance(history, Checkpoint) else history
-    chosen = chosen_epoch(history._history) if isinstance(history, Model) else None
+    chosen = chosen_epoch(history_of(history)) if isinstance(history, Model) else None
     curves = _curves(history.history if isinstance(history, Model) else history)
     stems = {key: key.removeprefix("validation_") for key in curves}
     metric = checks.name("plot_history: metric", metric)

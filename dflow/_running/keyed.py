@@ -15,7 +15,7 @@ from dflow._base.errors import Error, OptionError, ShapeError
 from dflow._base.paths import file_errors
 from dflow._jvm import bridge
 from dflow._running.compiled import Compiled
-from dflow._running.state import State, StateLayout
+from dflow._running.state import State, StateLayout, flat_of
 
 _NEVER = 2**63 - 1
 _JAVA = "stream.StreamBridge."
@@ -86,7 +86,7 @@ class KeyedStreams:
         if values is None:
             return None
         state = self._layout.blank(1)
-        state._flat[:] = values
+        flat_of(state)[:] = values
         return state
 
     @checks.public
@@ -99,7 +99,7 @@ class KeyedStreams:
         8.0
         """
         whole = self._layout.filled(self._layout.read("state", state, 1), 1)
-        bridge.call_with(_JAVA + "put", [whole._flat], self._handle, _text(key), self._now())
+        bridge.call_with(_JAVA + "put", [flat_of(whole)], self._handle, _text(key), self._now())
 
     @checks.public
     def reset(self, key: str | int) -> bool:

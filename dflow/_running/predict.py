@@ -12,8 +12,8 @@ from dflow._base.arrays import Floats
 from dflow._base.errors import Error, OptionError, ShapeError
 from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.node import Node, final_activation, labels_of
-from dflow._data.pipelines.source import Source, as_source
-from dflow._data.pipelines.windows import Windows
+from dflow._data.pipelines.source import Source, as_source, windows_of
+from dflow._data.pipelines.windows import Windows, in_batches, index_of
 from dflow._data.rows import Form, Selection
 from dflow._model.model import Model, need_model
 from dflow._running.inputs.feed import Feed, FeedReader
@@ -120,7 +120,7 @@ def _feeds(reader: FeedReader, x: Any, lengths: Any, size: int) -> Iterator[Feed
     if not _is_source(reader, x):
         return iter([reader.read(x, lengths)])
     source = as_source("predict", x)
-    if source._windows is None:
+    if (of_epoch := windows_of(source)) is None:
         if lengths is not None:
             raise OptionError("A source gives its own lengths, in batches (x, y, lengths).")
 
@@ -130,11 +130,12 @@ def _feeds(reader: FeedReader, x: Any, lengths: Any, size: int) -> Iterator[Feed
         # A batch with no targets may be the inputs alone.
         items = ((each,) if isinstance(each, np.ndarray | Mapping) else each for each in source)
         return each_batch(items, read, "predict expects a source of", least=1)
-    windows = source._windows(1)
-    windows._need_inputs()
+    windows = of_epoch(1)
+    index_of(windows).need_inputs()
     if lengths is not None:
         raise OptionError("Windows have no padding. Leave lengths out.")
-    return (reader.read(part.x, None) for part in (windows._parts(size) if windows else [windows]))
+    parts = in_batches(windows, size) if windows else [windows]
+    return (reader.read(part.x, None) for part in parts)
 
 
 def _is_source(reader: FeedReader, x: Any) -> bool:

@@ -92,9 +92,6 @@ class Scope:
         self._open = False
         self._close()
 
-    def _describe(self) -> str:
-        return str(bridge.call("describe", self._handle))
-
     def __enter__(self) -> "Scope":
         if not self._open:
             raise ClosedError("This scope is closed. Open a new one.")
@@ -110,8 +107,17 @@ class Scope:
         return f"<{'open' if self._open else 'closed'} Scope: {self._settings}>"
 
 
+def handle_of(scope: Scope) -> Any:
+    """The Java object behind a scope."""
+    return scope._handle
+
+
+def describe_device(scope: Scope) -> str:
+    return str(bridge.call("describe", handle_of(scope)))
+
+
 def compile_in(scope: Scope, model: Model) -> Compiled:
-    return Compiled(scope, scope._handle, model)
+    return Compiled(scope, handle_of(scope), model)
 
 
 def check_settings(device: str, threads: int | None, precision: str) -> Settings:

@@ -61,14 +61,9 @@ class Shortcut:
 
     def step(self, x: Any, state: Any) -> tuple[Floats, State] | None:
         """For a causal network, from its own model's state."""
-        if type(state) is not State or state._layout is None:
+        if (unpacked := self._layout.unpack(state)) is None:
             return None
-        if state._layout is not self._layout:  # Restored from bytes, say.
-            own = self._layout
-            if state.digest != own.digest or state._layout.extents != own.extents:
-                return None
-            state = own.filled([state[name] for name in own.extents], state._rows)
-        rows = state._rows
+        flat, rows = unpacked
         if type(x) is not np.ndarray or x.shape != (rows, self._input_width):
             return None
         if not 0 < rows <= _MOST_ROWS or x.dtype.char not in "fd":
@@ -79,7 +74,7 @@ class Shortcut:
             widths = x.shape[1], self._layout.row_size, self._output_width
             buffers = StepBuffers(self._handle, rows, widths)
         buffers.x[...] = x if x.itemsize == 4 else as_real("x", x, np.float32)
-        buffers.state[...] = state._flat
+        buffers.state[...] = flat
         if not bridge.call("bridge.StepBuffers.step", buffers.handle):
             return None
         result = buffers.y.copy(), self._layout.holding(buffers.state.copy(), rows)

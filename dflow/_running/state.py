@@ -112,6 +112,17 @@ class StateLayout:
             room[:] = 0 if entry is None else entry
         return state
 
+    def unpack(self, state: Any) -> tuple[Floats, int] | None:
+        """The flat array, in this order, and the rows of a state of this model; or else None."""
+        if type(state) is not State:
+            return None
+        origin = state._layout
+        if origin is not self:  # Restored from bytes, say.
+            if origin is None or origin.digest != self.digest or origin.extents != self.extents:
+                return None
+            state = self.filled([state[name] for name in self.extents], state._rows)
+        return state._flat, state._rows
+
     def frame(self, state: State) -> list[Floats]:
         """The entries of a state that `blank` made."""
         return self.entries(state._flat, state._rows)
@@ -151,6 +162,11 @@ class StateLayout:
                 "pass dict(state) to use its numbers anyway."
             )
         check_keys(subject, "state entry", given, self.extents)
+
+
+def flat_of(state: State) -> Floats:
+    """The one array behind a state that a layout made."""
+    return state._flat
 
 
 def unowned(state: Any) -> Any:

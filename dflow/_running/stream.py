@@ -8,7 +8,7 @@ import numpy as np
 from dflow._base.arrays import as_array
 from dflow._base.errors import ShapeError
 from dflow._running.compiled import Compiled
-from dflow._running.state import State
+from dflow._running.state import State, flat_of
 
 
 class Stream(Iterator[Any]):
@@ -43,7 +43,7 @@ class Stream(Iterator[Any]):
 
     def _step(self, x: Any) -> Any:
         y, state = self._advance(x, self.state)
-        if not np.isfinite(state._flat).all():
+        if not np.isfinite(flat_of(state)).all():
             raise ShapeError("This item makes the stream's state overflow. Scale the data down.")
         self.state = state
         return y

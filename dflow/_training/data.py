@@ -10,8 +10,8 @@ import numpy as np
 from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.graph import Graph
 from dflow._data.pipelines.batching import batches, shuffle
-from dflow._data.pipelines.source import Source, as_source
-from dflow._data.pipelines.windows import Windows
+from dflow._data.pipelines.source import Source, as_source, length_of, windows_of
+from dflow._data.pipelines.windows import Windows, index_of
 from dflow._running.inputs.feed import FeedReader
 from dflow._running.objective.objective import Objective
 from dflow._running.sources import Given, each_batch
@@ -45,7 +45,7 @@ class Reader:
             )
         source = as_source(self.subject, given.x)
         settled = {"lengths": given.lengths, "sample_weights": given.sample_weights}
-        for option, value in (settled if source._windows else {**settled, **options}).items():
+        for option, value in (settled if windows_of(source) else {**settled, **options}).items():
             if value is not None:
                 raise OptionError(
                     f"{self.subject}: {option} does not apply here. A source gives its batches as "
@@ -67,7 +67,7 @@ class Reader:
         if isinstance(data, Given):
             weighted = data.sample_weights is not None
             return replace(self._examples(data), batching=self.batching, sample_weights=weighted)
-        streamed = Streamed(lambda epoch: self._each(data, epoch, self._examples), data._length)
+        streamed = Streamed(lambda epoch: self._each(data, epoch, self._examples), length_of(data))
         next(streamed.batches(1))  # Most faults show in the first batch, before any work.
         return streamed
 
@@ -99,12 +99,12 @@ class Reader:
         return each_batch(source.epoch(epoch), read, f"With no y, {self.subject} expects")
 
     def _batched(self, source: Source) -> Source:
-        if source._windows is None:
+        if (of_epoch := windows_of(source)) is None:
             return source
-        windows, seed = source._windows(1), self.batching.seed
-        if not len(windows) or not windows._horizon:
+        windows, seed = of_epoch(1), self.batching.seed
+        if not len(windows) or not index_of(windows).horizon:
             raise ShapeError(f"{self.subject} needs windows with targets, got {windows!r}.")
-        windows._need_inputs()
+        index_of(windows).need_inputs()
         return batches(source if seed is None else shuffle(source, seed), self.batching.size)
 
 

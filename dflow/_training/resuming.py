@@ -10,7 +10,7 @@ import numpy as np
 
 from dflow._base import checks
 from dflow._base.errors import OptionError
-from dflow._model.checkpoint import Checkpoint
+from dflow._model.checkpoint import Checkpoint, run_settings_of
 from dflow._model.history import Record
 from dflow._running.objective.objective import Objective
 from dflow._running.updates.trainer import Updating
@@ -73,7 +73,7 @@ def settings_of(
 
 def compare(resumed: Checkpoint, now: Mapping[str, Any], epochs: int | None) -> bool:
     """Refuses or warns of what differs, and says whether the best epoch so far still stands."""
-    done, before = resumed.epoch, {**now, **_IMPLIED, **resumed._settings}
+    done, before = resumed.epoch, {**now, **_IMPLIED, **run_settings_of(resumed)}
     if before["optimizer"]["kind"] != now["optimizer"]["kind"]:
         raise OptionError(
             f"The checkpoint holds the state of {before['optimizer']['kind']}, but the optimizer "

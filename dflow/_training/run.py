@@ -9,9 +9,9 @@ from typing import Any
 
 from dflow._base import memory
 from dflow._base.errors import TrainingError
-from dflow._model.checkpoint import Checkpoint
+from dflow._model.checkpoint import Checkpoint, slots_of
 from dflow._model.history import History, best_epoch
-from dflow._model.model import Model
+from dflow._model.model import Model, history_of, with_history
 from dflow._running.objective.objective import Objective
 from dflow._running.scope import Scope, Settings, compile_in
 from dflow._running.updates.trainer import Trainer, Updating
@@ -54,7 +54,7 @@ class Run:
     def start(self, model: Model, resumed: Checkpoint | None) -> Generator[Checkpoint, None, None]:
         """Checks a checkpoint at once. The rest waits until an epoch is asked for."""
         stands = resumed and resuming.compare(resumed, self._settings, self.stopping.epochs)
-        best = best_epoch(resumed.model._history) if resumed and stands else None
+        best = best_epoch(history_of(resumed.model)) if resumed and stands else None
         return self._checkpoints(model, resumed, best)
 
     def _checkpoints(
@@ -65,7 +65,7 @@ class Run:
             Scope(*self.scope) as scope,
             closing(Progress(done, self.stopping.epochs, self.progress)) as bar,
         ):
-            state = (last.updates, last._slots) if last else (0, None)
+            state = (last.updates, slots_of(last)) if last else (0, None)
             trainer = Trainer(compile_in(scope, model), self.objective, self.updating, *state)
             try:
                 if last and best and not self._scores_as_before(trainer, last):
@@ -73,7 +73,7 @@ class Run:
                 while not self.stopping.reached(done, best):
                     done += 1
                     last = self._epoch(trainer, done, last, best, bar)
-                    best = best_epoch(last.model._history)
+                    best = best_epoch(history_of(last.model))
                     yield last
             except TrainingError as error:
                 kept = " This error's .checkpoint is the last finished epoch, if there was one."
@@ -90,7 +90,7 @@ class Run:
         if not math.isfinite(figures.get("validation_loss", 0)):
             raise trainer.diverged("validation loss")
         bar.finish_epoch(figures)
-        records = [*(last.model._history if last else ()), {"epoch": epoch, **figures}]
+        records = [*(history_of(last.model) if last else ()), {"epoch": epoch, **figures}]
         model, slots = trainer.snapshot()
         monitor = self.stopping.monitor
         if monitor.key not in figures:
@@ -100,7 +100,7 @@ class Run:
         else:
             best, kept = epoch, model
         history = History(records, best)
-        models = model._with_history(history), kept._with_history(history)
+        models = with_history(model, history), with_history(kept, history)
         return Checkpoint(*models, trainer.updates, self._settings, slots)
 
     def _train(self, trainer: Trainer, epoch: int, bar: Progress) -> dict[str, float]:

@@ -45,9 +45,6 @@ class MemoryDescriptor:
     format: str | None
     strides: tuple[int, ...] | None
 
-    def _to_java(self) -> Any:
-        return call("memoryDescriptor", self.dims, self.dtype, self.format, self.strides)
-
     def __repr__(self) -> str:
         layout = repr(self.format) if self.strides is None else f"strides={self.strides}"
         return f"memory_descriptor({self.dims}, {layout}, dtype={self.dtype!r})"
@@ -77,13 +74,6 @@ class RnnDescriptor:
         """The memory descriptors that were given, by name."""
         return MappingProxyType(dict(self._tensors))
 
-    def _to_java(self) -> Any:
-        tensors = list(self.tensors), [each._to_java() for each in self.tensors.values()]
-        if self.hint is not None:
-            return call("backward", self.hint._to_java(), *tensors)
-        options = self.cell, self.propagation, self.direction, self.activation, self.alpha
-        return call("forward", *options, *tensors)
-
     def __repr__(self) -> str:
         tensors = ", ".join(f"{name}={list(each.dims)}" for name, each in self._tensors)
         return f"RnnDescriptor({self.cell} {self.propagation} {self.direction}: {tensors})"
@@ -91,6 +81,18 @@ class RnnDescriptor:
 
 def call(method: str, *arguments: Any) -> Any:
     return bridge.call(f"dnnl.EngineBridge.{method}", *arguments)
+
+
+def java_tensor(tensor: MemoryDescriptor) -> Any:
+    return call("memoryDescriptor", tensor.dims, tensor.dtype, tensor.format, tensor.strides)
+
+
+def java_operation(rnn: RnnDescriptor) -> Any:
+    tensors = list(rnn.tensors), [java_tensor(each) for each in rnn.tensors.values()]
+    if rnn.hint is not None:
+        return call("backward", java_operation(rnn.hint), *tensors)
+    options = rnn.cell, rnn.propagation, rnn.direction, rnn.activation, rnn.alpha
+    return call("forward", *options, *tensors)
 
 
 def need_descriptor(subject: str, value: object) -> MemoryDescriptor:

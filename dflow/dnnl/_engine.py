@@ -7,11 +7,13 @@ from typing import Any
 
 from dflow._base import checks
 from dflow._base.errors import Error
-from dflow._running.scope import Scope
+from dflow._running.scope import Scope, handle_of
 from dflow.dnnl._descriptors import (
     MemoryDescriptor,
     RnnDescriptor,
     call,
+    java_operation,
+    java_tensor,
     memory_descriptor,
     need_descriptor,
 )
@@ -91,7 +93,7 @@ class Engine(InScope):
 
         values: an array whose shape is `descriptor.dims`.
         """
-        described = need_descriptor("memory: descriptor", descriptor)._to_java()
+        described = java_tensor(need_descriptor("memory: descriptor", descriptor))
         memory = Memory(self._scope, call("memory", self._handle, described), descriptor)
         if values is not None:
             try:
@@ -105,8 +107,8 @@ class Engine(InScope):
     def reorder(self, source: MemoryDescriptor, destination: MemoryDescriptor) -> Primitive:
         """A primitive that copies `src` to `dst`, which has another layout or type."""
         ends = (
-            need_descriptor("reorder: source", source)._to_java(),
-            need_descriptor("reorder: destination", destination)._to_java(),
+            java_tensor(need_descriptor("reorder: source", source)),
+            java_tensor(need_descriptor("reorder: destination", destination)),
         )
         return Primitive(self._scope, call("reorder", self._handle, *ends))
 
@@ -131,7 +133,7 @@ class Engine(InScope):
         cursor = call(
             "implementations",
             self._handle,
-            checks.instance("operation", operation, RnnDescriptor, fix)._to_java(),
+            java_operation(checks.instance("operation", operation, RnnDescriptor, fix)),
             checks.choice("scratchpad", scratchpad, SCRATCHPADS),
             checks.choice("math_mode", math_mode, MATH_MODES),
         )
@@ -156,4 +158,4 @@ def engine(scope: Scope) -> Engine:
     [1.0, 3.0, 2.0, 4.0]
     """
     checks.instance("engine: scope", scope, Scope, "Open one with d.scope().")
-    return Engine(scope, call("engine", scope._handle))
+    return Engine(scope, call("engine", handle_of(scope)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dflow._base import checks
-from dflow._running.scope import Scope
+from dflow._running.scope import Scope, handle_of
 from dflow._running.scope import scope as open_scope
 from dflow.ops._calling import Array, Operands, integers, need_scope
 from dflow.ops._cudnn_options import read_options
@@ -82,7 +82,7 @@ def cudnn_rnn(
     opened = open_scope() if scope is None else need_scope(scope)
     reserve = None
     try:
-        operation = operands.prepare("cudnnRnn", opened._handle, options, is_training)
+        operation = operands.prepare("cudnnRnn", handle_of(opened), options, is_training)
         output, output_h, output_c = operands.run(operation)
         if is_training:
             reserve = ReserveSpace(operation.reserve(), opened, owns_scope=scope is None)

@@ -8,7 +8,7 @@ from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.kinds import need_numbers
 from dflow._layers.joins import add, concat, multiply, subtract
 from dflow._layers.stepwise import columns, dense
-from dflow._running.scope import Scope
+from dflow._running.scope import Scope, handle_of
 from dflow.ops._calling import Array, Operands, borrowed
 from dflow.ops._gru_weights import DEFAULT_NAME, GRUWeights, layer_names
 
@@ -68,7 +68,7 @@ def gru_cell(
         raise OptionError("gru_cell takes a name only with blueprints, got arrays. Leave it out.")
     operands = Operands("gru_cell", _inputs(x, h_last, weights))
     with borrowed(scope) as opened:
-        return GRUOutputs(*operands.run(operands.prepare("gruCell", opened._handle)))
+        return GRUOutputs(*operands.run(operands.prepare("gruCell", handle_of(opened))))
 
 
 @checks.public
@@ -97,7 +97,7 @@ def gru_cell_backprop(
     gradients = {"d_r": d_r, "d_u": d_u, "d_c": d_c, "d_h": d_h}
     operands = Operands("gru_cell_backprop", _inputs(x, h_last, weights) | gradients)
     with borrowed(scope) as opened:
-        d_x, d_h_last, *rest = operands.run(operands.prepare("gruCellBackprop", opened._handle))
+        d_x, d_h_last, *rest = operands.run(operands.prepare("gruCellBackprop", handle_of(opened)))
     return GRUGradients(d_x, d_h_last, GRUWeights(*rest))
 
 

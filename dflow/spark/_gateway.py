@@ -35,8 +35,8 @@ class Gateway:
         if ".connect." in type(frame).__module__:
             raise errors.SetupError("dflow cannot use Spark Connect. Start a classic session.")
         self._frame = frame
-        self.data = frame._jdf
-        self.java = frame.sparkSession._jvm
+        self.data = frame._jdf  # noqa: SLF001 (PySpark's only way to its JVM)
+        self.java = frame.sparkSession._jvm  # noqa: SLF001 (PySpark's only way to its JVM)
         if not self.java.org.apache.spark.util.Utils.classIsLoadable("dflow.spark.SparkModel"):
             raise errors.SetupError(
                 "This Spark session lacks dflow's jars. Start the first session of the process "
@@ -68,9 +68,9 @@ class Gateway:
         return type(self._frame)(dataset, self._frame.sparkSession)
 
     def floats(self, values: Sequence[float]) -> Any:
-        array = self._frame.sparkSession.sparkContext._gateway.new_array(
-            self.java.float, len(values)
-        )
+        context = self._frame.sparkSession.sparkContext
+        gateway = context._gateway  # noqa: SLF001 (PySpark's only way to its JVM)
+        array = gateway.new_array(self.java.float, len(values))
         array[:] = values
         return array
 

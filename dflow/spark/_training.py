@@ -8,11 +8,11 @@ from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, graph_of
 from dflow._blueprint.node import Shape
-from dflow._model.model import Model, need_model
+from dflow._model.model import Model, need_model, with_history
 from dflow._running.inputs.names import by_output
 from dflow._running.objective.costs import Cost, read_loss, traced
 from dflow._running.objective.tracing import Dims
-from dflow._running.updates.optimizers import DEFAULT_OPTIMIZER, Optimizer
+from dflow._running.updates.optimizers import DEFAULT_OPTIMIZER, Optimizer, hyperparameters_of
 from dflow._running.updates.schedules import rate_at
 from dflow.spark._gateway import Columns, Gateway
 
@@ -70,7 +70,7 @@ def fit(
                 coming = [rate_at(optimizer.rate, update) for update in updates]
                 rates.extend(coming)
                 history.append({"epoch": epoch + 1, "loss": training.epoch(), "rate": coming[-1]})
-            return gateway.model(training.model())._with_history(history)
+            return with_history(gateway.model(training.model()), history)
 
 
 def _target_shape(frame: Any, y: str, output: Shape) -> Dims:
@@ -105,7 +105,7 @@ def _loss(gateway: Gateway, cost: Cost) -> Any:
 
 def _optimizer(java: Any, optimizer: Optimizer) -> Any:
     """The rule with a rate of 0, for a schedule to replace."""
-    momentum, square_momentum, epsilon, decay, clip_norm = optimizer._settings()
+    momentum, square_momentum, epsilon, decay, clip_norm = hyperparameters_of(optimizer)
     kinds = java.dflow.Optimizer
     if optimizer.kind == "sgd":
         return kinds.sgd(0.0, momentum).clipNorm(clip_norm)

@@ -11,6 +11,7 @@ from toolz import pipe
 
 import dflow as d
 from dflow._blueprint.layout import arrange
+from dflow._model.model import with_history
 
 X = d.sequence(4)
 
@@ -59,7 +60,7 @@ def test_users_text_stays_text():
     text = "<b a='\"'>&lt;"
     words = pipe(d.tokens([text, "\0\ud800"], name=text), d.embedding(1), d.labels([text]))
     model = d.init(d.outputs(**{text: d.concat(words, words, name=text * 70)}))
-    model = model._with_history([{text: 1.0}])
+    model = with_history(model, [{text: 1.0}])
     assert texts(model).count(text) == 2 and max(map(len, texts(model))) <= 32
     assert {each.tag.rpartition("}")[2] for each in elements(model)} == {
         *("div", "br", "svg", "g", "path", "rect", "text", "title")

@@ -7,6 +7,7 @@ from support import normal, reference
 from toolz import pipe
 
 import dflow as d
+from dflow._model.checkpoint import slots_of
 
 
 def test_adam_takes_full_steps_on_tiny_gradients():
@@ -54,7 +55,7 @@ def test_an_unused_embeddings_averages_never_become_denormal():
     ids = np.array([1] + [0] * 1000)
     options = {"loss": "mse", "optimizer": d.adam(1e-3), "batch_size": 1, "shuffle": False}
     checkpoint = next(d.epochs(model, ids, np.zeros((len(ids), 2)), **options))
-    means = checkpoint._slots[0]["embedding.weight"][1]
+    means = slots_of(checkpoint)[0]["embedding.weight"][1]
     assert abs(means).max() < 1e-25 and not is_denormal(means).any()
 
 

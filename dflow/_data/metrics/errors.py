@@ -10,7 +10,7 @@ from dflow._base.arrays import as_array, as_real, each_series
 from dflow._base.errors import OptionError, ShapeError
 from dflow._data.metrics.pairs import Pairs, read_pairs
 from dflow._data.missing import with_nan
-from dflow._data.pipelines.windows import Windows
+from dflow._data.pipelines.windows import Windows, index_of
 
 
 @checks.public
@@ -82,7 +82,7 @@ def mase(
 def _units(history: Any, actual: Any, period: int) -> list[NDArray[np.float64]]:
     """One for each row, or one for all."""
     if isinstance(history, Windows):
-        histories = history._histories(period)
+        histories = index_of(history).histories(period)
         if not isinstance(actual, Windows) and len(histories) != 1:
             raise OptionError("mase: history has several series. Pass windows as actual too.")
         keys = actual.series.tolist() if isinstance(actual, Windows) else list(histories)

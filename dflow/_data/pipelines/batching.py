@@ -9,8 +9,8 @@ from toolz import partition_all
 
 from dflow._base import checks
 from dflow._base.errors import ShapeError
-from dflow._data.pipelines.source import Source, as_source
-from dflow._data.pipelines.windows import Windows
+from dflow._data.pipelines.source import Source, as_source, length_of, windows_of
+from dflow._data.pipelines.windows import Windows, in_batches
 
 # How many batches' worth of examples are sorted by length together.
 _POOL = 50
@@ -28,7 +28,7 @@ def shuffle(source: Any, seed: int = 0, *, buffer: int = 10_000) -> Source:
     """
     items, seed = as_source("shuffle", source), checks.seed(seed)
     buffer = checks.count("shuffle: buffer", buffer)
-    description, windows = f"shuffle({items!r})", items._windows
+    description, windows = f"shuffle({items!r})", windows_of(items)
 
     def random(epoch: int) -> np.random.Generator:
         return np.random.default_rng([seed, epoch])
@@ -45,7 +45,7 @@ def shuffle(source: Any, seed: int = 0, *, buffer: int = 10_000) -> Source:
     if isinstance(source, Sequence | np.ndarray):
         return Source(description, lambda epoch: (source[at] for at in order(epoch)), len(items))
     return Source(
-        description, lambda epoch: _mix(items.epoch(epoch), buffer, random(epoch)), items._length
+        description, lambda epoch: _mix(items.epoch(epoch), buffer, random(epoch)), length_of(items)
     )
 
 
@@ -75,13 +75,13 @@ def batches(source: Any, size: int, *, by_length: bool = False) -> Source:
     by_length = checks.flag("batches: by_length", by_length)
 
     def read(epoch: int) -> Iterator[tuple[Any, Any]]:
-        if examples._windows:
-            return ((part.x, part.y) for part in examples._windows(epoch)._parts(size))
+        if windows := windows_of(examples):
+            return ((part.x, part.y) for part in in_batches(windows(epoch), size))
         pairs = itertools.starmap(_pair, enumerate(examples.epoch(epoch)))
         groups = _by_length(pairs, size) if by_length else partition_all(size, pairs)
         return ((_collate(x), _collate(y)) for x, y in (zip(*each, strict=True) for each in groups))
 
-    length = None if examples._length is None else -(-examples._length // size)
+    length = None if (count := length_of(examples)) is None else -(-count // size)
     return Source(f"batches({examples!r}, {size})", read, length)
 
 

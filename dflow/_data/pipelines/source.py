@@ -53,6 +53,15 @@ class Source:
         return self._description
 
 
+def length_of(source: Source) -> int | None:
+    return source._length
+
+
+def windows_of(source: Source) -> Callable[[int], Windows] | None:
+    """If the items are windows, the function that gives an epoch's."""
+    return source._windows
+
+
 def as_source(subject: str, given: Any) -> Source:
     """A source, a collection, or a function that gives an iterable each time it is called."""
     if isinstance(given, Source):

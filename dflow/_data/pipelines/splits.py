@@ -11,7 +11,7 @@ from dflow._base.errors import OptionError, ShapeError
 from dflow._data.pipelines.clock import Clock, read_times
 from dflow._data.pipelines.table import Table
 from dflow._data.pipelines.timeline import show
-from dflow._data.pipelines.windows import Windows
+from dflow._data.pipelines.windows import Windows, index_of
 
 
 class Fold(NamedTuple):
@@ -45,9 +45,10 @@ def split(data: Any, *cutoffs: Any, time: Any = None, reach_back: bool = False) 
     if isinstance(data, Windows):
         if time is not None:
             raise OptionError("split: windows know their times. Pass time= to windows instead.")
-        last = data._times_at(data._horizon - 1)
-        first = data._times_at(min(0, data._horizon - 1) if reach_back else -data._look_back)
-        return tuple(data[mask] for mask in _masks(data._timeline.clock, cutoffs, first, last))
+        index = index_of(data)
+        last = index.times_at(index.horizon - 1)
+        first = index.times_at(min(0, index.horizon - 1) if reach_back else -index.look_back)
+        return tuple(data[mask] for mask in _masks(index.timeline.clock, cutoffs, first, last))
     if reach_back:
         raise OptionError("split: reach_back belongs to windows. Make those first, then split.")
     table = Table("split", data)
@@ -100,12 +101,13 @@ def backtest(
     7.0 [5. 6. 7.] [8. 9.]
     """
     checks.instance("backtest: windows", windows, Windows, "Call windows(data, ...) first.")
-    if not windows._horizon:
+    index = index_of(windows)
+    if not index.horizon:
         raise OptionError("backtest needs windows that have a horizon.")
-    clock, skip_gaps = windows._timeline.clock, checks.flag("backtest: skip_gaps", skip_gaps)
+    clock, skip_gaps = index.timeline.clock, checks.flag("backtest: skip_gaps", skip_gaps)
     span = None if span is None else clock.duration("backtest: span", span)
-    steps = -windows._look_back, -1, 0, windows._horizon - 1
-    first, latest, origin, last = map(windows._times_at, steps)
+    steps = -index.look_back, -1, 0, index.horizon - 1
+    first, latest, origin, last = map(index.times_at, steps)
 
     def trains(moment: Any) -> Any:
         return (last < moment) & (span is None or first >= moment - span)

@@ -11,7 +11,13 @@ from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
 from dflow._data.missing import are_missing
 from dflow._data.pipelines.timeline import Positions, Timeline
-from dflow._data.pipelines.windows import Part, Windows, as_list, read_columns
+from dflow._data.pipelines.windows import (
+    Part,
+    WindowIndex,
+    Windows,
+    as_list,
+    read_columns,
+)
 
 
 @checks.public
@@ -78,14 +84,14 @@ def windows(
             for name in part.names:
                 (table.numbers if isinstance(part.columns, list) else table.column)(name)
     origins = _origins(timeline, look_back, horizon, stride, checks.flag("windows: latest", latest))
-    result = Windows(timeline, look_back, horizon, x, y if horizon else {}, origins)
+    index = WindowIndex(timeline, look_back, horizon, x, y if horizon else {}, origins)
     if checks.flag("windows: skip_missing", skip_missing):
-        for _, spoiled, _ in result._holes():
+        for _, spoiled, _ in index.holes():
             origins = np.where(spoiled, -1, origins)
-        result = replace(result, _origins=origins[origins >= 0])
+        index = replace(index, origins=origins[origins >= 0])
     if latest:
-        _need_unknown_targets(result)
-    if absent := timeline.absent(result._origins - 1):
+        _need_unknown_targets(index)
+    if absent := timeline.absent(index.origins - 1):
         _warn(
             f"{len(absent)} series got no window: {checks.describe(absent)}. They are too short, "
             "have gaps or missing inputs, or keep another step than the rest."
@@ -99,19 +105,19 @@ def windows(
             f"Over half of the windows are lost to gaps, in {timeline.describe_series()}. If the "
             "times are irregular, or this is meant, set max_gap=."
         )
-    return result
+    return Windows(index)
 
 
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=4)
 
 
-def _need_unknown_targets(windows: Windows) -> None:
-    for part in windows._targets.values():
-        values = windows._timeline.read(part.columns, windows._positions(part.steps))
+def _need_unknown_targets(index: WindowIndex) -> None:
+    for part in index.targets.values():
+        values = index.timeline.read(part.columns, index.positions(part.steps))
         if not are_missing(values).all():
             raise OptionError(
-                f"windows: with latest=True, the last {windows._horizon} rows of each series would "
+                f"windows: with latest=True, the last {index.horizon} rows of each series would "
                 "be forecast, but their targets are known. Pass a horizon of 0, or add that many "
                 "rows with missing targets."
             )

@@ -29,6 +29,103 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class WindowIndex:
+    """Where some windows lie in a timeline, and which columns they read."""
+
+    timeline: Timeline
+    look_back: int
+    horizon: int
+    # A lone input or target that has no name goes under None.
+    inputs: Mapping[Any, Part]
+    targets: Mapping[Any, Part]
+    # The position that follows each look-back.
+    origins: Positions
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def describe(self) -> str:
+        title = f"{len(self):,} windows of {self.look_back} + {self.horizon} steps"
+        if not len(self):
+            return title
+        first, last = (
+            self.times_at(-self.look_back).min(),
+            self.times_at(self.horizon - 1).max(),
+        )
+        lines = [f"{title}, from {show(first)} to {show(last)}"]
+        lines.append(f"of {self.timeline.describe_series()}")
+        for side, parts in ("x", self.inputs), ("y", self.targets):
+            for name, part in parts.items():
+                axes = [len(self), *[len(part.steps)] * (not part.static)]
+                axes += [len(part.columns)] if isinstance(part.columns, list) else []
+                key = "" if name is None else f"[{name!r}]"
+                lines.append(f"{side}{key}: {axes} from {checks.describe(part.columns)}")
+        return "\n".join(lines)
+
+    def covered(self) -> Positions:
+        bins = self.timeline.size + 1
+        opened = np.bincount(self.origins - self.look_back, minlength=bins)
+        closed = np.bincount(self.origins + self.horizon, minlength=bins)
+        return np.flatnonzero(np.cumsum(opened - closed))
+
+    def histories(self, period: int) -> dict[Any, NDArray[Any]]:
+        """Each series' targets over the covered rows, with `period` rows of NaN in each gap."""
+        if list(self.targets) != [None]:
+            raise OptionError("These windows have no targets, or several by name. Pass arrays.")
+        rows = self.covered()
+        values = self.timeline.read(self.targets[None].names, rows)
+        starts = np.flatnonzero(
+            (np.diff(rows, prepend=-2) > 1) | np.isin(rows, self.timeline.breaks)
+        )
+        pieces: dict[Any, list[NDArray[Any]]] = {}
+        gap = np.full((min(period, len(rows)), values.shape[1]), np.nan)
+        for key, piece in zip(
+            self.timeline.keys(rows[starts]), np.split(values, starts)[1:], strict=True
+        ):
+            pieces.setdefault(key, []).extend([piece, gap])
+        return {key: np.concatenate(pieces[key]) for key in pieces}
+
+    def times_at(self, step: int) -> Any:
+        return self.timeline.times(self.origins + step)
+
+    def positions(self, steps: range) -> Positions:
+        return self.origins[:, None] + np.arange(steps.start, steps.stop)
+
+    def read(self, parts: Mapping[Any, Part]) -> Any:
+        arrays = {}
+        for name, part in parts.items():
+            size = len(self) * len(part.steps) * len(part.names)
+            if size > checks.MAX_SIZE:
+                raise ShapeError(
+                    f"These windows hold {size:,} values, and the limit for an array is "
+                    f"{checks.MAX_SIZE:,}. Take a slice, or pass the windows themselves."
+                )
+            # The result, and a few arrays of positions.
+            memory.need(4 * size + 32 * len(self) * len(part.steps))
+            array = self.timeline.read(part.columns, self.positions(part.steps))
+            arrays[name] = array[:, 0] if part.static else array
+        return arrays.get(None, arrays or None)
+
+    def holes(self) -> Iterator[tuple[Any, NDArray[np.bool_], Positions]]:
+        """For each input column with missing values: which windows read one, and their first."""
+        for part in self.inputs.values():
+            for name in part.names:
+                if len(holes := self.timeline.missing(name)):
+                    start, stop = self.origins + part.steps.start, self.origins + part.steps.stop
+                    first = holes.take(np.searchsorted(holes, start), mode="clip")
+                    yield name, (start <= first) & (first < stop), first
+
+    def need_inputs(self) -> None:
+        for name, spoiled, first in self.holes():
+            if spoiled.any():
+                place = self.timeline.describe(first[spoiled].min())
+                raise ShapeError(
+                    f"windows: an input is missing or infinite in {place}, column {name!r}. "
+                    "Fill it, or pass skip_missing=True to leave such windows out."
+                )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Windows:
     """What `windows` gives: a sequence of `(x, y)` examples that are read only when asked for.
 
@@ -40,14 +137,7 @@ class Windows:
     (6, (2, 3, 1), [[3.0], [4.0]])
     """
 
-    _timeline: Timeline
-    _look_back: int
-    _horizon: int
-    # A lone input or target that has no name goes under None.
-    _inputs: Mapping[Any, Part]
-    _targets: Mapping[Any, Part]
-    # The position that follows each look-back.
-    _origins: Positions
+    _index: WindowIndex
 
     @property
     def x(self) -> Any:
@@ -56,8 +146,8 @@ class Windows:
         >>> d.windows(np.arange(6), 3, 2).x.shape
         (2, 3, 1)
         """
-        self._need_inputs()
-        return self._read(self._inputs)
+        self._index.need_inputs()
+        return self._index.read(self._index.inputs)
 
     @property
     def y(self) -> Any:
@@ -66,7 +156,7 @@ class Windows:
         >>> d.windows(np.arange(6), 3, 2).y.shape
         (2, 2, 1)
         """
-        return self._read(self._targets)
+        return self._index.read(self._index.targets)
 
     @property
     def times(self) -> Any:
@@ -77,7 +167,8 @@ class Windows:
         >>> d.windows(np.arange(6), 3, 2).times.tolist()
         [[3, 4], [4, 5]]
         """
-        return self._timeline.times(self._positions(range(self._horizon) or range(-1, 0)))
+        index = self._index
+        return index.timeline.times(index.positions(range(index.horizon) or range(-1, 0)))
 
     @property
     def series(self) -> Any:
@@ -86,7 +177,7 @@ class Windows:
         >>> d.windows([np.arange(6), np.arange(5)], 3, 2).series.tolist()
         [0, 0, 1]
         """
-        return self._timeline.keys(self._origins - 1)
+        return self._index.timeline.keys(self._index.origins - 1)
 
     @checks.public
     def values(self, columns: Any) -> NDArray[Any]:
@@ -97,47 +188,25 @@ class Windows:
         >>> d.windows(np.arange(10), 3, 2)[:2].values(0)
         array([0, 1, 2, 3, 4, 5])
         """
-        return self._timeline.read(read_columns("values: columns", columns), self._covered())
-
-    def _covered(self) -> Positions:
-        bins = self._timeline.size + 1
-        opened = np.bincount(self._origins - self._look_back, minlength=bins)
-        closed = np.bincount(self._origins + self._horizon, minlength=bins)
-        return np.flatnonzero(np.cumsum(opened - closed))
-
-    def _histories(self, period: int) -> dict[Any, NDArray[Any]]:
-        """Each series' targets over the covered rows, with `period` rows of NaN in each gap."""
-        if list(self._targets) != [None]:
-            raise OptionError("These windows have no targets, or several by name. Pass arrays.")
-        rows = self._covered()
-        values = self._timeline.read(self._targets[None].names, rows)
-        starts = np.flatnonzero(
-            (np.diff(rows, prepend=-2) > 1) | np.isin(rows, self._timeline.breaks)
-        )
-        pieces: dict[Any, list[NDArray[Any]]] = {}
-        gap = np.full((min(period, len(rows)), values.shape[1]), np.nan)
-        for key, piece in zip(
-            self._timeline.keys(rows[starts]), np.split(values, starts)[1:], strict=True
-        ):
-            pieces.setdefault(key, []).extend([piece, gap])
-        return {key: np.concatenate(pieces[key]) for key in pieces}
+        names = read_columns("values: columns", columns)
+        return self._index.timeline.read(names, self._index.covered())
 
     def __len__(self) -> int:
-        return len(self._origins)
+        return len(self._index)
 
     def __getitem__(self, which: Any) -> Any:
         if isinstance(which, numbers.Integral):
             return next(iter(self[[which]]))
         try:
-            origins = self._origins[which]
+            origins = self._index.origins[which]
         except IndexError as error:
             raise ShapeError(f"Cannot choose these of {len(self):,} windows: {error}") from None
         if origins.ndim != 1:
             raise checks.refuse("A choice of windows", "a slice, a mask or positions", which)
-        return replace(self, _origins=origins)
+        return Windows(replace(self._index, origins=origins))
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        for part in self._parts(64):
+        for part in in_batches(self, 64):
             x, y = part.x, part.y
             yield from ((_row(x, row), _row(y, row)) for row in range(len(part)))
 
@@ -145,64 +214,15 @@ class Windows:
         raise OptionError("it is a set of windows. Pass their .x, .y or .values(columns)")
 
     def __repr__(self) -> str:
-        title = f"{len(self):,} windows of {self._look_back} + {self._horizon} steps"
-        if not len(self):
-            return title
-        first, last = (
-            self._times_at(-self._look_back).min(),
-            self._times_at(self._horizon - 1).max(),
-        )
-        lines = [f"{title}, from {show(first)} to {show(last)}"]
-        lines.append(f"of {self._timeline.describe_series()}")
-        for side, parts in ("x", self._inputs), ("y", self._targets):
-            for name, part in parts.items():
-                axes = [len(self), *[len(part.steps)] * (not part.static)]
-                axes += [len(part.columns)] if isinstance(part.columns, list) else []
-                key = "" if name is None else f"[{name!r}]"
-                lines.append(f"{side}{key}: {axes} from {checks.describe(part.columns)}")
-        return "\n".join(lines)
+        return self._index.describe()
 
-    def _parts(self, size: int) -> Iterator[Windows]:
-        return (self[start : start + size] for start in range(0, len(self), size))
 
-    def _times_at(self, step: int) -> Any:
-        return self._timeline.times(self._origins + step)
+def index_of(windows: Windows) -> WindowIndex:
+    return windows._index
 
-    def _positions(self, steps: range) -> Positions:
-        return self._origins[:, None] + np.arange(steps.start, steps.stop)
 
-    def _read(self, parts: Mapping[Any, Part]) -> Any:
-        arrays = {}
-        for name, part in parts.items():
-            size = len(self) * len(part.steps) * len(part.names)
-            if size > checks.MAX_SIZE:
-                raise ShapeError(
-                    f"These windows hold {size:,} values, and the limit for an array is "
-                    f"{checks.MAX_SIZE:,}. Take a slice, or pass the windows themselves."
-                )
-            # The result, and a few arrays of positions.
-            memory.need(4 * size + 32 * len(self) * len(part.steps))
-            array = self._timeline.read(part.columns, self._positions(part.steps))
-            arrays[name] = array[:, 0] if part.static else array
-        return arrays.get(None, arrays or None)
-
-    def _holes(self) -> Iterator[tuple[Any, NDArray[np.bool_], Positions]]:
-        """For each input column with missing values: which windows read one, and their first."""
-        for part in self._inputs.values():
-            for name in part.names:
-                if len(holes := self._timeline.missing(name)):
-                    start, stop = self._origins + part.steps.start, self._origins + part.steps.stop
-                    first = holes.take(np.searchsorted(holes, start), mode="clip")
-                    yield name, (start <= first) & (first < stop), first
-
-    def _need_inputs(self) -> None:
-        for name, spoiled, first in self._holes():
-            if spoiled.any():
-                place = self._timeline.describe(first[spoiled].min())
-                raise ShapeError(
-                    f"windows: an input is missing or infinite in {place}, column {name!r}. "
-                    "Fill it, or pass skip_missing=True to leave such windows out."
-                )
+def in_batches(windows: Windows, size: int) -> Iterator[Windows]:
+    return (windows[start : start + size] for start in range(0, len(windows), size))
 
 
 def _row(batch: Any, row: int) -> Any:

@@ -28,9 +28,12 @@ class Optimizer:
     def __post_init__(self) -> None:
         checks.choice("An optimizer's kind", self.kind, SLOTS)
 
-    def _settings(self) -> list[float]:
-        clip_norm = math.inf if self.clip_norm is None else self.clip_norm
-        return [self.momentum, self.square_momentum, self.epsilon, self.weight_decay, clip_norm]
+
+def hyperparameters_of(optimizer: Optimizer) -> list[float]:
+    """All but the rate, in Java's order."""
+    clip_norm = math.inf if optimizer.clip_norm is None else optimizer.clip_norm
+    moments = optimizer.momentum, optimizer.square_momentum
+    return [*moments, optimizer.epsilon, optimizer.weight_decay, clip_norm]
 
 
 @checks.public

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dflow._base import checks
-from dflow._base.arrays import Floats
+from dflow._base.arrays import Floats, adopt
 from dflow._base.errors import OptionError, TrainingError
 from dflow._blueprint.graph import Graph
 from dflow._jvm import bridge
@@ -15,7 +15,7 @@ from dflow._model.checkpoint import SLOTS
 from dflow._model.model import Model, Params
 from dflow._running.compiled import Compiled
 from dflow._running.objective.objective import Objective, Scored, Sums
-from dflow._running.updates.optimizers import Optimizer
+from dflow._running.updates.optimizers import Optimizer, hyperparameters_of
 from dflow._running.updates.schedules import rate_at
 
 # The outcomes of a step, as Trainer.java numbers them.
@@ -59,7 +59,7 @@ class Trainer:
         averages: Iterable[Mapping[str, Floats]] = slots or [{}] * self._slot_count
         frame: list[Any] = [np.array([name not in updating.frozen for name in names], np.int32)]
         frame += [slot.get(name) for slot in averages for name in names]
-        rule = bridge.call("optimizer", optimizer.kind, optimizer._settings())
+        rule = bridge.call("optimizer", optimizer.kind, hyperparameters_of(optimizer))
         self._handle = bridge.call_with("train", frame, network.handle, rule)
 
     def step(self, batch: Scored) -> Sums:
@@ -87,7 +87,7 @@ class Trainer:
         bridge.call_with("snapshot", frame, self._handle, self._slot_count)
         if not all(np.isfinite(array).all() for array in frame):
             raise self.diverged("weight")
-        params, *slots = map(Params._adopt, groups)
+        params, *slots = (adopt(Params, group) for group in groups)
         return Model(network.model.blueprint, params), tuple(slots)
 
     def diverged(self, what: str) -> TrainingError:
