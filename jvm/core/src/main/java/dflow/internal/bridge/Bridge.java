@@ -56,17 +56,17 @@ public final class Bridge {
   }
 
   /** An objective for a network, with no output's loss yet. */
-  public static Objective objective(Executable executable) {
-    return new Objective(executable.program());
+  public static OutputCosts objective(Executable executable) {
+    return new OutputCosts(executable.program());
   }
 
   /** Gives an objective's next output a named loss, which has this weight in the total. */
-  public static void addLoss(Objective objective, String kind, float[] levels, double weight) {
+  public static void addLoss(OutputCosts objective, String kind, float[] levels, double weight) {
     objective.add(Cost.named(kind, levels, objective.nextOutput()), weight);
   }
 
   /** The same for a loss that is a blueprint's JSON. */
-  public static void addFunction(Objective objective, String blueprint, double weight) {
+  public static void addFunction(OutputCosts objective, String blueprint, double weight) {
     objective.add(Cost.of(blueprint, objective.nextOutput()), weight);
   }
 
@@ -105,7 +105,7 @@ public final class Bridge {
 
   /** Frame: feed, targets, scores, results. */
   public static void evaluate(
-      long address, int count, Executable executable, int rows, Objective objective) {
+      long address, int count, Executable executable, int rows, OutputCosts objective) {
     Frame frame = new Frame(address, count);
     Program program = executable.program();
     executable.score(
@@ -125,7 +125,7 @@ public final class Bridge {
       int count,
       Executable executable,
       int rows,
-      Objective objective,
+      OutputCosts objective,
       long seed,
       long update) {
     Frame frame = new Frame(address, count);
@@ -195,7 +195,7 @@ public final class Bridge {
       int count,
       Trainer trainer,
       int rows,
-      Objective objective,
+      OutputCosts objective,
       long seed,
       long update,
       double rate) {

@@ -55,7 +55,7 @@ final class Commands implements AutoCloseable {
   private record Script(int[] words, int parts, List<Index> indexes) implements Recording {
     @Override
     public void replay(Kernels kernels) {
-      ((DnnlKernels) kernels).commands.run(words, words.length, parts);
+      ((CpuKernels) kernels).commands.run(words, words.length, parts);
     }
 
     @Override

@@ -28,7 +28,7 @@ final class DnnlProducts implements AutoCloseable {
   /** The tokens in one block of a weight's gradient. */
   static final int DEPTH = 256;
 
-  private final DnnlBackend backend;
+  private final CpuBackend backend;
   private final Threads threads;
 
   /** One for each task that has run beside others. */
@@ -36,7 +36,7 @@ final class DnnlProducts implements AutoCloseable {
 
   private Kernels.Listener listener;
 
-  DnnlProducts(DnnlBackend backend, Threads threads) {
+  DnnlProducts(CpuBackend backend, Threads threads) {
     this.backend = backend;
     this.threads = threads;
   }

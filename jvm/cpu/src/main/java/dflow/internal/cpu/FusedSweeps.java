@@ -23,7 +23,7 @@ final class FusedSweeps implements AutoCloseable {
 
   private final Commands second;
 
-  FusedSweeps(DnnlBackend backend, Commands commands) {
+  FusedSweeps(CpuBackend backend, Commands commands) {
     first = commands;
     second = new Commands(backend, new Threads(backend.threads(), backend.plans()));
   }

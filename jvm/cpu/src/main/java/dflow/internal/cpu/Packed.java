@@ -79,7 +79,7 @@ final class Packed implements Prepared {
   @Override
   public void refresh(Kernels kernels) {
     if (copy != null) {
-      fill(((DnnlKernels) kernels).commands, copy);
+      fill(((CpuKernels) kernels).commands, copy);
     }
   }
 

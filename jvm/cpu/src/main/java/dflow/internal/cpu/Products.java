@@ -50,12 +50,7 @@ record Products(Commands commands) {
 
   /** The product with a prepared matrix, or backward with its transpose. */
   void project(
-      Tensor source,
-      DnnlMatrix matrix,
-      boolean backward,
-      Tensor bias,
-      boolean adds,
-      Tensor result) {
+      Tensor source, CpuMatrix matrix, boolean backward, Tensor bias, boolean adds, Tensor result) {
     long packed = matrix.packed(backward).get(commands);
     int parts = commands.threads.productParts(source.rows(), matrix.tensor().size());
     commands.begin(Kind.PROJECT, parts).word(source.rows()).word(source.width());

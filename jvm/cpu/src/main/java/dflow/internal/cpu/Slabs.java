@@ -32,13 +32,13 @@ final class Slabs implements Prepared {
     }
   }
 
-  private final DnnlBackend backend;
+  private final CpuBackend backend;
   private final Tensor matrix;
   private final boolean backward;
   private final Arena arena;
   private volatile List<Slab> slabs;
 
-  Slabs(DnnlBackend backend, Tensor matrix, boolean backward) {
+  Slabs(CpuBackend backend, Tensor matrix, boolean backward) {
     this.backend = backend;
     this.matrix = matrix;
     this.backward = backward;
@@ -78,7 +78,7 @@ final class Slabs implements Prepared {
   @Override
   public void refresh(Kernels kernels) {
     if (slabs != null) {
-      fill(((DnnlKernels) kernels).library, slabs);
+      fill(((CpuKernels) kernels).library, slabs);
     }
   }
 

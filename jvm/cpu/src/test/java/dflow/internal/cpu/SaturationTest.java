@@ -35,7 +35,7 @@ class SaturationTest {
   };
 
   private final Device device = Device.open("cpu", 1, Precision.FLOAT32);
-  private final DnnlBackend backend = (DnnlBackend) device.backend();
+  private final CpuBackend backend = (CpuBackend) device.backend();
   private final Primitives primitives = new Primitives(backend, backend.engine());
   private final Arena arena = new Arena(backend);
   private final Tensor matrix = arena.allocate(ROWS + 1, WIDTH).slice(1, ROWS);

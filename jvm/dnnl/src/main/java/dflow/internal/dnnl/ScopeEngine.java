@@ -11,7 +11,7 @@ import dflow.dnnl.Memory;
 import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.PrimitiveDescriptor;
 import dflow.dnnl.RnnDescriptor;
-import dflow.internal.cpu.DnnlBackend;
+import dflow.internal.cpu.CpuBackend;
 import dflow.internal.cpu.onednn.Recipe;
 import dflow.internal.engine.Device;
 import java.util.EnumMap;
@@ -23,14 +23,14 @@ import java.util.NoSuchElementException;
 public record ScopeEngine(Device device) implements Engine {
   /** Refuses a scope that is closed, or on another backend. */
   public ScopeEngine {
-    if (!(device.whileOpen(device::backend) instanceof DnnlBackend)) {
+    if (!(device.whileOpen(device::backend) instanceof CpuBackend)) {
       throw new DflowException(
           "oneDNN's engine needs a CPU scope, got " + device.describe() + ". Open one on the CPU.");
     }
   }
 
-  DnnlBackend backend() {
-    return (DnnlBackend) device.backend();
+  CpuBackend backend() {
+    return (CpuBackend) device.backend();
   }
 
   /** Does work on the scope's threads, during which the scope cannot close. */

@@ -8,12 +8,12 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** The loss of each output and its weight in the total, as Python describes them once. */
-public final class Objective {
+public final class OutputCosts {
   private final Program program;
   private final List<Cost> costs = new ArrayList<>();
   private final List<Double> weights = new ArrayList<>();
 
-  Objective(Program program) {
+  OutputCosts(Program program) {
     this.program = program;
   }
 

@@ -26,7 +26,7 @@ import java.util.function.DoubleSupplier;
 import java.util.function.IntConsumer;
 
 /** Sends each operation to one of dflow's native kernels, or to a oneDNN primitive. */
-final class DnnlKernels implements Kernels {
+final class CpuKernels implements Kernels {
   /** A shorter loop costs less to run than to record. */
   private static final int SHORTEST_REPEAT = 6;
 
@@ -48,7 +48,7 @@ final class DnnlKernels implements Kernels {
 
   private final DoubleBuffer sumView;
 
-  DnnlKernels(DnnlBackend backend, Precision precision) {
+  CpuKernels(CpuBackend backend, Precision precision) {
     threads = new Threads(backend.threads(), backend.plans());
     commands = new Commands(backend, threads);
     spare = new Arena(backend);
@@ -259,21 +259,16 @@ final class DnnlKernels implements Kernels {
 
   @Override
   public void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result) {
-    project(source, (DnnlMatrix) matrix, false, bias, adds, result);
+    project(source, (CpuMatrix) matrix, false, bias, adds, result);
   }
 
   @Override
   public void projectBackward(Tensor gradient, Matrix matrix, Tensor result) {
-    project(gradient, (DnnlMatrix) matrix, true, null, false, result);
+    project(gradient, (CpuMatrix) matrix, true, null, false, result);
   }
 
   private void project(
-      Tensor source,
-      DnnlMatrix matrix,
-      boolean backward,
-      Tensor bias,
-      boolean adds,
-      Tensor result) {
+      Tensor source, CpuMatrix matrix, boolean backward, Tensor bias, boolean adds, Tensor result) {
     Tensor in = backward ? result : source;
     Tensor out = backward ? source : result;
     require(Rows.fits(matrix.tensor(), out.width(), in.width()), "a product");

@@ -22,7 +22,7 @@ import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_version_t;
 
 /** The CPU, through dflow's own kernels and oneDNN. */
-public final class DnnlBackend implements Backend {
+public final class CpuBackend implements Backend {
   /** Serves {@code device="cpu"}. */
   public static final class Provider implements Backend.Provider {
     /** For the service loader. */
@@ -36,7 +36,7 @@ public final class DnnlBackend implements Backend {
     @Override
     public Backend open(int threads, Precision precision) {
       try {
-        return new DnnlBackend(threads, precision, new Plans());
+        return new CpuBackend(threads, precision, new Plans());
       } catch (LinkageError error) {
         throw new SetupException(
             "The CPU's native libraries did not load. On Linux they need glibc 2.34, and 100 MB in"
@@ -59,7 +59,7 @@ public final class DnnlBackend implements Backend {
   private final Plans plans;
 
   /** Refuses a precision that this CPU does not have. */
-  public DnnlBackend(int threads, Precision precision, Plans plans) {
+  public CpuBackend(int threads, Precision precision, Plans plans) {
     if (precision == Precision.TF32) {
       throw new SetupException(
           "The precision tf32 needs device='cuda'. On the CPU, use float32.", null);
@@ -120,7 +120,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Block allocateOpaque(long size) {
-    return NativeMemory.allocate(size, DnnlBackend::advise);
+    return NativeMemory.allocate(size, CpuBackend::advise);
   }
 
   /** Asks for huge pages for a large block, since every step strides through all the weights. */
@@ -132,7 +132,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Kernels openKernels() {
-    return new DnnlKernels(this, precision);
+    return new CpuKernels(this, precision);
   }
 
   @Override
@@ -142,7 +142,7 @@ public final class DnnlBackend implements Backend {
 
   @Override
   public Matrix prepare(Tensor weights) {
-    return new DnnlMatrix(this, weights);
+    return new CpuMatrix(this, weights);
   }
 
   @Override

@@ -6,14 +6,14 @@ import dflow.internal.backend.Tensor;
 import java.util.List;
 
 /** A matrix with its copies for the kernels and for oneDNN, each made when it is first needed. */
-final class DnnlMatrix implements Matrix {
+final class CpuMatrix implements Matrix {
   private final Tensor tensor;
 
   // In each list, the copy for the forward product comes before the one for the backward product.
   private final List<Packed> packed;
   private final List<Slabs> slabs;
 
-  DnnlMatrix(DnnlBackend backend, Tensor tensor) {
+  CpuMatrix(CpuBackend backend, Tensor tensor) {
     this.tensor = tensor;
     packed =
         List.of(
