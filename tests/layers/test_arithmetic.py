@@ -131,6 +131,15 @@ def test_a_long_chain_of_operators(scope):
     assert scope.compile(d.init(y))([[0, 0.5]]).tolist() == [[3000, 3000.5]]
 
 
+def test_halves_of_halves_make_no_vast_formula(scope, random):
+    y, x = d.vector(2**16), normal(random, 2, 2**16)
+    while (half := y.width // 2) > 0:
+        y = y[..., :half] + y[..., half:]
+    found, _, pullback = scope.compile(d.init(y)).vjp(x)
+    assert_close(found[:, 0], x.sum(axis=1, dtype=np.float64))
+    assert (pullback([[1], [2]]).inputs == [[1], [2]]).all()
+
+
 def test_operators_write_the_layers_that_mean_the_same():
     y = d.gru(3)(X)
     assert X + y == d.add(X, y) and X - y == d.subtract(X, y) and X * y == d.multiply(X, y)

@@ -20,8 +20,11 @@ import java.util.function.BiConsumer;
  * then run together as one formula.
  */
 final class Schedule {
-  /** The longest chain of operations in one formula, which bounds the recursion that builds it. */
-  private static final int DEEPEST = 64;
+  /**
+   * At this many operations, a waiting slot is computed. That bounds a formula's size, and the
+   * recursion that builds it.
+   */
+  private static final int MOST_WAITING = 100;
 
   /** Fills some slots from others. */
   record Operation(int slot, BiConsumer<Pass, Signal[]> work) {}
@@ -35,8 +38,8 @@ final class Schedule {
   private final int[] results;
   private final boolean sameRows;
 
-  /** For each slot, the length of the chain of waiting ones that it ends; 0 once it is filled. */
-  private final int[] depths;
+  /** For each slot, how many waiting operations it takes, counting each use; 0 once it is filled. */
+  private final int[] waiting;
 
   /**
    * Schedules the members, so that the results end up filled.
@@ -47,7 +50,7 @@ final class Schedule {
     slots = graph.slots;
     this.results = results;
     this.sameRows = sameRows;
-    depths = new int[slots.size()];
+    waiting = new int[slots.size()];
     for (int number = members.nextSetBit(0); number >= 0; number = members.nextSetBit(number + 1)) {
       Slot slot = slots.get(number);
       if (slot.pointwise() != null) {
@@ -68,7 +71,7 @@ final class Schedule {
   }
 
   private void postpone(int number, Slot slot) {
-    depths[number] = 1;
+    waiting[number] = 1;
     for (int argument : slot.arguments()) {
       Slot operand = slots.get(argument);
       // What would be repeated is computed once, before.
@@ -78,9 +81,9 @@ final class Schedule {
       if (repeated && !operand.isLiteral()) {
         fill(argument);
       }
-      depths[number] = Math.max(depths[number], depths[argument] + 1);
+      waiting[number] += waiting[argument];
     }
-    if (depths[number] == DEEPEST) {
+    if (waiting[number] >= MOST_WAITING) {
       fill(number);
     }
   }
@@ -89,18 +92,20 @@ final class Schedule {
   private void fill(int... wanted) {
     for (int slot : wanted) {
       needs.set(slot);
-      if (depths[slot] > 0) {
+      if (waiting[slot] > 0) {
         Set<Integer> together = new LinkedHashSet<>(List.of(slot));
+        int size = waiting[slot];
         for (int[] group : sameRows ? new int[][] {wanted, results} : new int[0][]) {
           for (int other : group) {
-            if (depths[other] > 0 && widthOf(other) == widthOf(slot)) {
-              together.add(other);
+            boolean fits = widthOf(other) == widthOf(slot) && size < MOST_WAITING;
+            if (waiting[other] > 0 && fits && together.add(other)) {
+              size += waiting[other];
             }
           }
         }
         operations.add(new Fusion(slot).operation(together));
         for (int other : together) {
-          depths[other] = 0;
+          waiting[other] = 0;
         }
       }
     }
@@ -160,7 +165,7 @@ final class Schedule {
     private int term(int number, int column) {
       Slot slot = slots.get(number);
       int start = widthOf(number) == 1 ? 0 : column;
-      if (depths[number] == 0 && !slot.isLiteral()) {
+      if (waiting[number] == 0 && !slot.isLiteral()) {
         List<Integer> source = List.of(number, start % width);
         sources.putIfAbsent(source, sources.size());
         needs.set(number);
