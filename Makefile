@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MAVEN := mvn --batch-mode --no-transfer-progress --file jvm/pom.xml
 JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
-C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/*/*))
+C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/kernels/* tests/support/*/*))
 
 .PHONY: setup demo test test-heavy lint format bench gpu-bundle clean
 
@@ -47,7 +47,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # The build backend runs Maven, so a change to the Java sources installs again.
-.venv/.dflow: pyproject.toml $(JVM_SOURCES) | $(BIN)/python
+.venv/.dflow: pyproject.toml $(wildcard dflow/*/*.json) $(JVM_SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
 	touch $@
 

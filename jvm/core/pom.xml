@@ -30,4 +30,23 @@
       <version>2.13.2</version>
     </dependency>
   </dependencies>
+
+  <build>
+    <resources>
+      <!-- The table of node kinds, which Python reads too. -->
+      <resource>
+        <directory>../../dflow/_blueprint</directory>
+        <includes>
+          <include>kinds.json</include>
+        </includes>
+        <targetPath>dflow/internal/table</targetPath>
+      </resource>
+      <!-- Python and Java read the one rule for what memory is free. -->
+      <resource>
+        <directory>../../dflow/_base</directory>
+        <includes><include>memory.json</include></includes>
+        <targetPath>dflow/internal/backend</targetPath>
+      </resource>
+    </resources>
+  </build>
 </project>
