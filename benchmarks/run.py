@@ -3,9 +3,11 @@
 import argparse
 from collections.abc import Callable
 
+import arithmetic
 import crowding
 import fitting
 import inference
+import losses
 import peak
 import peers
 import precision
@@ -25,6 +27,8 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "scaling": scaling.report,
     "precision": precision.report,
     "scan": scan.report,
+    "losses": losses.report,
+    "arithmetic": arithmetic.report,
     "crowding": crowding.report,
 }
 

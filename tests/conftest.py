@@ -16,7 +16,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # What every backend must pass. With --device, these run on it in place of the CPU.
 TOPICS = """arithmetic data expressions golden inner_shapes layers losses missing ops_cudnn
-ops_gru_cell ragged scan scope streams training"""
+ops_gru_cell own_loops own_losses ragged scan scope streams training"""
 CONTRACT = {f"test_{topic}.py" for topic in TOPICS.split()}
 
 # The files that need a GPU, and the devices that serve.
@@ -124,6 +124,12 @@ def reference_data():
     if not os.environ.get("DFLOW_TEST_DATA"):
         pytest.skip("DFLOW_TEST_DATA does not name the folder of reference data")
     return Path(os.environ["DFLOW_TEST_DATA"])
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Not named after the test, whose words would then be in any message that names a file."""
+    return tmp_path_factory.mktemp("t")
 
 
 @pytest.fixture

@@ -185,7 +185,7 @@ def ids(subject: str, rows: Rows, count: int, fix: str = "") -> Rows:
         position = int(np.argmin(good))
         raise ShapeError(
             f"{subject} expects whole ids in the range 0 to {count - 1}, got "
-            f"{rows.values.flat[position]} at {rows.form.locate(position)}. {fix}".strip()
+            f"{rows.values.flat[position]} at {_locate(rows, position)}. {fix}".strip()
         )
     return Rows(values.astype(np.int32), rows.form)
 
@@ -197,7 +197,12 @@ def look_up(subject: str, rows: Rows, index: Mapping[str, int], unknown: int) ->
         if not isinstance(string, str):
             raise ShapeError(
                 f"{subject} expects strings, got {checks.describe(string)} at "
-                f"{rows.form.locate(position)}."
+                f"{_locate(rows, position)}."
             )
     found = np.array([index.get(string, unknown) for string in strings], np.int32)
     return Rows(found.reshape(rows.values.shape), rows.form)
+
+
+def _locate(rows: Rows, position: int) -> str:
+    """Where the caller finds one of the flat values."""
+    return rows.form.locate(position * len(rows.values) // rows.values.size)

@@ -63,9 +63,9 @@ public final class Gradient implements Serializable {
     return loss;
   }
 
-  /** How many targets the mean is over. */
+  /** How many results of the loss the mean is over: as a rule, one for each target value. */
   public long targets() {
-    return (long) targets;
+    return Math.round(targets);
   }
 
   /** A copy of a parameter's gradient, in row-major order. */

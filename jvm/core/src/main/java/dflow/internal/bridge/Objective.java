@@ -6,31 +6,33 @@ import dflow.internal.graph.Program;
 import dflow.internal.graph.Shape;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.function.Function;
 
-/** The loss of each output and its share of the total, as Python describes them once. */
+/** The loss of each output and its weight in the total, as Python describes them once. */
 public final class Objective {
-  private final List<Function<Shape, Cost>> losses = new ArrayList<>();
-  private final List<Double> shares = new ArrayList<>();
-
+  private final Program program;
   private final List<Cost> costs = new ArrayList<>();
+  private final List<Double> weights = new ArrayList<>();
 
-  Objective() {}
+  Objective(Program program) {
+    this.program = program;
+  }
 
-  void add(Function<Shape, Cost> loss, double share) {
-    losses.add(loss);
-    shares.add(share);
+  /** The first output that has no loss yet. */
+  Shape nextOutput() {
+    return program.outputs().get(costs.size()).shape();
+  }
+
+  void add(Cost cost, double weight) {
+    costs.add(cost);
+    weights.add(weight);
   }
 
   /** Reads each output's values and weights. */
-  List<Target> targets(Frame frame, Program program) {
+  List<Target> targets(Frame frame) {
     List<Target> targets = new ArrayList<>();
-    for (int output = 0; output < losses.size(); output++) {
-      if (output == costs.size()) {
-        costs.add(losses.get(output).apply(program.outputs().get(output).shape()));
-      }
+    for (int output = 0; output < costs.size(); output++) {
       targets.add(
-          new Target(costs.get(output), shares.get(output), frame.floats(), frame.floats()));
+          new Target(costs.get(output), weights.get(output), frame.floats(), frame.floats()));
     }
     return targets;
   }

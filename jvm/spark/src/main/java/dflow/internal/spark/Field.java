@@ -23,12 +23,12 @@ import scala.jdk.javaapi.CollectionConverters;
 /**
  * A column that holds the data of a port. Any numeric type serves, and a number for width 1.
  *
- * @param holes whether numbers may be null or NaN, as targets may
+ * @param holes whether numbers may be null or NaN, as in targets and inputs that admit that
  */
 public record Field(String column, int position, Port port, boolean holes) implements Serializable {
   /** The column, if its type suits the port. */
-  public static Field of(StructType schema, String column, Port port) {
-    Field field = new Field(column, find(schema, column), port, false);
+  public static Field of(StructType schema, String column, Port port, boolean holes) {
+    Field field = new Field(column, find(schema, column), port, holes);
     DataType type = schema.fields()[field.position].dataType();
     DataType item = itemType(type, port);
     boolean suits =
@@ -63,8 +63,7 @@ public record Field(String column, int position, Port port, boolean holes) imple
     DataType item = itemType(schema.fields()[find(schema, column)].dataType(), port);
     boolean named = port.items() == Items.IDS && item instanceof StringType;
     Port held = named ? new Port(port.name(), port.sequence(), Items.STRINGS, port.width()) : port;
-    return new Field(
-        column, of(schema, column, held).position, held, port.items() == Items.NUMBERS);
+    return of(schema, column, held, port.items() == Items.NUMBERS);
   }
 
   /** The position of the one column with exactly this name. */
@@ -82,6 +81,11 @@ public record Field(String column, int position, Port port, boolean holes) imple
     Map<String, Batch> batches = new HashMap<>();
     fields.forEach(field -> batches.put(field.port.name(), field.read(rows)));
     return batches;
+  }
+
+  /** Whether a row has nothing to read. A null vector that may have holes is all holes. */
+  boolean isAbsent(Row row) {
+    return row.isNullAt(position) && (port.sequence() || !holes);
   }
 
   Batch read(List<Row> rows) {
