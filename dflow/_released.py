@@ -31,7 +31,8 @@ def _rebuilt(apply: Any, name: str | None) -> Any:
     """The layer that applied this function in the first release, or None if it is today's."""
     if not isinstance(apply, partial):
         return None
-    match apply.func.__module__.rpartition(".")[2], apply.func.__name__, *apply.args:
+    call: Any = apply.func.__module__.rpartition(".")[2], apply.func.__name__, *apply.args
+    match call:
         case "layer", "_apply", kind, _, options:
             (make,) = {getattr(module, kind) for module in _RULES if hasattr(module, kind)}
             return make(**options, name=name)

@@ -186,7 +186,7 @@ class _Subject:
             self._compare(result, self._sample(short), f"a length of {min(_lengths(short))}")
 
     def _rounding(self, tensors: Sequence[Any], name: str) -> float:
-        """How far an output moves with the inputs' last bits. A long recurrence can amplify them."""
+        """How far an output moves with the inputs' last bits. A recurrence can amplify them."""
         random = np.random.default_rng(0)
 
         def output(noise: float) -> Any:
