@@ -85,8 +85,9 @@ def test_exports(torch, cases, scope, random, tmp_path, name, dynamo, dynamic, o
     assert_matches(scope, random, case, module, d.from_onnx(path))
 
 
-def test_the_speaker_encoder(torch, random, tmp_path):
+def test_the_speaker_encoder(torch, random, tmp_path, monkeypatch):
     """Resemblyzer's trained weights, from its wheel on PyPI."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     benchmark = runpy.run_path(ROOT / "benchmarks" / "exchange.py")
     path = benchmark["fetch_speaker_weights"](tmp_path)
     module = benchmark["SpeakerEncoder"](path)
