@@ -91,11 +91,12 @@ class Graph:
 
     def need_causal(self, subject: str) -> None:
         """Refuses a graph whose answer would change if its sequences came in pieces."""
-        if self._obstacle:
-            raise OptionError(f"{subject} feeds sequences a piece at a time, but {self._obstacle}")
+        if self.obstacle:
+            raise OptionError(f"{subject} feeds sequences a piece at a time, but {self.obstacle}")
 
     @cached_property
-    def _obstacle(self) -> str | None:
+    def obstacle(self) -> str | None:
+        """Why the graph is not causal, or None if it is."""
         if not any(node.shape.sequence for node in self.inputs.values()):
             return "no input is a sequence."
         summaries: set[Node] = set()

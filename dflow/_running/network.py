@@ -83,9 +83,9 @@ class Network:
         ...     net.step(np.ones((2, 3)), state)[0].shape
         (2, 8)
         """
-        self._compiled.graph.need_causal("step")
         if result := self._shortcut.step(x, state):
             return result
+        self._compiled.graph.need_causal("step")
         feed = self._compiled.reader.read(x, None, one_step=True)
         outputs, last, _ = self._compiled.forward("run", feed, state)
         return feed.as_result(outputs), last

@@ -29,6 +29,7 @@ class Shortcut:
         flat = len(first.shape.dims) == len(output.shape.dims) == 1
         suits = small and flat and first.shape.sequence and not (others or first.shape.ids)
         self._input_width = first.shape.width if suits and not graph.named_outputs else None
+        self._step_width = None if graph.obstacle else self._input_width
         self._keeps_lengths = not any(node.outline.lengths for node in graph.nodes)
         self._gives_sequences = output.shape.sequence
         self._output_width = output.shape.width
@@ -64,7 +65,7 @@ class Shortcut:
         if (unpacked := self._layout.unpack(state)) is None:
             return None
         flat, rows = unpacked
-        if type(x) is not np.ndarray or x.shape != (rows, self._input_width):
+        if type(x) is not np.ndarray or x.shape != (rows, self._step_width):
             return None
         if not 0 < rows <= _MOST_ROWS or x.dtype.char not in "fd":
             return None

@@ -117,3 +117,10 @@ def test_a_step_that_needs_more_than_one_block_of_memory(random):
         network = scope.compile(d.init(pipe(d.sequence(1), *layers)))
         y = network.step(x[:, 1], network.step(x[:, 0])[1])[0]
         assert_close(y[:3], network(x[:3])[:, 1])
+
+
+def test_its_own_state_does_not_let_a_network_that_looks_ahead_step(scope):
+    network = scope.compile(d.init(d.gru(4, direction="both")(d.sequence(3))))
+    _, state = network.run(np.ones((2, 5, 3)))
+    with pytest.raises(d.OptionError, match="a piece at a time"):
+        network.step(np.ones((2, 3), np.float32), state)
