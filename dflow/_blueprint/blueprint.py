@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -31,10 +31,11 @@ _SPELLINGS = {
     **dict.fromkeys(("invert", "logical_not"), "Write 1 - condition."),
     **dict.fromkeys(("var", "std"), "Write it with np.mean."),
     "dot": "Use @.",
-    "reshape": "Use the layer reshape(shape).",
-    "transpose": "Use np.swapaxes.",
-    "expand_dims": "Write x[..., None].",
-    "split": "Write x[..., a:b] for each part.",
+    **dict.fromkeys(("reshape", "view", "flatten", "squeeze"), "Use the layer reshape(shape)."),
+    **dict.fromkeys(("transpose", "permute", "T"), "Use np.swapaxes."),
+    **dict.fromkeys(("expand_dims", "unsqueeze"), "Write x[..., None]."),
+    **dict.fromkeys(("split", "chunk"), "Write x[..., a:b] for each part."),
+    "detach": "Use stop_gradient(x).",
 }
 
 
@@ -166,6 +167,13 @@ class Blueprint(NDArrayOperatorsMixin):
     def __reduce__(self) -> tuple[Any, ...]:
         return Blueprint.from_json, (self.to_json(),)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            advice = f" Use np.{name}(x, ...)." if name in FUNCTIONS else ""
+            advice = f" {_SPELLINGS[name]}" if name in _SPELLINGS else advice
+            raise AttributeError(f"'Blueprint' object has no attribute {name!r}.{advice}")
+
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A blueprint cannot be changed. Apply a layer to make a new one.")
 
@@ -243,7 +251,12 @@ def single(blueprint: object, subject: str) -> Node:
     if not isinstance(blueprint, Blueprint):
         fix = "Start from an input, such as sequence(width)."
         if blueprint is None:
-            fix = "thread_first gives None after a step that is neither callable nor a tuple."
+            fix = (
+                "Does a function lack its return? thread_first also gives None, after a step that "
+                "is neither callable nor a tuple."
+            )
+        elif isinstance(blueprint, tuple | list):
+            fix = "Join several blueprints into one with concat."
         elif hasattr(blueprint, "blueprint"):
             fix = "To put layers on a model, use extend(model, *layers), or its .blueprint."
         elif isinstance(blueprint, int | float | np.ndarray):

@@ -71,6 +71,12 @@ class Graph:
                 raise ShapeError(f"The file format has its own use for {name!r}. Rename it.")
         return parameters
 
+    @property
+    def advice_on_nan(self) -> str:
+        """A sentence to add to a message about NaN, if an input may have brought it."""
+        gaps = any(node.options.get("missing") for node in self.inputs.values())
+        return " If an input's NaN is the cause, replace that with np.where." * gaps
+
     def parameters_of(self, node: Node) -> list[str]:
         return [parameter_name(self.owners[node], each) for each in node.outline.parameters]
 

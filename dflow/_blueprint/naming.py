@@ -23,9 +23,10 @@ def claim(holders: Holders, node: Node, pins: Pins, prefix: str = "") -> None:
     for name, holder in claims.items():
         if name is not None and holders.setdefault(name, holder) is not holder:
             fix = "To use one layer's parameters twice, wrap it in shared()."
-            if node.kind in INPUTS or node.kind == "parameter":
-                what = "parameter" if node.kind == "parameter" else "input"
-                fix = f"Give each {what} its own name=, or make the {what} once and reuse it."
+            if node.kind in INPUTS:
+                fix = "Give each input its own name=, or make the input once and reuse it."
+            elif node.kind == "parameter":
+                fix = "To apply a function twice, wrap it in block(), which keeps its names apart."
             raise ShapeError(f"The name {name!r} is used twice in one blueprint. {fix}")
 
 

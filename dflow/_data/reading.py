@@ -1,5 +1,6 @@
 """Reads one batch as callers give it: a list of sequences, a padded array, or one item a row."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -113,6 +114,8 @@ def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int 
         fix = f"Its last axes are {list(array.shape[leading:])}, and should be {list(items)}."
     elif lacks_last:
         fix = "Add the last axis, with [..., None]."
+    elif len(items) > 1 and array.shape[leading:] == (math.prod(items),):
+        fix = f"Reshape its last axis to {list(items)}."
     elif array.ndim < leading + len(items):
         fix = "Batch comes first: wrap a single example in a list."
     else:

@@ -1,7 +1,6 @@
 """Operators and elementwise functions on blueprints, and the parameters that they work with."""
 
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -61,6 +60,11 @@ def operand(subject: str, value: object) -> Blueprint:
     """A blueprint as it is, and a number or an array as a constant."""
     if isinstance(value, Blueprint):
         return value
+    if isinstance(value, bool):
+        raise OptionError(
+            f"{subject} got the Python value {value}. On blueprints, == and != compare whole "
+            "graphs: compare values with np.equal(x, 0) or np.not_equal(x, 0)."
+        )
     if callable(value) or value is None or hasattr(value, "blueprint"):
         single(value, subject)  # It says what to do.
     array = _floats(subject, value)
@@ -97,22 +101,6 @@ def _activation(kind: str) -> Callable[..., Blueprint]:
     return lambda x: operate("activation", x, kind=kind, alpha=None)
 
 
-# The common powers, which have faster spellings.
-_POWERS: dict[object, Callable[[Any], Any]] = {
-    -1: lambda x: 1 / x,
-    -0.5: lambda x: 1 / np.sqrt(x),
-    0.5: np.sqrt,
-    2: np.square,
-    3: lambda x: x * np.square(x),
-}
-
-
-def _power(x1: object, x2: object) -> Blueprint:
-    if isinstance(x2, Real) and x2 in _POWERS:
-        return _POWERS[x2](x1)  # type: ignore[no-any-return]
-    return _elementwise("power", x1, x2)
-
-
 def _clip(
     a: object, a_min: object = None, a_max: object = None, *, min: Any = None, max: Any = None
 ) -> Blueprint:
@@ -122,23 +110,18 @@ def _clip(
 
 
 def _where(condition: object, x: object, y: object) -> Blueprint:
-    if isinstance(condition, bool):
-        raise OptionError(
-            f"where got the Python value {condition} as its condition. On blueprints, == and != "
-            "compare whole graphs: compare values with np.equal(x, 0) or np.not_equal(x, 0)."
-        )
-    return _elementwise("where", condition, x, y)
+    branches = (float(each) if isinstance(each, bool) else each for each in (x, y))
+    return _elementwise("where", condition, *branches)
 
 
 _UNARY = "negative absolute sign square sqrt exp expm1 log log1p sin cos erf gammaln isnan"
-_BINARY = ("divide", "logaddexp", "maximum", "minimum", *COMPARISONS)
+_BINARY = ("divide", "power", "logaddexp", "maximum", "minimum", *COMPARISONS)
 
 FUNCTIONS.update(
     {name: _binary(name) for name in _BINARY}
     | {name: _unary(name) for name in _UNARY.split()}
     | {name: _node(name) for name in ("add", "subtract", "multiply", "matmul")},
     positive=lambda x: x,
-    power=_power,
     clip=_clip,
     where=_where,
     tanh=_activation("tanh"),

@@ -69,9 +69,8 @@ def _axis(subject: str, axis: Any, x: Blueprint, more: int = 0) -> int:
     if not isinstance(axis, Integral) or isinstance(axis, bool) or not -rank <= int(axis) < 0:
         choices = "axis=-1" if rank == 1 else f"an axis from -{rank} to -1"
         error = ShapeError if isinstance(axis, Integral) and int(axis) < 0 else OptionError
-        raise error(
-            f"{subject} of {node_of(x).shape} needs {choices}, got axis={axis!r}. {_NOT_AXES}"
-        )
+        got = "no axis" if axis is None else f"axis={axis!r}"
+        raise error(f"{subject} of {node_of(x).shape} needs {choices}, got {got}. {_NOT_AXES}")
     return rank + int(axis)
 
 
@@ -118,7 +117,7 @@ def _need_alike(subject: str, parts: Sequence[Blueprint], but: int | None) -> No
         raise ShapeError(f"{subject} expects {expected}, got {got}.")
 
 
-def _concatenate(arrays: Any, axis: Any = 0) -> Blueprint:
+def _concatenate(arrays: Any, axis: Any = None) -> Blueprint:
     parts = _parts("concatenate", arrays)
     at = _axis("concatenate", axis, max(parts, key=lambda x: len(_dims("concatenate", x))))
     _need_alike("concatenate", parts, at)
@@ -127,7 +126,7 @@ def _concatenate(arrays: Any, axis: Any = 0) -> Blueprint:
     return _shaped(joined, [*dims[:at], size, *dims[at + 1 :]])
 
 
-def _stack(arrays: Any, axis: Any = 0) -> Blueprint:
+def _stack(arrays: Any, axis: Any = None) -> Blueprint:
     parts = _parts("stack", arrays)
     _need_alike("stack", parts, None)
     at, dims = _axis("stack", axis, parts[0], more=1), parts[0].shape
@@ -139,6 +138,8 @@ def _index(x: Blueprint, index: Any) -> Blueprint:
     dims, items = _dims("Indexing", x), index if isinstance(index, tuple) else (index,)
     if not items or items[0] is not Ellipsis:
         raise OptionError(f"A blueprint's index starts with ..., as in x[..., 2:5]. {_NOT_AXES}")
+    if any(isinstance(item, Blueprint) for item in items):
+        raise OptionError("An index cannot depend on the data. To choose by value, use np.where.")
     # An index of the last axis alone leaves the others as they are.
     leading = dims[:-1] if len(items) == 2 and isinstance(items[1], slice | Integral) else ()
     indexed = dims[len(leading) :]

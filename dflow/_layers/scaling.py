@@ -74,19 +74,20 @@ def _moments(subject: str, data: Any, lengths: Any) -> tuple[NDArray[Any], NDArr
 
 def _as_rows(subject: str, data: Any, lengths: Any) -> NDArray[Any]:
     first: Any = next(iter(data), None) if isinstance(data, list | tuple) else None
-    if np.ndim(first) != 2:
+    if np.ndim(first) < 2:
         data = as_array(subject, data)
         if data.ndim in (1, 2) and lengths is None:
             return np.atleast_2d(data.T).T
-        if data.ndim != 3:
+        if data.ndim < 3:
             raise ShapeError(
                 f"{subject} expects [rows], [rows, width] or sequences [batch, time, width], got "
                 f"{list(data.shape) or checks.describe(data.item())}. "
                 "Of windows, pass windows.values(columns)."
             )
-    width = np.shape(data if first is None else first)[-1]
+    dims = data.shape[2:] if np.ndim(first) < 2 else np.shape(first)[1:]
     lengths = None if lengths is None else reading.read_lengths("lengths", lengths)
-    return reading.read_rows(reading.Expected(subject, True, (width,)), data, lengths).values
+    values = reading.read_rows(reading.Expected(subject, True, dims), data, lengths).values
+    return values.reshape(-1, dims[-1])
 
 
 def _fitted(

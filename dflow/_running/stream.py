@@ -29,6 +29,7 @@ class Stream(Iterator[Any]):
         if state is not None:
             compiled.state.check("state", state)  # Now, before it costs an item.
         self._inputs = compiled.graph.inputs
+        self._advice = compiled.graph.advice_on_nan
         self._advance = step
         self._items = iter(items)
         self.state = state
@@ -44,7 +45,9 @@ class Stream(Iterator[Any]):
     def _step(self, x: Any) -> Any:
         y, state = self._advance(x, self.state)
         if not np.isfinite(state._flat).all():
-            raise ShapeError("This item makes the stream's state overflow. Scale the data down.")
+            raise ShapeError(
+                f"This item makes the stream's state overflow. Scale the data down.{self._advice}"
+            )
         self.state = state
         return y
 

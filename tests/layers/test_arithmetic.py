@@ -56,6 +56,19 @@ def test_functions_of_two_values(scope, name):
     like_numpy(network(left[None])[0], function, left, right)
 
 
+@pytest.mark.parametrize("power", [-1, -0.5, 0, 0.5, 1, 2, 3, 4, 5])
+def test_constant_powers_and_their_slopes(scope, power):
+    x = np.array([[0.3, 1, 2.5, 40]], np.float32)
+    y, _, pullback = scope.compile(d.init(d.vector(4) ** power)).vjp(x)
+    like_numpy(y, lambda x: x**power, x)
+    like_numpy(pullback(np.ones_like(x)).inputs, lambda x: power * x ** (power - 1), x)
+
+
+def test_an_arrays_methods_point_to_the_functions():
+    with pytest.raises(AttributeError, match=r"Use np\.mean"):
+        X.mean(-1)
+
+
 def test_nan_wins_a_maximum_and_sorts_last(scope):
     x = d.vector(4, missing=True)
     net = d.outputs(top=np.max(x, axis=-1), low=np.min(x, axis=-1), order=np.sort(x))
@@ -120,8 +133,8 @@ def test_parameters_of_a_step_are_its_own_unless_they_come_from_outside(scope, r
 def test_columns_keep_their_direction_through_arithmetic_with_constants(scope, random):
     both, x = d.gru(2, direction="both")(X), normal(random, 2, 4, 3)
     model = random_model(d.abbreviate()(both), random)
-    changed = d.Model(d.abbreviate()(np.exp(1 - 2 * both)[..., ::-1]), model.params)
-    assert_close(scope.compile(changed)(x), np.exp(1 - 2 * scope.compile(model)(x))[:, ::-1])
+    changed = d.Model(d.abbreviate()(np.exp(1 - 2 * both**3)[..., ::-1]), model.params)
+    assert_close(scope.compile(changed)(x), np.exp(1 - 2 * scope.compile(model)(x) ** 3)[:, ::-1])
 
 
 def test_a_long_chain_of_operators(scope):
@@ -179,10 +192,10 @@ def test_misfits_name_their_shapes(build, message):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: np.sum(X), "sum .* got axis=None"),
+        (lambda: np.sum(X), "sum .* got no axis"),
         (lambda: np.mean(GRID, axis=1), "mean .* from -2 to -1, got axis=1"),
-        (lambda: np.cumsum(X), "cumsum .* got axis=None"),
-        (lambda: np.concatenate([X, X]), "got axis=0"),
+        (lambda: np.cumsum(X), "cumsum .* got no axis"),
+        (lambda: np.concatenate([X, X]), "got no axis"),
         (lambda: np.sum(X, axis=-1, dtype=float), "sum takes only"),
         (lambda: np.add(np.ones(3), X, out=np.ones(3)), "out="),
         (lambda: np.median(X, axis=-1), "'median' does not work"),
@@ -193,6 +206,9 @@ def test_misfits_name_their_shapes(build, message):
         (lambda: X[:, 0], "starts with ..."),
         (lambda: np.where(X == 0, 1, X), "np.equal"),
         (lambda x=X: np.where(x != np.float32(0), 1, x), "np.equal"),
+        (lambda x=X: x * (x == 0), "np.equal"),
+        (lambda: X[..., X > 0], "cannot depend on the data"),
+        (lambda: d.block(lambda x: None)(X), "lack its return"),
         (lambda: 0 < X < 1, "np.where"),
         (lambda: np.array([X, X]), "np.stack"),
         (lambda: X * d.dense(3), "Apply the layer"),

@@ -96,3 +96,9 @@ def test_tapping_a_step_with_inner_axes(random, direction):
     net = d.scan(step, state={"h": (2, 3)}, direction=direction)(d.sequence((2, 3)))
     y = d.predict(d.tap(d.init(net), "scan.seen"), normal(random, 2, 4, 2, 3))
     assert_close(y["scan.seen"].sum(axis=-2), y["scan"])
+
+
+def test_standardize_takes_each_column_over_all_other_axes(random):
+    x = [normal(random, length, 2, 3) * [1, 10, 100] + 5 for length in (4, 9)]
+    y = np.concatenate(d.predict(d.init(d.standardize(x)(d.sequence((2, 3)))), x))
+    assert_close([y.mean(axis=(0, 1)), y.std(axis=(0, 1))], [[0, 0, 0], [1, 1, 1]])

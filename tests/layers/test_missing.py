@@ -78,3 +78,14 @@ def test_streams_take_gaps_and_nothing_takes_infinity(scope):
         network([[[np.nan, np.inf]]])
     with pytest.raises(d.ShapeError, match="missing=True"):
         d.predict(d.init(d.sequence(2)), events[None])
+
+
+def test_a_nan_that_is_left_in_is_named_as_a_cause(scope):
+    model, x = d.init(d.gru(2)(d.sequence(1, missing=True))), np.full((1, 1, 1), np.nan)
+    for call in (
+        lambda: d.fit(model, x, np.ones((1, 1, 2)), loss="mse"),
+        lambda: next(scope.compile(model).stream(x)),
+        lambda: scope.compile(model).keyed_streams().step(["a"], x[0]),
+    ):
+        with pytest.raises(d.Error, match="an input's NaN"):
+            call()

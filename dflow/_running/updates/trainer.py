@@ -92,11 +92,10 @@ class Trainer:
 
     def diverged(self, what: str) -> TrainingError:
         own = " Check that the loss and its slope are finite for every prediction and target."
+        advice = own * self.objective.has_function + self.network.graph.advice_on_nan
         return TrainingError(
             f"Training met a non-finite {what} (NaN or infinity) after {self.updates} updates. "
-            "Lower the learning rate, set clip_norm=, or scale the inputs and targets."
-            + own
-            * self.objective.has_function
+            f"Lower the learning rate, set clip_norm=, or scale the inputs and targets.{advice}"
         )
 
     def _update(self, method: str, frame: bridge.Frame, *options: object) -> None:

@@ -38,7 +38,9 @@ final class Schedule {
   private final int[] results;
   private final boolean sameRows;
 
-  /** For each slot, how many waiting operations it takes, counting each use; 0 once it is filled. */
+  /**
+   * For each slot, how many waiting operations it takes, counting each use; 0 once it is filled.
+   */
   private final int[] waiting;
 
   /**

@@ -110,8 +110,11 @@ final class Rounds {
     int overflow = plan.kernels().scatterStates(next, runner.slices, own);
     if (overflow >= 0) {
       throw new ShapeException(
-          "The event at row %d makes its key's state overflow. Scale the data down.",
-          batch[overflow]);
+          "The event at row %d makes its key's state overflow. Scale the data down.%s",
+          batch[overflow],
+          runner.program.inputs().stream().anyMatch(Program.Input::missing)
+              ? " If an input's NaN is the cause, replace that with np.where."
+              : "");
     }
     for (int output = 0; output < outputs.length; output++) {
       int width = values[output].length / batch.length;

@@ -22,6 +22,16 @@ public final class Algebra {
 
   private static final List<String> OPERANDS = List.of("x", "y", "z");
 
+  /** The common powers of x, which have faster spellings. */
+  private static final Map<Float, String> POWERS =
+      Map.of(
+          -1f, "(divide 1 x)",
+          -0.5f, "(divide 1 (sqrt x))",
+          0.5f, "(sqrt x)",
+          2f, "(square x)",
+          3f, "(multiply x (square x))",
+          4f, "(square (square x))");
+
   /** Instructions whose operands are terms, and that have no register yet. */
   private final List<Instruction> terms = new ArrayList<>();
 
@@ -49,6 +59,11 @@ public final class Algebra {
 
   /** A function of terms, by the name that the backends know it by. */
   public int apply(String function, int... operands) {
+    // Only a constant has a number.
+    String power = function.equals("power") ? POWERS.get(terms.get(operands[1]).number()) : null;
+    if (power != null) {
+      return expand(Expression.of(power), name -> operands[0]);
+    }
     Integer[] boxed = new Integer[operands.length];
     for (int index = 0; index < boxed.length; index++) {
       boxed[index] = operands[index];
