@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-import reference
-from support import assert_close, assert_slope, normal, random_inputs, random_model
+from support import assert_close, assert_slope, normal, random_inputs, random_model, reference
+from support.networks import CELLS
 from support.plans import FIXED, PLANS, planned
-from test_layers import CELLS
 from toolz import pipe
 
 import dflow as d
