@@ -139,12 +139,6 @@ class Blueprint(NDArrayOperatorsMixin):
 
     __iter__ = None
 
-    def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise OptionError(
-            "A blueprint holds no numbers, so it cannot become an array. To join several, use "
-            "np.stack(blueprints, axis=-1) or np.concatenate. To get numbers, use predict."
-        )
-
     def __bool__(self) -> bool:
         if self._node.options.get("function") in COMPARISONS:
             raise OptionError(

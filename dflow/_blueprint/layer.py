@@ -74,7 +74,7 @@ def apply(layer: Step, blueprint: Blueprint, name: str | None = None) -> Bluepri
     """Applies a step of a combinator, which may hand its name on."""
     if name is None:
         result = layer(blueprint)
-        single(result, f"What follows {describe_step(layer)}")
+        single(result, f"The step after {describe_step(layer)}")
         return result
     if not isinstance(layer, Layer) or layer._name:
         raise OptionError(

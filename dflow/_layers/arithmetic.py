@@ -1,6 +1,6 @@
 """Operators and elementwise functions on blueprints, and the parameters that they work with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,11 @@ def operand(subject: str, value: object) -> Blueprint:
             f"{subject} got the Python value {value}. On blueprints, == and != compare whole "
             "graphs: compare values with np.equal(x, 0) or np.not_equal(x, 0)."
         )
-    if callable(value) or value is None or hasattr(value, "blueprint"):
+    if value is None:
+        raise checks.refuse(
+            f"Each operand of {subject}", "a blueprint, a number or an array", value
+        )
+    if callable(value) or isinstance(value, Mapping) or hasattr(value, "blueprint"):
         single(value, subject)  # It says what to do.
     array = _floats(subject, value)
     shape = options.shape(f"{subject}: the shape of an array", array.shape or 1)

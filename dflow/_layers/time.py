@@ -10,8 +10,8 @@ def abbreviate(*, name: str | None = None) -> Layer:
 
     That is the last real step, but step 0 for the columns that ran backward. Columns keep their
     direction through dropout, activation, affine, columns and concat, and through elementwise
-    arithmetic with nothing but constants and parameters. A layer with `direction="sum"` has no
-    such columns. A sequence of length 0 gives zeros.
+    arithmetic other than the sum, difference or product of two blueprints. A layer with
+    `direction="sum"` has no such columns. A sequence of length 0 gives zeros.
 
     >>> pipe(d.sequence(12), d.lstm(64, direction="both"), d.abbreviate()).width
     128

@@ -137,6 +137,25 @@ def test_columns_keep_their_direction_through_arithmetic_with_constants(scope, r
     assert_close(scope.compile(changed)(x), np.exp(1 - 2 * scope.compile(model)(x) ** 3)[:, ::-1])
 
 
+def test_columns_keep_their_direction_where_the_operands_agree(scope, random):
+    def squashed(x):
+        return x / (1 + abs(x)) / np.max(abs(x), axis=-1, keepdims=True) ** 0
+
+    both, x = d.gru(2, direction="both")(X), normal(random, 2, 4, 3)
+    model = random_model(d.abbreviate()(both), random)
+    changed = d.Model(d.abbreviate()(squashed(both)), model.params)
+    assert_close(scope.compile(changed)(x), squashed(scope.compile(model)(x)))
+
+
+def test_a_state_entry_may_be_a_view_of_another(scope):
+    def delay(x, state):
+        return state["b"], {"a": x, "b": np.concatenate([state["a"]], axis=-1)}
+
+    net = d.scan(delay, state={"a": (2, 1), "b": (2, 1)})(d.sequence((2, 1)))
+    y = scope.compile(d.init(net))(np.arange(1, 5).repeat(2).reshape(1, 4, 2, 1))
+    assert y[0, :, 0, 0].tolist() == [0, 0, 1, 2]
+
+
 def test_a_long_chain_of_operators(scope):
     y = d.vector(2)
     for _ in range(3000):
@@ -210,7 +229,6 @@ def test_misfits_name_their_shapes(build, message):
         (lambda: X[..., X > 0], "cannot depend on the data"),
         (lambda: d.block(lambda x: None)(X), "lack its return"),
         (lambda: 0 < X < 1, "np.where"),
-        (lambda: np.array([X, X]), "np.stack"),
         (lambda: X * d.dense(3), "Apply the layer"),
         (lambda: operator.setitem(X, 0, 1), "cannot be changed"),
         (lambda: d.parameter(3, np.nan), "finite"),
@@ -222,4 +240,4 @@ def test_what_blueprints_cannot_do_is_refused_by_name(build, message):
 
 
 def test_a_blueprint_is_true_and_not_iterable():
-    assert X and X + 1 and not np.iterable(X)
+    assert X and X + 1 and not np.iterable(X) and np.array([X, X], object).shape == (2,)

@@ -45,6 +45,41 @@ def test_the_branch_that_is_not_taken_passes_no_nan(scope, random, name):
         assert_close(pullback(d_y).params[key], gradient, what=key)
 
 
+def masked_attention():
+    x = d.vector((3, 2))
+    scores = np.where(x[..., 0] > 0, d.dense(1)(x)[..., 0], -np.inf)
+    attended = d.dense(2)(d.activation("softmax")(scores) @ x)
+    return np.where(np.max(x[..., 0], axis=-1) > 0, attended, 0), -np.ones((3, 2)), "mse"
+
+
+def held_after_a_layer():
+    def hold(x, state):
+        h = np.where(np.isnan(x), state["h"], x)
+        return h, {"h": h}
+
+    net = pipe(d.sequence(2, missing=True), d.dense(2), d.scan(hold, state={"h": 2}))
+    return d.abbreviate()(net), np.full((3, 2), np.nan), "mse"
+
+
+def chosen_in_the_loss():
+    def loss(prediction, target):
+        return np.where(np.isnan(prediction), 0, (prediction - target) ** 2)
+
+    net = pipe(d.sequence(2, missing=True), d.gru(2), d.abbreviate(), d.dense(2))
+    return net, np.full((3, 2), np.nan), loss
+
+
+@pytest.mark.parametrize("case", [masked_attention, held_after_a_layer, chosen_in_the_loss])
+def test_a_row_whose_nan_is_passed_over_only_dilutes_the_gradient(scope, random, case):
+    net, spoiled, loss = case()
+    network, x = scope.compile(random_model(net, random)), abs(normal(random, 1, 3, 2))
+    expected = network.grad(x, np.ones((1, 2)), loss=loss)[1]
+    found = network.grad(np.vstack([x, spoiled[None]]), np.ones((2, 2)), loss=loss)[1]
+    assert max(abs(each).max() for each in expected.values()) > 0.01
+    for key, slope in expected.items():
+        assert_close(2 * found[key], slope, what=key)
+
+
 def test_a_function_outside_its_domain(scope):
     x = d.vector(4)
     network = scope.compile(d.init(np.where(x > 0, np.log(x) + np.sqrt(x), x)))

@@ -372,3 +372,9 @@ def test_updates_follow_pytorch(scope, torch, random):
         assert_close(training.step(X, by_row(y)), loss.item())
     for name, values in module.state_dict().items():
         assert_close(training.model().params[name], values.numpy(), what=name)
+
+
+def test_a_target_for_each_step_of_an_output_that_has_none_warns(scope):
+    network = scope.compile(d.init(d.dense(1)(d.abbreviate()(d.sequence(3)))))
+    with pytest.warns(UserWarning, match="first axis is time"):
+        network.grad(np.ones((2, 5, 3)), np.ones((2, 5, 1)), loss=lambda p, t: (p - t) ** 2)

@@ -1,6 +1,7 @@
 """Turns a loss that is written as a function into a model with no parameters."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -89,6 +90,12 @@ def trace(function: Function, output: Shape, target: Dims) -> Blueprint:
             fix = "Compute it from the two arguments, with operators and NumPy's functions."
             raise checks.refuse("The result", "a blueprint", result, fix)
         check_graph(graph_of(result), output, target)
+    if not output.sequence and len(target) > len(output.dims) and target[1:] == output.dims:
+        warnings.warn(
+            f"The loss {name_of(function)} got {shapes}. If the target's first axis is time, the "
+            "network must give a sequence too: leave out abbreviate() or pool().",
+            stacklevel=checks.caller_level(),
+        )
     return result
 
 

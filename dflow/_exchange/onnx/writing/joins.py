@@ -31,10 +31,11 @@ def spread(call: Call, x: str, steps: Steps, rank: int) -> str:
 
 
 def _directed(call: Call, parts: Sequence[Value], y: Term, steps: Steps | None) -> Value:
-    """Values keep their direction through arithmetic with nothing but fixed ones."""
-    varying, shape = [part for part in parts if not part.fixed], call.node.shape
-    if len(varying) == 1 and math.prod(varying[0].dims) == shape.size:
-        return call.result(y.name, steps, varying[0].directions.reshape(shape.dims))
+    """Values keep their direction if the operands agree on it. Repeated ones have no say."""
+    shape = call.node.shape
+    whole = [part for part in parts if part.steps and math.prod(part.dims) == shape.size]
+    if len({part.directions.tobytes() for part in whole}) == 1:
+        return call.result(y.name, steps, whole[0].directions.reshape(shape.dims))
     return call.result(y.name, steps)
 
 
@@ -47,7 +48,9 @@ def _elementwise(call: Call, *parts: Value, function: str) -> Value:
 def _arithmetic(call: Call, *parts: Value) -> Value:
     names, steps = _aligned(call, parts)
     y = reduce(FUNCTIONS[call.node.kind], (Term(call.builder, name) for name in names))
-    return _directed(call, parts, y, steps) if parts[1:] else call.result(y.name, steps)
+    # Format 1 has it that joining blueprints loses their directions.
+    keeps = len(parts) > 1 and sum(not part.fixed for part in parts) == 1
+    return _directed(call, parts, y, steps) if keeps else call.result(y.name, steps)
 
 
 def _concat(call: Call, *given: Value) -> Value:

@@ -130,6 +130,10 @@ public final class Cost {
     return pools;
   }
 
+  boolean chooses() {
+    return function != null && function.chooses();
+  }
+
   /** Whether it looks at the target's values. */
   boolean readsTarget() {
     return function == null || function.inputs().size() > 1;

@@ -144,7 +144,7 @@ public final class Executable extends Resource {
   public void score(Feed feed, List<Target> targets, Tracking tracking, Consumer<Results> reader) {
     run(
         feed,
-        tracking,
+        Target.scoring(targets, tracking),
         results -> {
           results.score(targets);
           reader.accept(results);

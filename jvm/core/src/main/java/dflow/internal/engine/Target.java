@@ -1,7 +1,9 @@
 package dflow.internal.engine;
 
 import dflow.ShapeException;
+import dflow.internal.graph.Tracking;
 import java.nio.FloatBuffer;
+import java.util.List;
 
 /**
  * What one output should have been, with its rows one after another.
@@ -11,6 +13,15 @@ import java.nio.FloatBuffer;
  * @param weights one for each of the loss's results, or null for ones
  */
 public record Target(Cost cost, double share, FloatBuffer values, FloatBuffer weights) {
+  /** The tracking for a pass that will be scored against some targets. */
+  static Tracking scoring(List<Target> targets, Tracking tracking) {
+    boolean chooses = false;
+    for (Target target : targets) {
+      chooses |= target.cost.chooses();
+    }
+    return new Tracking(tracking.parameter(), tracking.data(), chooses);
+  }
+
   /** The sum of the weights, if the target fits an output of so many steps or vectors. */
   double totalWeight(long steps) {
     if (cost.readsTarget() && values.limit() != steps * cost.targetWidth()

@@ -61,7 +61,7 @@ public final class Trainer extends Resource {
         () ->
             executable.perform(
                 feed,
-                tracking,
+                Target.scoring(targets, tracking),
                 results -> {
                   results.score(targets);
                   // Asked for before anything is read, so that one wait serves for all.

@@ -39,9 +39,7 @@ final class Dataflow {
   final List<Slot> slots = new ArrayList<>();
   final Declarations declarations;
 
-  /** The slots that may hold NaN though their arguments do not, and those of each where. */
-  final BitSet risky = new BitSet();
-
+  /** The slots of each where, and of each scan that has one in its step. */
   final BitSet choices = new BitSet();
 
   /** The name of the layer that is being lowered. */
@@ -160,28 +158,30 @@ final class Dataflow {
   }
 
   /**
-   * The slots that may hold NaN which a where then passes over. Their gradient there is 0, and must
-   * stay 0 when it is multiplied by those values.
+   * The choices and all that leads to them: the slots whose NaN a where may pass over. Their
+   * gradient is then 0, and {@link Tape#guard} keeps it 0 when it is multiplied by those values.
    */
-  BitSet guarded() {
-    BitSet guarded = new BitSet();
-    BitSet chosen = (BitSet) choices.clone();
-    for (int number = 0; number < slots.size() && !choices.isEmpty(); number++) {
-      boolean spoiled = risky.get(number);
-      for (int argument : slots.get(number).arguments) {
-        spoiled |= guarded.get(argument);
-      }
-      guarded.set(number, spoiled && !choices.get(number));
-    }
-    for (int number = chosen.length() - 1;
+  BitSet beforeChoices() {
+    BitSet before = (BitSet) choices.clone();
+    for (int number = before.length() - 1;
         number >= 0;
-        number = chosen.previousSetBit(number - 1)) {
+        number = before.previousSetBit(number - 1)) {
       for (int argument : slots.get(number).arguments) {
-        chosen.set(argument);
+        before.set(argument);
       }
     }
-    guarded.and(chosen);
-    return guarded;
+    return before;
+  }
+
+  /** The slots that NaN in some sources reaches, with no choice on its way. */
+  BitSet reachedFrom(BitSet sources) {
+    BitSet reached = (BitSet) sources.clone();
+    for (int number = 0; number < slots.size(); number++) {
+      for (int argument : slots.get(number).arguments) {
+        reached.set(number, reached.get(number) || reached.get(argument) && !choices.get(number));
+      }
+    }
+    return reached;
   }
 
   private Symbol append(Shape shape, Body body, Pointwise pointwise, Symbol... arguments) {

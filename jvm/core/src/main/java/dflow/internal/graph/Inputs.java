@@ -27,7 +27,6 @@ final class Inputs {
       vocabularies.add(Vocabulary.ofWords(node));
     }
     boolean missing = node.has("missing") && node.flag("missing");
-    graph.risky.set(symbol.slot(), missing);
     return new Program.Input(node.name(), symbol.slot(), symbol.shape(), vocabularies, missing);
   }
 

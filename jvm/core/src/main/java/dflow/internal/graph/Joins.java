@@ -8,7 +8,9 @@ import dflow.internal.tape.Value;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.BiFunction;
 
 /** The nodes that merge several others. */
@@ -43,20 +45,27 @@ final class Joins {
       boolean lone = result.shape().width() == 1 && input.shape().width() == 1;
       result = graph.apply(function, lone ? List.of(1) : shape.dims(), result, input);
     }
-    return result.as(inputs.size() == 1 ? shape : directed(inputs, shape));
+    // Format 1 has it that joining blueprints loses their directions.
+    long varying = inputs.stream().filter(input -> !input.shape().fixed()).count();
+    return result.as(varying == 1 && inputs.size() > 1 ? directed(inputs, shape) : shape);
   }
 
   static Symbol elementwise(String function, List<Symbol> inputs, Shape shape, Dataflow graph) {
     Symbol result = graph.apply(function, shape.dims(), inputs.toArray(new Symbol[0]));
-    graph.risky.set(result.slot());
     return result.as(directed(inputs, shape));
   }
 
-  /** Columns keep their direction through arithmetic with nothing but constants and parameters. */
+  /**
+   * Columns keep their direction if the operands agree on it. Those that are repeated have no say.
+   */
   private static Shape directed(List<Symbol> inputs, Shape shape) {
-    List<Symbol> varying = inputs.stream().filter(input -> !input.shape().fixed()).toList();
-    boolean keeps = varying.size() == 1 && varying.get(0).shape().width() == shape.width();
-    return keeps ? shape.withBackward(varying.get(0).shape().backward()) : shape;
+    Set<BitSet> directions = new HashSet<>();
+    for (Shape input : Lowering.shapes(inputs)) {
+      if (input.sequence() && input.width() == shape.width()) {
+        directions.add(input.backward());
+      }
+    }
+    return directions.size() == 1 ? shape.withBackward(directions.iterator().next()) : shape;
   }
 
   /** An operation on values that have all been brought to the same rows and steps. */

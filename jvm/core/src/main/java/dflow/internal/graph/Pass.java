@@ -29,7 +29,7 @@ public final class Pass {
   private final Weights weights;
   private final Shard shard;
   private final Tape tape;
-  private final boolean trackData;
+  private final Tracking tracking;
   private final Value[] parameters;
   private final Linear[] linears;
   private final Value[] inputs;
@@ -62,7 +62,7 @@ public final class Pass {
     this.weights = weights;
     this.shard = shard;
     this.tape = tape;
-    trackData = tracking.data();
+    this.tracking = tracking;
     parameters = new Value[program.parameters().size()];
     for (int position = 0; position < parameters.length; position++) {
       parameters[position] =
@@ -81,7 +81,7 @@ public final class Pass {
   private void run(Consumer<String> observer) {
     for (Schedule.Operation operation : program.schedule.operations) {
       observer.accept(program.graph.slots.get(operation.slot()).layer());
-      tape.guard(program.guarded.get(operation.slot()));
+      tape.guard(program.guards(operation.slot(), tracking));
       operation.work().accept(this, signals);
     }
     tape.guard(false);
@@ -149,7 +149,7 @@ public final class Pass {
     long rows = (long) entry.depth() * rows();
     FloatBuffer given = feed().state().get(position);
     if (shard.resident() != null) {
-      firstStates[position] = tape.leaf(shard.resident().state().get(position), trackData);
+      firstStates[position] = tape.leaf(shard.resident().state().get(position), tracking.data());
     } else if (given != null) {
       Tensor tensor = tape.workspace().arena().allocate(rows, entry.width());
       for (int depth = 0; depth < entry.depth(); depth++) {
@@ -157,12 +157,12 @@ public final class Pass {
             .kernels()
             .upload(shard.state(given, depth, entry.width()), tensor.slice(depth * rows(), rows()));
       }
-      firstStates[position] = tape.leaf(tensor, trackData);
+      firstStates[position] = tape.leaf(tensor, tracking.data());
     } else if (initial != null) {
       firstStates[position] = Movement.distinct(tape, initial);
     } else {
       Tensor zeros = tape.workspace().zeros(rows, entry.width());
-      firstStates[position] = tape.leaf(zeros, trackData);
+      firstStates[position] = tape.leaf(zeros, tracking.data());
     }
     return firstStates[position];
   }
@@ -187,11 +187,11 @@ public final class Pass {
   /** The shard's numbers of an input, which has so many steps or vectors. */
   Value loadInput(int position, int rows, int width) {
     if (shard.resident() != null) {
-      inputs[position] = tape.leaf(shard.resident().inputs().get(position), trackData);
+      inputs[position] = tape.leaf(shard.resident().inputs().get(position), tracking.data());
     } else {
       Feed.Input data = feed().inputs().get(position);
       FloatBuffer numbers = data.numbers().slice(shard.start(data) * width, rows * width);
-      inputs[position] = Movement.borrow(tape, numbers, rows, width, trackData);
+      inputs[position] = Movement.borrow(tape, numbers, rows, width, tracking.data());
     }
     return inputs[position];
   }

@@ -82,8 +82,10 @@ public final class Program {
   final Dataflow graph = new Dataflow(new Declarations());
   final Schedule schedule;
 
-  /** See {@link Dataflow#guarded}. */
-  final BitSet guarded;
+  /** The slots whose NaN a where here may pass over, and those that a missing input's reaches. */
+  private final BitSet beforeChoices;
+
+  private final BitSet reachedByGaps;
 
   private final Declarations declarations = graph.declarations;
   private final List<Input> inputs = new ArrayList<>();
@@ -121,7 +123,12 @@ public final class Program {
     BitSet all = new BitSet();
     all.set(0, graph.slots.size());
     schedule = new Schedule(graph, all, results, false);
-    guarded = graph.guarded();
+    beforeChoices = graph.beforeChoices();
+    BitSet gaps = new BitSet();
+    for (Input input : inputs) {
+      gaps.set(input.slot, input.missing);
+    }
+    reachedByGaps = graph.reachedFrom(gaps);
   }
 
   /** Lowers a blueprint's JSON. One from a file must have passed {@link Grammar#check}. */
@@ -139,6 +146,16 @@ public final class Program {
   /** Why it cannot take its sequences in pieces, as the end of a sentence, or null if it can. */
   public String obstacle() {
     return causality.obstacle();
+  }
+
+  /** Whether it has a where. */
+  public boolean chooses() {
+    return !graph.choices.isEmpty();
+  }
+
+  /** Whether a slot's operation needs a {@linkplain Tape#guard guard}. */
+  boolean guards(int slot, Tracking tracking) {
+    return beforeChoices.get(slot) || tracking.lossChooses() && reachedByGaps.get(slot);
   }
 
   /** The inputs, in the blueprint's order. */

@@ -44,13 +44,16 @@ final class Scan {
         });
     declarations.checkEncoder(node, encoder);
     List<Stack.Sweeper> steppers = new ArrayList<>();
+    boolean chooses = false;
     for (String suffix : direction.suffixes()) {
-      steppers.add(scan.read(suffix, new Dataflow(declarations)));
+      Dataflow step = new Dataflow(declarations);
+      steppers.add(scan.read(suffix, step));
+      chooses = !step.choices.isEmpty();
     }
     Shape shape = Kind.of(node).shape(node, shapes, scan.output);
     Stack stack = new Stack(node.name(), direction, 0f, steppers, entries, -1, 1);
     Symbol result = graph.add(shape, stack, inputs.toArray(new Symbol[0]));
-    graph.risky.set(result.slot());
+    graph.choices.set(result.slot(), chooses);
     if (direction == Direction.BOTH && shape.leading() > 1) {
       // The stack puts one direction's whole array after the other's.
       Symbol sides = result.as(List.of(2, shape.leading(), scan.output.last()));

@@ -28,7 +28,6 @@ final class Stepper implements Stack.Sweeper {
   private final List<Slot> slots;
   private final int entries;
   private final int outers;
-  private final boolean chooses;
   private final int[] results;
   private final Schedule lifted;
   private final Schedule looped;
@@ -43,7 +42,6 @@ final class Stepper implements Stack.Sweeper {
     slots = graph.slots;
     entries = given.length - 1;
     this.outers = outers;
-    chooses = !graph.choices.isEmpty();
     results = new int[given.length];
     for (int index = 0; index < given.length; index++) {
       results[index] = graph.perRow(given[index]).slot();
@@ -91,7 +89,6 @@ final class Stepper implements Stack.Sweeper {
   @Override
   public Flow sweep(Pass pass, Packing packing, Flow in, List<Signal> arguments) {
     Tape tape = pass.tape();
-    tape.guard(chooses || tape.guarded());
     int width = slots.get(results[0]).shape().width();
     Loop.Body body = (window, sequence) -> begin(pass, window, sequence, arguments);
     // Dropout masks count steps from the start of the sequence, not of a window.

@@ -7,8 +7,14 @@ import java.util.function.IntPredicate;
  *
  * @param parameter tests a parameter's position
  * @param data whether to track the inputs and the first state
+ * @param lossChooses whether the loss has a where, which may pass over NaN in an output
  */
-public record Tracking(IntPredicate parameter, boolean data) {
+public record Tracking(IntPredicate parameter, boolean data, boolean lossChooses) {
+  /** Before the loss is known. */
+  public Tracking(IntPredicate parameter, boolean data) {
+    this(parameter, data, false);
+  }
+
   /** For inference. */
   public static final Tracking NOTHING = new Tracking(position -> false, false);
 

@@ -107,7 +107,7 @@ public final class Loop {
     for (int entry = 1; entry < next.length; entry++) {
       for (Value old : state) {
         // An entry may be passed on as another, and must be read before that one is written.
-        if (old.tensor == next[entry].tensor) {
+        if (old.tensor.address() == next[entry].tensor.address()) {
           next[entry] = tape.leaf(tape.workspace().copy(old.tensor), false);
         }
       }
