@@ -313,3 +313,22 @@ def test_memory_is_an_array_and_is_not_made_directly(scope):
     assert np.asarray(memory).tolist() == [[3, 4]]
     with pytest.raises(d.OptionError, match=r"dnnl.engine\(scope\)"):
         dnnl.Engine(scope)
+
+
+def test_values_that_do_not_fit_leave_no_memory_behind(engine):
+    before = d.memory()
+    with pytest.raises(d.ShapeError, match=r"expects values of shape \[2, 3\]") as raised:
+        engine.memory(dnnl.memory_descriptor((2, 3), "ab"), np.ones((3, 2)))
+    assert raised.traceback and d.memory() <= before  # The traceback still refers to the memory.
+
+
+def test_objects_print_what_they_describe(engine, scope):
+    x = dnnl.memory_descriptor((2, 1, 1), "tnc")
+    w = dnnl.memory_descriptor((1, 1, 1, 1, 1), "any")
+    b = dnnl.memory_descriptor((1, 1, 1, 1), "ldgo")
+    tensors = {"src_layer": x, "weights_layer": w, "weights_iter": w, "bias": b, "dst_layer": x}
+    operation = dnnl.rnn_forward("vanilla_rnn", **tensors)
+    described = engine.primitive_descriptor(operation)
+    assert "vanilla_rnn forward_inference left2right: src_layer=[2, 1, 1]" in repr(operation)
+    assert described.implementation in repr(described)
+    assert repr(x) in repr(engine.memory(x)) and repr(scope) in repr(engine)

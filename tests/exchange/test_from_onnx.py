@@ -304,3 +304,54 @@ def test_weights_in_a_second_file(tmp_path, random):
     (tmp_path / "data").unlink()
     with pytest.raises(d.FormatError, match="weights are in another file"):
         d.from_onnx(path)
+
+
+def branch(kind, name):
+    result = helper.make_empty_tensor_value_info(name)
+    return helper.make_graph([node(kind, "x", name)], name, [], [result])
+
+
+def rare_constants(random):
+    shapes = {"w": (4, 3), "w_t": (3, 4), "c": (3,), "scale": (4,), "shift": (4,), "mean": (4,)}
+    constants = {name: normal(random, *shape) for name, shape in shapes.items()}
+    constants["variance"] = 0.5 + normal(random, 4) ** 2
+    return constants | {"sizes": np.int64([1, 3]), "no": np.bool_(False)}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "opset"),
+    [
+        ([node("Gemm", "x w c", alpha=0.5, beta=2.0)], 20),
+        ([node("Gemm", "x w_t", transB=1)], 20),
+        ([node("Split", "x", "a b", axis=1, num_outputs=2), node("Sub", "a b")], 20),
+        ([node("Split", "x sizes", "a y", axis=1)], 20),
+        ([node("BatchNormalization", "x scale shift mean variance", epsilon=0.1)], 20),
+        ([node("Dropout", "x", "a"), node("Tanh", "a")], 20),
+        ([node("ReduceSum", "x", "a", noop_with_empty_axes=1), node("Tanh", "a")], 20),
+        ([node("Softmax", "x")], 11),
+        ([node("If", "no", then_branch=branch("Relu", "a"), else_branch=branch("Tanh", "b"))], 20),
+    ],
+    ids=lambda value: value[0].op_type if isinstance(value, list) else value,
+)
+def test_rarer_operators_on_vectors(tmp_path, random, nodes, opset):
+    path = write(tmp_path, nodes, {"x": ["batch", 4]}, rare_constants(random), opset=opset)
+    x = normal(random, 5, 4)
+    assert_close(d.predict(d.from_onnx(path), x), onnx_session(path).run(None, {"x": x})[0])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "opset", "message"),
+    [
+        ([node("Tanh", "x")], 5, "opset 5 is too old"),
+        ([node("RandomNormal", "", "a", shape=[4]), node("Add", "x a")], 20, "random numbers"),
+        ([node("Concat", "x w_t", axis=0)], 20, "joins a constant"),
+        ([node("Concat", "x x", axis=0)], 20, "not the columns"),
+        ([node("Transpose", "x", "a"), node("MatMul", "x a")], 20, "one matrix"),
+        ([node("Tanh", "w")], 20, "depend on its inputs"),
+        ([node("Loop", "sizes no x", body=branch("Tanh", "a"))], 20, "follows no loop"),
+    ],
+)
+def test_rarer_refusals(tmp_path, random, nodes, opset, message):
+    path = write(tmp_path, nodes, {"x": ["batch", 4]}, rare_constants(random), opset=opset)
+    with pytest.raises(d.UnsupportedError, match=message):
+        d.from_onnx(path)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from toolz import dissoc, pipe
 
 import dflow as d
@@ -75,3 +76,22 @@ def test_a_model_cannot_be_changed():
 def test_a_wrong_parameter_is_named(params, message):
     with pytest.raises(d.ShapeError, match=message):
         d.Model(BLUEPRINT, params)
+
+
+def test_equal_models_and_checkpoints_hash_alike():
+    models = [d.init(d.dense(1)(d.vector(1)), seed) for seed in (0, 0, 1)]
+    checkpoints = [next(d.epochs(model, [[1.0]], [2.0], loss="mse")) for model in models]
+    assert len(set(models)) == len(set(checkpoints)) == 2
+    assert models[0] != models[0].blueprint and models[0].params != list(models[0].params)
+
+
+def test_params_must_be_a_mapping():
+    with pytest.raises(d.OptionError, match="a mapping of names to arrays"):
+        d.Model(d.dense(1)(d.vector(1)), [[[1.0]], [0.0]])
+
+
+def test_a_file_with_a_tensor_of_another_type_is_refused(tmp_path):
+    path = tmp_path / "model.safetensors"
+    save_file({"dense.bias": np.zeros(1)}, path, {"dflow.version": "1"})
+    with pytest.raises(d.FormatError, match=r"'dense\.bias' is not float32"):
+        d.load(path)

@@ -195,3 +195,15 @@ def test_threads_share_a_reserve(inputs):
         first, *rest = pool.map(lambda _: backprop(inputs, forward, dropout=0.5), range(9))
     for gradients in rest:
         assert_close(gradients.params_backprop, first.params_backprop, tolerance=0)
+
+
+def test_gru_weights_come_from_a_mapping():
+    with pytest.raises(d.OptionError, match=r"Pass model\.params"):
+        ops.GRUWeights.from_params(d.init(d.gru(2)(d.sequence(3))))
+
+
+def test_a_reserve_prints_its_scope(scope):
+    x, h = np.ones((5, 2, 3), np.float32), np.zeros((1, 2, 4), np.float32)
+    params = np.ones(ops.cudnn_rnn_params_size(1, 4, 3), np.float32)
+    reserve = ops.cudnn_rnn(x, h, h, params, [5, 2], scope=scope).reserve_space
+    assert repr(reserve) == f"ReserveSpace in {scope!r}"

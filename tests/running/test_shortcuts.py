@@ -124,3 +124,9 @@ def test_its_own_state_does_not_let_a_network_that_looks_ahead_step(scope):
     _, state = network.run(np.ones((2, 5, 3)))
     with pytest.raises(d.OptionError, match="a piece at a time"):
         network.step(np.ones((2, 3), np.float32), state)
+
+
+def test_lengths_may_be_a_list(scope, random):
+    network = scope.compile(random_model(d.gru(4)(d.sequence(3)), random))
+    x = normal(random, 2, 5, 3).astype(np.float32)
+    assert_close(network(x, [2, 4]), network(x, np.array([2, 4])))
