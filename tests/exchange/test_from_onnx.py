@@ -346,7 +346,11 @@ def test_rarer_operators_on_vectors(tmp_path, random, nodes, opset):
         ([node("RandomNormal", "", "a", shape=[4]), node("Add", "x a")], 20, "random numbers"),
         ([node("Concat", "x w_t", axis=0)], 20, "joins a constant"),
         ([node("Concat", "x x", axis=0)], 20, "not the columns"),
-        ([node("Transpose", "x", "a"), node("MatMul", "x a")], 20, "one matrix"),
+        (
+            [node("Transpose", "x", "a"), node("MatMul", "x a")],
+            20,
+            "second factor must be constant",
+        ),
         ([node("Tanh", "w")], 20, "depend on its inputs"),
         ([node("Loop", "sizes no x", body=branch("Tanh", "a"))], 20, "follows no loop"),
     ],
