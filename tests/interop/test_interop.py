@@ -85,3 +85,8 @@ def test_none_of_them_is_required():
         interop.to_numpy([1, 2])
     model = d.Model(d.dense(1)(d.vector(1)), {"dense.weight": [[2]], "dense.bias": [1]})
     assert interop.lift(d.predict)(model, [[3]]).tolist() == [[7]]
+
+
+def test_lift_takes_a_function():
+    with pytest.raises(d.OptionError, match="must be callable"):
+        d.interop.lift("predict")

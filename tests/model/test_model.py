@@ -95,3 +95,10 @@ def test_a_file_with_a_tensor_of_another_type_is_refused(tmp_path):
     save_file({"dense.bias": np.zeros(1)}, path, {"dflow.version": "1"})
     with pytest.raises(d.FormatError, match=r"'dense\.bias' is not float32"):
         d.load(path)
+
+
+def test_a_header_past_the_limit_is_not_saved(monkeypatch, tmp_path):
+    monkeypatch.setattr("dflow._model.file._MAX_HEADER", 100)
+    with pytest.raises(d.FormatError, match="over the limit"):
+        d.save(d.init(d.dense(1)(d.vector(1))), tmp_path / "model.safetensors")
+    assert not list(tmp_path.iterdir())

@@ -190,3 +190,8 @@ def test_a_mistake_is_named_and_leaves_no_figure(call, message):
     with pytest.raises(d.Error, match=message):
         call()
     assert pyplot.get_fignums() == []
+
+
+def test_a_confusion_matrix_with_no_classes_is_refused():
+    with pytest.raises(d.ShapeError, match="no classes"):
+        d.plot_confusion(d.ConfusionMatrix(labels=(), counts=np.zeros((0, 0), int)))

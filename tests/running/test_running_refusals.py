@@ -23,6 +23,7 @@ REFUSALS = {
         np.ones((3, 2))
     ),
     "types that do not go together": lambda scope: scope.compile(GRU)([np.ones((1, 1)), DATES]),
+    "got 'a'": lambda scope: scope.compile(GRU)([np.ones((1, 1)), np.array([["a"]])]),
     "got 1.5": lambda scope: scope.compile(WORDS)([["a"], [1.5]]),
 }
 

@@ -122,6 +122,14 @@ CASES = {
             L.GlobalAveragePooling1D(),
         ]
     ),
+    "rare_layers": _steps(
+        lambda L: [
+            L.Normalization(mean=[1, 2, 3], variance=[4, 5, 6], invert=True),
+            L.GaussianNoise(0.5),
+            L.Dense(4),
+            L.Softmax(),
+        ]
+    ),
     "normalisations": _steps(
         lambda L: [
             L.Normalization(mean=[1, 2, 3], variance=[4, 5, 6]),

@@ -84,3 +84,8 @@ def test_a_loss_may_be_a_function_with_no_signature():
 
 def test_no_epochs_leave_the_model_as_it_was():
     assert d.fit(LINE, X, Y, loss="mse", epochs=0) == LINE
+
+
+def test_targets_with_no_steps_at_all_count_for_nothing(scope):
+    model = d.init(d.dense(1)(d.sequence(1)))
+    assert scope.compile(model).grad([np.ones((0, 1))], [[]], loss=squared)[0] == 0
