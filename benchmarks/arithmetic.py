@@ -23,11 +23,11 @@ EPSILON = 1e-5
 Norm = Callable[[Any, Any, Any], Any]
 
 
-def normalized(x: d.Blueprint) -> d.Blueprint:
+def normalized(x: Any) -> Any:
     centered = x - np.mean(x, axis=-1, keepdims=True)
     spread = np.sqrt(np.mean(centered**2, axis=-1, keepdims=True) + EPSILON)
     gain, shift = d.parameter(x.width, 1.0, name="gain"), d.parameter(x.width, name="shift")
-    return centered / spread * gain + shift  # type: ignore[no-any-return]
+    return centered / spread * gain + shift
 
 
 def step(x: d.Blueprint, state: Mapping[str, d.Blueprint]) -> Any:
