@@ -3,12 +3,14 @@ package dflow;
 import static dflow.internal.Arguments.given;
 
 import dflow.Port.Items;
+import dflow.internal.backend.Loss.Kind;
 import dflow.internal.engine.Cost;
 import dflow.internal.graph.Shape;
 import java.io.Serializable;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
+import java.util.Locale;
 import java.util.stream.IntStream;
 
 /** What an output's errors cost: the mean over its targets. The entropies take raw scores. */
@@ -18,7 +20,9 @@ public final class Loss implements Serializable {
   /** Class ids reach the engine as floats, which hold whole numbers exactly up to here. */
   private static final int MAX_CLASSES = 1 << 24;
 
-  private final String kind;
+  /** Null for a loss that was written as a function. */
+  private final Kind kind;
+
   private final float[] levels;
 
   /** The JSON of a loss that was written as a function, and otherwise null. */
@@ -27,30 +31,30 @@ public final class Loss implements Serializable {
   /** The weight in the total over several outputs. */
   final double share;
 
-  private Loss(String kind, float[] levels, String blueprint, double share) {
+  private Loss(Kind kind, float[] levels, String blueprint, double share) {
     this.kind = kind;
     this.levels = levels;
     this.blueprint = blueprint;
     this.share = share;
   }
 
-  private static Loss named(String kind, float... levels) {
+  private static Loss named(Kind kind, float... levels) {
     return new Loss(kind, levels, null, 1);
   }
 
   /** The squared error. */
   public static Loss mse() {
-    return named("mse");
+    return named(Kind.MSE);
   }
 
   /** The absolute error. */
   public static Loss mae() {
-    return named("mae");
+    return named(Kind.MAE);
   }
 
   /** Huber's loss, with a delta of 1. */
   public static Loss huber() {
-    return named("huber");
+    return named(Kind.HUBER);
   }
 
   /**
@@ -58,12 +62,12 @@ public final class Loss implements Serializable {
    * with several axes takes vectors, with one id for each position of all but the last axis.
    */
   public static Loss crossEntropy() {
-    return named("cross_entropy");
+    return named(Kind.CROSS_ENTROPY);
   }
 
   /** For targets from 0 to 1, one for each column. */
   public static Loss binaryCrossEntropy() {
-    return named("binary_cross_entropy");
+    return named(Kind.BINARY_CROSS_ENTROPY);
   }
 
   /** The pinball loss. The output has adjacent columns for each target, one for each level. */
@@ -73,7 +77,7 @@ public final class Loss implements Serializable {
       throw new DflowException(
           "quantile takes levels between 0 and 1, got " + Arrays.toString(levels) + ".");
     }
-    return named("quantile", levels.clone());
+    return named(Kind.QUANTILE, levels.clone());
   }
 
   /**
@@ -86,7 +90,7 @@ public final class Loss implements Serializable {
     String blueprint = given("traced", traced).blueprint();
     int input = Math.max(0, traced.inputNames().indexOf("prediction"));
     Cost.of(blueprint, traced.program.inputs().get(input).shape()); // It checks the model.
-    return new Loss("function", new float[0], blueprint, 1);
+    return new Loss(null, new float[0], blueprint, 1);
   }
 
   /** This loss with another weight in the total over several outputs. The default is 1. */
@@ -132,14 +136,16 @@ public final class Loss implements Serializable {
               + " classes.",
           name, width, MAX_CLASSES);
     }
-    return blueprint == null ? Cost.named(kind, levels, output) : Cost.of(blueprint, output);
+    return blueprint == null
+        ? Cost.named(kind.name().toLowerCase(Locale.ROOT), levels, output)
+        : Cost.of(blueprint, output);
   }
 
   boolean takesClasses() {
-    return kind.equals("cross_entropy");
+    return kind == Kind.CROSS_ENTROPY;
   }
 
   boolean takesProbabilities() {
-    return kind.equals("binary_cross_entropy");
+    return kind == Kind.BINARY_CROSS_ENTROPY;
   }
 }
