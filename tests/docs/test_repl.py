@@ -192,8 +192,8 @@ def test_a_notebook_shows_pictures_and_completes_names(notebook):
         return {each.rpartition(".")[2] for each in reply["content"]["matches"]}
 
     assert complete("d.") == set(d.__all__)
-    assert complete("scope.") == {"close", "compile"}
-    assert complete("trained.") == {"blueprint", "history", "labels", "params"}
+    assert complete("scope.") == {"close", "compile", "train"}
+    assert complete("trained.") == {"blueprint", "history", "labels", "layers", "params"}
 
 
 @pytest.mark.heavy
