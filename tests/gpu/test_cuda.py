@@ -85,8 +85,9 @@ def test_every_stage_of_the_bundle_on_the_simulated_gpu(tmp_path):
     bundle, version = tmp_path / "bundle", sysconfig.get_python_version()
     build = ROOT / "jvm/cudnn/bundle/build.py"
     run_command([sys.executable, build, f"--folder={bundle}", f"--python={version}"])
+    installed = ["numpy", "scipy", "toolz", "pytest", "torch"]
     env = {
-        "PYTHON": environment_of(tmp_path / "environment", ["numpy", "toolz", "pytest", "torch"]),
+        "PYTHON": environment_of(tmp_path / "environment", installed),
         "PATH": os.defpath,
         "HOME": tmp_path,
         "LD_PRELOAD": simulated_gpu.build(),
