@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from dflow._running.scope import Scope
 
 # ONNX Runtime would otherwise report its use over the network.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# A shell's background job ignores Ctrl-C, and the processes that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # What every backend must pass. With --device, these run on it in place of the CPU.
 TOPICS = """arithmetic data expressions golden inner_shapes layers losses missing ops_cudnn

@@ -80,8 +80,7 @@ epochs = len(result.history)
 print(epochs >= 2, d.memory(), result == d.fit(model, x, x, **options, epochs=epochs))
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    restore = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    with subprocess.Popen(python_command(restore + host + code), **pipes) as process:
+    with subprocess.Popen(python_command(host + code), **pipes) as process:
         try:
             assert process.stdout.readline() == "training\n"
             process.send_signal(signal.SIGINT)
@@ -117,7 +116,6 @@ print(os.wait()[1], network([[1]]).shape)
 def test_ctrl_c_while_the_jvm_starts():
     code = """
 import signal, _jpype, jpype
-signal.signal(signal.SIGINT, signal.default_int_handler)
 startup = _jpype.startup
 _jpype.startup = lambda *given: (startup(*given), signal.raise_signal(signal.SIGINT))
 try:
