@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 MAVEN := mvn --batch-mode --no-transfer-progress --file jvm/pom.xml
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
 C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/kernels/* tests/support/*/*))
 
@@ -13,11 +14,11 @@ demo: .venv/.dflow
 
 test: .venv/.dflow
 	$(MAVEN) test
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 test-heavy: .venv/.dflow .venv/.peers .venv/.simulated-gpu
 	$(MAVEN) --activate-profiles peers test
-	$(BIN)/python -m pytest -m heavy
+	$(PYTEST) -m heavy
 
 lint: .venv/.dflow .venv/.lint
 	$(BIN)/ruff check

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support import ROOT, run_command
-from support.serving import MAVEN, spark_environment
+from support.serving import MAVEN, built, spark_environment
 
 import dflow.spark
 
@@ -16,9 +16,9 @@ FORECASTER = ROOT / "examples/java/src/main/resources/forecaster.safetensors"
 
 
 def test_the_maven_project(tmp_path):
-    run_command([*MAVEN, "install", "-Dmaven.test.skip"], cwd=ROOT / "jvm")
     project = shutil.copytree(ROOT / "examples/java", tmp_path / "java")
-    output = run_command([*MAVEN, "compile", "exec:java"], cwd=project)
+    with built("install", "-Dmaven.test.skip"):
+        output = run_command([*MAVEN, "compile", "exec:java"], cwd=project)
     assert re.findall(r"sensor \d+ is off at time \d+", output) == ["sensor 7 is off at time 30"]
 
 

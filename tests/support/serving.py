@@ -1,5 +1,6 @@
 """What the tests of streams, Java and Spark share: models, their reference, and the set-up."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -49,8 +50,18 @@ def spark_environment(folder):
     }
 
 
+@contextlib.contextmanager
+def built(*goal):
+    """Runs Maven in jvm/, and keeps the other test processes from doing so until the block ends."""
+    import fcntl
+
+    with (ROOT / "jvm/pom.xml").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run_command([*MAVEN, *goal], cwd=ROOT / "jvm")
+        yield
+
+
 def peer_jars():
     """ND4J, TensorFlow, DJL and ONNX Runtime, as Maven resolves them for jvm/peers."""
-    goal = ["--activate-profiles", "peers", "--projects", "peers", "--also-make", "test-compile"]
-    run_command([*MAVEN, *goal], cwd=ROOT / "jvm")
-    return (ROOT / "jvm/peers/target/classpath.txt").read_text("utf-8").split(os.pathsep)
+    with built("--activate-profiles=peers", "--projects=peers", "--also-make", "test-compile"):
+        return (ROOT / "jvm/peers/target/classpath.txt").read_text("utf-8").split(os.pathsep)
