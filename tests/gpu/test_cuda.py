@@ -90,6 +90,7 @@ def test_every_stage_of_the_bundle_on_the_simulated_gpu(tmp_path):
         "PYTHON": environment_of(tmp_path / "environment", installed),
         "PATH": os.defpath,
         "HOME": tmp_path,
+        "OMP_WAIT_POLICY": "passive",
         "LD_PRELOAD": simulated_gpu.build(),
     }
     options = ["--peer-device=cpu", "--rounds=1", "--only", "step"]
