@@ -24,6 +24,7 @@ from dflow._blueprint.blueprint import Blueprint
 from dflow._blueprint.layer import Layer
 from dflow._data.metrics.classes import accuracy, confusion_matrix, perplexity, precision_recall_f1
 from dflow._data.metrics.confusion import ConfusionMatrix
+from dflow._data.metrics.entities import entity_scores
 from dflow._data.metrics.errors import coverage, mae, mase, mse, rmse
 from dflow._data.pipelines.batching import batches, shuffle
 from dflow._data.pipelines.source import Source
@@ -39,11 +40,14 @@ from dflow._exchange.api import (
     to_state_dict,
 )
 from dflow._layers.arithmetic import parameter, stop_gradient
+from dflow._layers.attention import attention
 from dflow._layers.axes import reshape
 from dflow._layers.combinators import block, branch, chain, residual, shared
 from dflow._layers.convolution import conv1d
+from dflow._layers.crf import crf
 from dflow._layers.inputs import category, sequence, tokens, vector
 from dflow._layers.joins import add, concat, multiply, outputs, subtract
+from dflow._layers.linear_recurrences import lru, mamba, min_gru
 from dflow._layers.recurrent import final_state, gru, lstm, rnn
 from dflow._layers.scaling import centered, standardize, unstandardize
 from dflow._layers.scan import scan
@@ -57,21 +61,25 @@ from dflow._layers.stepwise import (
     labels,
     layer_norm,
 )
-from dflow._layers.text import vocabulary, word_feature
+from dflow._layers.text import characters, vocabulary, word_feature
 from dflow._layers.time import abbreviate, pool, repeat, reverse, unflatten
+from dflow._layers.within import within
 from dflow._model.checkpoint import Checkpoint
 from dflow._model.editing import cut, extend, tap
 from dflow._model.file import load, save
 from dflow._model.model import Model, init
+from dflow._model.vectors import with_vectors
 from dflow._plots.forecast import plot_forecast
-from dflow._plots.heat_maps import plot_confusion, plot_states
+from dflow._plots.heat_maps import plot_attention, plot_confusion, plot_states
 from dflow._plots.history import plot_history
+from dflow._running.attention import attention_weights
+from dflow._running.decoding import Generated
 from dflow._running.explanation import Explanation
 from dflow._running.keyed import KeyedStreams
 from dflow._running.network import Network
 from dflow._running.objective.losses import Loss, quantile
 from dflow._running.objective.tracing import trace_loss
-from dflow._running.predict import classify, predict
+from dflow._running.predict import classify, generate, predict
 from dflow._running.pullback import Gradients, Pullback
 from dflow._running.scope import Scope, memory, scope
 from dflow._running.state import State
@@ -98,6 +106,7 @@ __all__ = [
     "FileError",
     "Fold",
     "FormatError",
+    "Generated",
     "Gradients",
     "KeyedStreams",
     "Layer",
@@ -125,6 +134,8 @@ __all__ = [
     "adamw",
     "add",
     "affine",
+    "attention",
+    "attention_weights",
     "backtest",
     "batches",
     "block",
@@ -132,6 +143,7 @@ __all__ = [
     "category",
     "centered",
     "chain",
+    "characters",
     "classify",
     "columns",
     "concat",
@@ -139,11 +151,13 @@ __all__ = [
     "conv1d",
     "cosine_decay",
     "coverage",
+    "crf",
     "cut",
     "dense",
     "dnnl",
     "dropout",
     "embedding",
+    "entity_scores",
     "epochs",
     "evaluate",
     "extend",
@@ -152,6 +166,7 @@ __all__ = [
     "from_keras",
     "from_onnx",
     "from_torch",
+    "generate",
     "gru",
     "init",
     "interop",
@@ -159,16 +174,20 @@ __all__ = [
     "layer_norm",
     "linear_decay",
     "load",
+    "lru",
     "lstm",
     "mae",
+    "mamba",
     "mase",
     "memory",
+    "min_gru",
     "mse",
     "multiply",
     "ops",
     "outputs",
     "parameter",
     "perplexity",
+    "plot_attention",
     "plot_confusion",
     "plot_forecast",
     "plot_history",
@@ -208,6 +227,8 @@ __all__ = [
     "vocabulary",
     "warmup",
     "windows",
+    "with_vectors",
+    "within",
     "word_feature",
 ]
 

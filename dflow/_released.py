@@ -40,6 +40,8 @@ def _rebuilt(apply: Any, name: str | None) -> Any:
             return getattr(recurrent, kind)(**options, initial=initial, name=name)
         case "scan", "_apply", step, options, None | recurrent.FinalState() as initial:
             return scan.scan(step, **options, initial=initial, name=name)
+        case "text", "_apply", dict() as options:
+            return text.word_feature(**options, name=name)
         case "combinators", "_shared", layer, dict():
             return combinators.shared(layer, name=name)
     return None

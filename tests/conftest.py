@@ -19,8 +19,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # What every backend must pass. With --device, these run on it in place of the CPU.
-TOPICS = """arithmetic data expressions golden inner_shapes layers losses missing ops_cudnn
-ops_gru_cell own_loops own_losses ragged scan scope streams training"""
+TOPICS = """arithmetic attention crf data expressions generate golden initial inner_shapes layers
+linear_recurrences losses missing ops_cudnn ops_gru_cell own_loops own_losses ragged scan scope
+streams training within"""
 CONTRACT = {f"test_{topic}.py" for topic in TOPICS.split()}
 
 # The files that need a GPU, and the devices that serve.

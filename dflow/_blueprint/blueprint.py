@@ -83,7 +83,7 @@ class Blueprint(NDArrayOperatorsMixin):
         (20, 8)
         """
         shape = single(self, "shape").shape
-        return () if shape.ids else shape.dims
+        return shape.dims[:-1] if shape.ids else shape.dims
 
     @property
     def width(self) -> int:

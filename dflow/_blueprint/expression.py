@@ -40,6 +40,8 @@ _GLOBALS: Names = {
     "last": lambda items: items[-1],
     "pop": lambda items: items[:-1],
     "conj": lambda items, item: (*items, item),
+    "cons": lambda item, items: (item, *items),
+    "nth": operator.getitem,
     "range": lambda count: tuple(range(count)),
     "sort": lambda items: tuple(sorted(items)),
     "select": lambda items, positions: tuple(items[at] for at in positions),

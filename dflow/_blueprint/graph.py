@@ -10,6 +10,7 @@ from dflow._blueprint.naming import Names, Pins
 from dflow._blueprint.node import INPUTS, Node, Parameter, parameter_name, post_order
 
 MAX_NODES = 50_000
+MAX_DEPTH = 4
 _MAX_NODES_IN_FORMAT_1 = 2000
 
 # A checkpoint keeps other arrays under a parameter's name with these endings.
@@ -45,13 +46,26 @@ class Graph:
     def _check_inner_ties(self) -> None:
         homes = {node.tie: "" for node in self.nodes}
         for node, owner in self.owners.items():
-            inner = node.outline.step.nodes if node.outline.step else ()
+            inner = node.outline.step.all_nodes if node.outline.step else ()
             ties = (each.tie for each in inner if each.tie and each.outline.parameters)
             if any(homes.setdefault(tie, owner) != owner for tie in ties):
                 raise ShapeError(
                     f"A shared layer is used both inside the step of {self.names[node]!r} and "
-                    "outside it, where its parameters cannot reach. Share the whole scan instead."
+                    "outside it, where its parameters cannot reach. Share the whole "
+                    f"{node.kind} instead."
                 )
+
+    @cached_property
+    def all_nodes(self) -> list[Node]:
+        """With those of the graphs that its nodes hold."""
+        steps = (node.outline.step for node in self.nodes if node.outline.step)
+        return [*self.nodes, *(node for step in steps for node in step.all_nodes)]
+
+    @cached_property
+    def depth(self) -> int:
+        """How many graphs lie one inside another, counting this one."""
+        steps = (node.outline.step for node in self.nodes if node.outline.step)
+        return 1 + max((int(step.depth) for step in steps), default=0)
 
     def _gather_parameters(self) -> dict[str, Parameter]:
         parameters: dict[str, Parameter] = {}

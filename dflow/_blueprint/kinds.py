@@ -37,7 +37,9 @@ class Kind:
     needs: Rules = ()
     takes: str | None = None
     gives: str | None = None
+    in_step: Sequence[str] = ()
     takes_ids: bool = False
+    passes_ids: bool = False
     gives_ids: bool = False
     per_row: bool = False
     shares: bool = False
@@ -68,11 +70,8 @@ class Kind:
         self, subject: str, options: Names, inputs: Sequence[Shape], step: Shape | None
     ) -> Shape:
         """The result's shape, if the inputs fit. `step` is the shape of a scan's `y`."""
-        self._check_inputs(subject, inputs)
-        names = {**_names(options, inputs), "step": step and step.dims}
-        if fault := _first_fault(self.needs, names):
-            raise ShapeError(f"{subject} {fault}")
-        dims = evaluate(self.shape, names)
+        names = self.check(subject, options, inputs)
+        dims = evaluate(self.shape, {**names, "step": step and step.dims})
         if not 0 < len(dims) <= MAX_AXES or (len(dims) > 1 and math.prod(dims) > checks.MAX_SIZE):
             raise ShapeError(
                 f"{subject} would give the shape {list(dims)}, but a shape has 1 to {MAX_AXES} "
@@ -81,18 +80,33 @@ class Kind:
         if self.gives:
             return Shape(self.gives == "sequence", dims, self.gives_ids, self.gives == "fixed")
         fixed = not self.per_row and all(each.fixed for each in inputs)
-        return Shape(any(each.sequence for each in inputs), dims, self.gives_ids, fixed)
+        sequence = any(each.sequence for each in inputs[: self.count_in_step(options, inputs)])
+        return Shape(sequence, dims, self.gives_ids, fixed)
+
+    def check(self, subject: str, options: Names, inputs: Sequence[Shape]) -> Names:
+        """Refuses inputs that do not fit, and gives the names that the rules see."""
+        self._check_inputs(subject, inputs)
+        names = _names(options, inputs)
+        if fault := _first_fault(self.needs, names):
+            raise ShapeError(f"{subject} {fault}")
+        return names
+
+    def count_in_step(self, options: Names, inputs: Sequence[object]) -> int:
+        """How many inputs advance with the result. The node reads the others whole."""
+        return int(evaluate(self.in_step[0], options)) if self.in_step else len(inputs)
 
     def needs_whole(self, options: Names, inputs: Sequence[Shape]) -> str | None:
         """Why such a node cannot take a sequence a piece at a time, if it cannot."""
         rules = () if isinstance(self.causal, bool) else self.causal
-        return _first_fault(rules, _names(options, inputs)) if rules else None
+        fault = _first_fault(rules, _names(options, inputs)) if rules else None
+        whole = inputs[self.count_in_step(options, inputs) :]
+        return fault or (self.in_step[1] if any(each.sequence for each in whole) else None)
 
     def _check_inputs(self, subject: str, inputs: Sequence[Shape]) -> None:
         least, most = self.inputs
         if not (least or 0) <= len(inputs) <= (math.inf if most is None else most):
             raise ShapeError(f"{subject} has the wrong number of inputs.")
-        for shape in inputs:
+        for shape in inputs[self.passes_ids :]:
             if not self.takes_ids:
                 need_numbers(subject, shape)
             elif not shape.ids:
@@ -111,7 +125,8 @@ class Kind:
 
 def need_numbers(subject: str, shape: Shape) -> None:
     if shape.ids:
-        raise ShapeError(f"{subject} expects numbers, got {shape}. Put embedding(width) before it.")
+        layer = "within(embedding(width), ...)" if len(shape.dims) > 1 else "embedding(width)"
+        raise ShapeError(f"{subject} expects numbers, got {shape}. Put {layer} before it.")
 
 
 def need_sequence(subject: str, shape: Shape) -> None:
@@ -133,8 +148,9 @@ def _names(options: Names, inputs: Sequence[Shape]) -> Names:
     dims = tuple(shape.dims for shape in inputs)
     return {
         **options,
-        **dict(zip("xy", dims, strict=False)),
+        **dict(zip("xyz", dims, strict=False)),
         "xs": dims,
+        "levels": tuple(shape.level for shape in inputs),
         "shapes": _Shapes(inputs),
         "arity": lambda function: len(_TABLE["functions"][function]),
     }

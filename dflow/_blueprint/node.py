@@ -15,7 +15,8 @@ INPUTS = ("sequence", "vector", "tokens", "category")
 class Shape:
     """What a node gives.
 
-    dims: the shape of the array in each row or step. For ids, how many different ones there are.
+    dims: the shape of the array in each row or step. For ids, its last size is how many
+        different ones there are.
     fixed: whether it is the same for every row, as a parameter is.
     """
 
@@ -32,9 +33,13 @@ class Shape:
     def size(self) -> int:
         return math.prod(self.dims)
 
+    @property
+    def level(self) -> str:
+        return "sequence" if self.sequence else "fixed" if self.fixed else "vector"
+
     def __str__(self) -> str:
         axes = [*["batch"] * (not self.fixed), *["time"] * self.sequence]
-        axes += [] if self.ids else map(str, self.dims)
+        axes += map(str, self.dims[: -1 if self.ids else None])
         return f"[{', '.join(axes)}]" + (f" ids < {self.width}" if self.ids else "")
 
 
@@ -63,7 +68,7 @@ class Outline:
     needs_whole: str | None = None
     # The oldest file format that can hold the node.
     format: int = 1
-    # The Graph of a scan's step.
+    # The Graph of a scan's step, or of the layers of a within.
     step: Any = None
 
 
@@ -116,10 +121,17 @@ def parameter_name(owner: str, suffix: str) -> str:
 
 
 def labels_of(node: Node) -> tuple[str, ...] | None:
-    """The names of a node's columns, which last through an activation."""
-    while node.kind in ("activation", "block"):
+    """The names of a node's columns, which last through an activation or a CRF."""
+    while node.kind in ("activation", "block", "crf"):
         node = node.inputs[0]
     return node.options["names"] if node.kind == "labels" else None
+
+
+def final_crf(node: Node) -> Node | None:
+    """The CRF that a node's values come from unchanged, if any."""
+    while node.kind in ("labels", "block"):
+        node = node.inputs[0]
+    return node if node.kind == "crf" else None
 
 
 def final_activation(node: Node) -> str | None:

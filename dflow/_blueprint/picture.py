@@ -114,6 +114,7 @@ def _boxes(graph: Graph) -> list[Box]:
 def _layer(graph: Graph, row: Row, sources: list[int], inside: Drawing | None) -> Box:
     node, name, call = row.node, row.name, describe_call(row.node.kind, row.node.options)
     started = node.options.get("initial", node.kind in RECURRENT and len(node.inputs) > 1)
+    started = started or node.options.get("starts")
     # The edges show neither the order of the operands nor the constants among them.
     ordered = node.kind in ("concat", "subtract", "elementwise", "matmul") and len(node.inputs) > 1
     if ordered or (call.endswith("()") and len(sources) < len(row.sources)):

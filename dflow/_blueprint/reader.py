@@ -6,7 +6,7 @@ from typing import Any
 
 from dflow._base.checks import MAX_SIZE, is_stored_name
 from dflow._base.errors import FormatError
-from dflow._blueprint.graph import MAX_NODES, Graph
+from dflow._blueprint.graph import MAX_DEPTH, MAX_NODES, Graph
 from dflow._blueprint.kinds import KINDS
 from dflow._blueprint.naming import check_name
 from dflow._blueprint.node import Node, Tie, post_order
@@ -32,11 +32,13 @@ def read_graph(text: str) -> Graph:
 def _check_size(graph: Any) -> None:
     """Refuses JSON of another form, or too large to build quickly."""
     entries = _entries(graph)
-    for scan in [entry for entry in entries if entry["kind"] == "scan"]:
-        for entry in _entries(scan["options"]["step"]):
-            if entry["kind"] == "scan":
-                raise ValueError(f"layer {entry['name']!r} cannot be inside a step")
-            entries.append(entry)
+    latest = entries
+    for depth in range(MAX_DEPTH + 1):
+        holders = [entry for entry in latest if "step" in KINDS[entry["kind"]].options]
+        if holders and depth == MAX_DEPTH:
+            raise ValueError(f"layer {holders[0]['name']!r} is nested too deeply")
+        latest = [entry for each in holders for entry in _entries(each["options"]["step"])]
+        entries += latest
     if len(entries) > MAX_NODES:
         raise ValueError(f"it has {len(entries):,} layers, and the limit is {MAX_NODES:,}")
     layers = (entry["options"].get("layers") for entry in entries if entry["kind"] in GATES)
@@ -74,7 +76,7 @@ class _Reader:
         ties: dict[str, Tie] = {}
         for entry in entries:
             name = entry["name"]
-            node = self._node(entry, [built[each] for each in entry["inputs"]])
+            node = self._node(entry, [built[each] for each in entry["inputs"]], sweeps)
             self._count(node, sweeps)
             owner, parameters = entry.get("shares", name), node.outline.parameters
             tie = ties.setdefault(owner, Tie(owner, parameters))
@@ -85,15 +87,16 @@ class _Reader:
             raise ValueError("some layers lead to no output")
         return Graph(root, {})
 
-    def _node(self, entry: dict[str, Any], inputs: list[Node]) -> Node:
+    def _node(self, entry: dict[str, Any], inputs: list[Node], sweeps: int) -> Node:
         kind, name = KINDS[entry["kind"]], entry["name"]
         given = {**kind.added, **entry["options"]}
         for key in sorted(given.keys() ^ kind.options.keys()):
             fault = "has the unknown" if key in given else "lacks the"
             raise ValueError(f"layer {name!r} {fault} option {key!r}")
         options, step = kind.checked(given), None
-        if kind.name == "scan":
-            step = self.read(options["step"]["nodes"], DIRECTIONS[options["direction"]])
+        if "step" in options:
+            sweeps *= DIRECTIONS[options.get("direction", "forward")]
+            step = self.read(options["step"]["nodes"], sweeps)
             options["step"] = json.loads(step.json)
         if kind.name == "outputs" and not all(map(is_stored_name, options["names"])):
             raise ValueError(f"layer {name!r} has an unprintable key")

@@ -1,7 +1,11 @@
-"""The features of a word. Java's Vocabulary has the same rules."""
+"""The features and characters of a word. Java's Vocabulary has the same rules."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
 
 # What stands for each category of Unicode in a shape. Accents leave no trace.
 _SIGNS = {"Lu": "X", "Lt": "X", "Ll": "x", "Lo": "a", "Lm": "a", "Nd": "d", "Mn": "", "Mc": ""}
@@ -37,3 +41,13 @@ def _case(word: str) -> str:
     if upper < 0 or lower < 0:
         return "upper" if upper >= 0 else "lower" if lower >= 0 else "none"
     return "title" if upper < lower else "mixed"
+
+
+def spell(words: Sequence[str], size: int, index: Mapping[str, int]) -> NDArray[np.int32]:
+    """`[words, size]` ids of characters, padded with -1. A long word loses its middle."""
+    head, tail = (size + 1) // 2, size // 2
+    kept = [word if len(word) <= size else word[:head] + word[len(word) - tail :] for word in words]
+    ids = np.full((len(kept), size), -1, np.int32)
+    real = np.arange(size) < np.fromiter(map(len, kept), np.intp, len(kept))[:, None]
+    ids[real] = np.fromiter(map(index.get, "".join(kept), repeat(0)), np.int32)
+    return ids

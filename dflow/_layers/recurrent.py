@@ -1,12 +1,13 @@
 """LSTM, GRU and plain recurrent stacks."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from dflow._base import checks
-from dflow._base.errors import ShapeError
+from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, node_of, single
 from dflow._blueprint.kinds import KINDS
 from dflow._blueprint.layer import Layer, attach
@@ -22,6 +23,9 @@ class FinalState:
 
     def __repr__(self) -> str:
         return f"final_state({node_of(self._source).kind})"
+
+
+Initial = FinalState | Blueprint | Mapping[str, Blueprint]
 
 
 @checks.public
@@ -54,7 +58,7 @@ def lstm(
     layers: int = 1,
     dropout: float = 0.0,
     direction: str = "forward",
-    initial: FinalState | None = None,
+    initial: Initial | None = None,
     name: str | None = None,
 ) -> Layer:
     """Long short-term memory: `[batch, time, inputs]` to `[batch, time, width]`.
@@ -63,7 +67,9 @@ def lstm(
     peephole: lets the gates see the cell state.
     layers, dropout: a stack, with dropout between its layers.
     direction: "forward", "backward", "both" (side by side, so twice as wide) or "sum".
-    initial: `final_state(encoder)`, to start from another layer's last state.
+    initial: `final_state(encoder)`, to start from another layer's last state; a vector, for `h`; or
+        a dict of vectors for "h" and "c". Every layer and direction starts from the same vector,
+        unless that has the shape `[layers * directions, width]`.
 
     >>> pipe(d.sequence(12), d.lstm(64, layers=2, direction="both")).width
     128
@@ -80,7 +86,7 @@ def gru(
     layers: int = 1,
     dropout: float = 0.0,
     direction: str = "forward",
-    initial: FinalState | None = None,
+    initial: Initial | None = None,
     name: str | None = None,
 ) -> Layer:
     """Gated recurrent units: `[batch, time, inputs]` to `[batch, time, width]`.
@@ -104,7 +110,7 @@ def rnn(
     layers: int = 1,
     dropout: float = 0.0,
     direction: str = "forward",
-    initial: FinalState | None = None,
+    initial: Initial | None = None,
     name: str | None = None,
 ) -> Layer:
     """A plain recurrent layer: `[batch, time, inputs]` to `[batch, time, width]`.
@@ -126,7 +132,7 @@ def _stack(
     layers: int,
     dropout: float,
     direction: str,
-    initial: FinalState | None,
+    initial: Initial | None,
     name: str | None,
 ) -> Layer:
     given = {"width": width, **cell, "layers": layers, "dropout": dropout, "direction": direction}
@@ -137,23 +143,40 @@ def _stack(
             f"nothing. Put the layer dropout({options['dropout']}) after it instead.",
             stacklevel=checks.caller_level(),
         )
-    apply = partial(_apply, kind, options, encoders(kind, initial))
+    options["starts"], sources = read_initial(kind, initial, ["h", "c"][: 1 + (kind == "lstm")])
+    apply = partial(_apply, kind, options, sources)
     return Layer(describe_call(kind, options), apply, name)
 
 
 def _apply(
     kind: str,
     options: dict[str, Any],
-    encoder: list[Blueprint],
+    initial: list[Blueprint],
     blueprint: Blueprint,
     name: str | None,
 ) -> Blueprint:
-    return attach(kind, options, [blueprint, *encoder], name)
+    return attach(kind, options, [blueprint, *initial], name)
 
 
-def encoders(kind: str, initial: object) -> list[Blueprint]:
-    """The blueprint that an `initial=` option names, if any."""
+def read_initial(
+    kind: str, initial: object, entries: Sequence[str]
+) -> tuple[tuple[str, ...] | None, list[Blueprint]]:
+    """The state entries that start from vectors, if any, and the blueprints to start from."""
     if initial is None:
-        return []
-    state = checks.instance(f"{kind}: initial", initial, FinalState, "Write final_state(encoder).")
-    return [state._source]
+        return None, []
+    if isinstance(initial, FinalState):
+        return None, [initial._source]
+    if isinstance(initial, Blueprint):
+        if len(entries) > 1 and "h" not in entries:
+            raise OptionError(
+                f"{kind}: initial is one vector, but the state has the entries {list(entries)}. "
+                "Pass a dict by entry."
+            )
+        initial = {entries[0] if len(entries) == 1 else "h": initial}
+    if not isinstance(initial, Mapping) or not initial:
+        expected = "final_state(encoder), a vector blueprint, or a dict of those by state entry"
+        raise checks.refuse(f"{kind}: initial", expected, initial)
+    for key, each in initial.items():
+        checks.choice(f"{kind}: each key of initial", key, entries)
+        single(each, f"{kind}: initial[{key!r}]")
+    return tuple(sorted(initial)), [initial[key] for key in sorted(initial)]

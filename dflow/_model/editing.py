@@ -53,7 +53,7 @@ def tap(model: BlueprintOrModel, *names: str) -> BlueprintOrModel:
     entries: list[Entry] = json.loads(graph.json)["nodes"][: -1 if graph.named_outputs else None]
     ends = {key: graph.names[node] for key, node in graph.outputs.items()}
     layers = _layers(graph)
-    steps = {name: node.outline.step for name, node in layers.items() if node.outline.step}
+    steps = {name: node.outline.step for name, node in layers.items() if node.kind == "scan"}
     inner = {
         f"{scan}.{name}": (scan, name) for scan, step in steps.items() for name in _layers(step)
     }
@@ -62,6 +62,11 @@ def tap(model: BlueprintOrModel, *names: str) -> BlueprintOrModel:
             need_numbers(f"tap: as an output, {name!r}", layers[name].shape)
         elif name in inner:
             scan, within = inner[name]
+            if _layers(steps[scan])[within].shape.sequence:
+                raise ShapeError(
+                    f"tap: {name!r} is a whole sequence at each step of its scan, which no output "
+                    "can hold. For the weights of attention, use attention_weights."
+                )
             original = next(entry for entry in entries if entry["name"] == scan)
             entries += _exposed(original, steps[scan], within)
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -65,6 +65,61 @@ def plot_confusion(matrix: ConfusionMatrix, *, axes: Axes | None = None) -> Axes
             count = str(counts[row, column])
             axes.text(column, row, count, color=ink, fontsize=size, ha="center", va="center")
     return axes
+
+
+@checks.public
+def plot_attention(
+    weights: ArrayLike,
+    *,
+    queries: Iterable[object] | None = None,
+    keys: Iterable[object] | None = None,
+    axes: Axes | None = None,
+) -> Axes:
+    """One row's attention as a heat map, with the keys across and the queries down.
+
+    weights: `[queries, keys]`, or `[heads, queries, keys]` for the mean over the heads: one row of
+        what `attention_weights` gives.
+    queries, keys: a name for each step, such as its word.
+    axes: matplotlib's axes to draw on; by default, those of a new figure. They are returned.
+
+    >>> axes = d.plot_attention([[0.9, 0.1], [0.2, 0.8]], queries=["AY", "S"], keys=["i", "ce"])
+    >>> [label.get_text() for label in axes.get_xticklabels()]
+    ['i', 'ce']
+    """
+    subject, fix = "plot_attention: weights", "Pass one row: attention_weights(model, x)[0]."
+    try:
+        values = as_numbers(subject, weights)
+    except ShapeError as error:
+        raise ShapeError(f"{error} {fix}") from None
+    if values.ndim not in (2, 3) or not values.size:
+        raise ShapeError(f"{subject} expects [queries, keys], got {list(values.shape)}. {fix}")
+    values = values.mean(axis=0) if values.ndim == 3 else values
+    names = [
+        _step_names(f"plot_attention: {option}", given, count)
+        for option, given, count in zip(
+            ("queries", "keys"), (queries, keys), values.shape, strict=True
+        )
+    ]
+    axes = axes_or_new(axes, 6.5, 5)
+    image = axes.imshow(values, cmap="Blues", vmin=0, aspect="auto")
+    axes.figure.colorbar(image, ax=axes, pad=0.02, label="weight")
+    whole_ticks(axes.xaxis, axes.yaxis)
+    for axis, steps in zip((axes.yaxis, axes.xaxis), names, strict=True):
+        if steps:
+            ticks = range(0, len(steps), -(-len(steps) // _MOST_NAMED))
+            turned = axis is axes.xaxis and max(map(len, steps)) > 2
+            axis.set_ticks(ticks, steps[:: ticks.step], rotation=90 * turned)
+    axes.set(xlabel="key", ylabel="query")
+    return axes
+
+
+def _step_names(subject: str, given: Iterable[object] | None, count: int) -> list[str]:
+    if given is None:
+        return []
+    names = list(given) if isinstance(given, str) else checks.items(subject, given, "names")
+    if len(names) != count:
+        raise ShapeError(f"{subject} expects a name for each of {count} steps, got {len(names)}.")
+    return [as_label(name) for name in names]
 
 
 @checks.public

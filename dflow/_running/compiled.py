@@ -32,10 +32,11 @@ class Compiled:
         self.handle = bridge.call_with("compile", values, device, program)
         self.close = bridge.closer(self, self.handle)
 
-    def predict(self, feed: Feed) -> list[Floats]:
+    def predict(self, feed: Feed, best_paths: bool = False) -> list[Floats]:
+        """With `best_paths`, an output that ends in a CRF has its largest values on that path."""
         outputs = feed.blanks()
         frame = [*feed.frame(), *self.state.absent, *outputs, *self.state.absent]
-        bridge.call_with("run", frame, self.handle, feed.rows)
+        bridge.call_with("classify" if best_paths else "run", frame, self.handle, feed.rows)
         return outputs
 
     def forward(

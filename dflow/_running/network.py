@@ -12,7 +12,9 @@ from dflow._base import checks
 from dflow._base.arrays import Floats
 from dflow._base.errors import OptionError
 from dflow._jvm import bridge
+from dflow._running.classes import best_classes
 from dflow._running.compiled import Compiled
+from dflow._running.decoding import Choice, Decoding, Generated
 from dflow._running.explanation import Execution, Explanation
 from dflow._running.keyed import KeyedStreams
 from dflow._running.objective.objective import NO_DROPOUT, Objective, Scored
@@ -51,6 +53,42 @@ class Network:
             return y
         feed = self._compiled.reader.read(x, lengths)
         return feed.restore(self._compiled.predict(feed))
+
+    @checks.public
+    def classify(self, x: Any, lengths: Any = None) -> Any:
+        """What the function `classify` gives: the best class of each row or step, `[batch, time]`.
+
+        >>> net = d.scope().compile(d.init(pipe(d.vector(2), d.labels(["left", "right"]))))
+        >>> net.classify([[0.1, 0.9], [2.0, 1.0]]).tolist()
+        ['right', 'left']
+        """
+        feed = self._compiled.reader.read(x, lengths)
+        return best_classes(feed, self._compiled.predict(feed, best_paths=True))
+
+    @checks.public
+    def generate(
+        self,
+        x: Any,
+        lengths: Any = None,
+        *,
+        max_steps: int,
+        end: str | int | None = None,
+        beam: int = 1,
+        length_penalty: float = 0.0,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        seed: int = 0,
+        feedback: str | None = None,
+    ) -> Generated:
+        """What the function `generate` gives, for prompts of `[batch, time]` tokens.
+
+        >>> net = d.scope().compile(d.init(pipe(d.tokens(5), d.embedding(4), d.gru(8), d.dense(5))))
+        >>> [len(row) for row in net.generate([[1, 2], [3]], max_steps=6).tokens]
+        [6, 6]
+        """
+        choice = Choice.checked(beam, length_penalty, temperature, top_k, seed)
+        decoding = Decoding(self._compiled.graph, max_steps, end, choice, feedback)
+        return decoding.run(self._compiled, self._compiled.reader.read(x, lengths))
 
     @checks.public
     def run(

@@ -11,11 +11,12 @@ from dflow._base import checks, memory
 from dflow._base.arrays import Floats
 from dflow._base.errors import Error, OptionError, ShapeError
 from dflow._blueprint.blueprint import graph_of
-from dflow._blueprint.node import Node, final_activation, labels_of
 from dflow._data.pipelines.source import Source, as_source, windows_of
 from dflow._data.pipelines.windows import Windows, in_batches, index_of
 from dflow._data.rows import Form, Selection
 from dflow._model.model import Model, need_model
+from dflow._running.classes import best_classes
+from dflow._running.decoding import Choice, Decoding, Generated
 from dflow._running.inputs.feed import Feed, FeedReader
 from dflow._running.scope import Scope, Settings, check_settings, compile_in
 from dflow._running.sources import Given, each_batch, is_batch
@@ -67,6 +68,7 @@ def classify(
 
     A class is its label name if the output has labels, and otherwise its id. An output of width 1
     gives 1 where the score is above 0 (0.5 after a sigmoid), else 0. Padding holds "" or -1.
+    After `crf`, the classes are those of each row's best path.
     A score that is NaN has no class, and is a `ShapeError`.
 
     >>> model = d.init(pipe(d.vector(2), d.labels(["left", "right"])))
@@ -74,28 +76,66 @@ def classify(
     ['right', 'left']
     """
     settings = check_settings(device, threads, precision)
-    feed, outputs = _run(need_model("classify", model), x, lengths, batch_size, settings)
-    nodes = feed.graph.outputs.items()
-    return feed.as_result(list(map(_classes, nodes, feed.outputs, outputs)))
+    feed, outputs = _run(need_model("classify", model), x, lengths, batch_size, settings, True)
+    return best_classes(feed, outputs)
 
 
-def _classes(output: tuple[str, Node], form: Form, scores: Floats) -> Any:
-    name, node = output
-    if len(faults := np.argwhere(np.isnan(scores))):
-        raise ShapeError(
-            f"classify: output {name!r} has a score that is NaN at {form.locate(faults[0, 0])}, so "
-            "no class is the best. Scale the inputs down, or find the layer at fault with tap."
-        )
-    if labels := labels_of(node):
-        return form.restore(np.array(labels)[scores.argmax(axis=-1)], "")
-    if node.shape.width > 1:
-        return form.restore(scores.argmax(axis=-1), -1)
-    even = 0.5 if final_activation(node) == "sigmoid" else 0
-    return form.restore((scores[..., 0] > even).astype(np.intp), -1)
+@checks.public
+def generate(
+    model: Model,
+    x: Any,
+    lengths: Any = None,
+    *,
+    max_steps: int,
+    end: str | int | None = None,
+    beam: int = 1,
+    length_penalty: float = 0.0,
+    temperature: float = 0.0,
+    top_k: int | None = None,
+    seed: int = 0,
+    feedback: str | None = None,
+    device: str = "cpu",
+    threads: int | None = None,
+    precision: str = "float32",
+) -> Generated:
+    """Continues each row, by feeding the token that is chosen at one step back in at the next.
+
+    The model gives a score for each token, `[batch, time, tokens]`. By default each step takes the
+    likeliest. The result has each row's new `tokens`, and their `scores`.
+
+    x, lengths: as for `predict`. The input that is fed back holds each row's prompt, which may be
+        just a start token. Any others, such as a sentence to translate, are read once.
+    max_steps: the most tokens to write for a row, with the end token. Up to 100,000.
+    end: the label or id of a token that ends a row.
+    beam: above 1, a beam search that keeps so many paths for each row. Up to 10,000.
+    length_penalty: a beam search compares paths by their score over their length to this power.
+    temperature: above 0, each token is drawn from the softmax of the scores over this number.
+    top_k: draws only among so many of the likeliest tokens.
+    seed: with the number of a row, fixes its draws.
+    feedback: the name of the input to feed, if several could be.
+
+    >>> letters = ["a", "b", "."]
+    >>> net = pipe(d.tokens(letters), d.embedding(3), d.labels(letters))
+    >>> follows = np.eye(3)[[0, 1, 2, 0]]  # After an unknown letter, "a", "b" and ".".
+    >>> model = d.Model(net, {"embedding.weight": follows})
+    >>> d.generate(model, [["."], ["b", "a"]], max_steps=5, end=".").tokens
+    [['a', 'b'], ['b']]
+    """
+    graph = graph_of(need_model("generate", model).blueprint)
+    choice = Choice.checked(beam, length_penalty, temperature, top_k, seed)
+    decoding = Decoding(graph, max_steps, end, choice, feedback)
+    feed = FeedReader(graph).read(x, lengths)
+    with Scope(*check_settings(device, threads, precision)) as scope:
+        return decoding.run(compile_in(scope, model), feed)
 
 
 def _run(
-    model: Model, x: Any, lengths: Any, batch_size: int, settings: Settings
+    model: Model,
+    x: Any,
+    lengths: Any,
+    batch_size: int,
+    settings: Settings,
+    best_paths: bool = False,
 ) -> tuple[Feed, list[Floats]]:
     """The outputs' forms over all the rows, and their compact values."""
     size, graph = checks.count("batch_size", batch_size), graph_of(model.blueprint)
@@ -108,7 +148,7 @@ def _run(
         network = compile_in(scope, model)
         for feed in itertools.chain([first], feeds):
             forms.append(feed.outputs)
-            parts += map(network.predict, _pieces(feed, size))
+            parts += (network.predict(piece, best_paths) for piece in _pieces(feed, size))
     whole = Feed(graph, [], list(map(_joined, zip(*forms, strict=True))))
     if len(parts) == 1:
         return whole, parts[0]

@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import cache, partial
 from typing import Any
 
 from dflow._base import checks
 from dflow._blueprint.blueprint import graph_of
+from dflow._blueprint.node import final_crf
 from dflow._model.model import Model, need_model
 from dflow._running.compiled import Compiled
 from dflow._running.objective.objective import Objective, Sums
@@ -71,8 +73,12 @@ def measure(
     for batch, _ in with_states(batches, network.state):
         outputs = batch.feed.blanks() if metrics else []
         total += objective.score(network, batch, outputs)
+        # Scoring may stop short of a CRF, whose classes are also more than its largest values.
+        predict = cache(partial(network.predict, batch.feed))
         for metric, tally in zip(metrics, tallies, strict=True):
-            tally.add(outputs[metric.output], batch.targets[metric.output])
+            best_path = metric.measure in ("accuracy", "entity_f1")
+            judged = predict(best_path) if final_crf(metric.node) else outputs
+            tally.add(judged[metric.output], batch.targets[metric.output])
     warn_if_empty(data, total)
     figures = {metric.key: tally.figure() for metric, tally in zip(metrics, tallies, strict=True)}
     return objective.figures(total) | figures

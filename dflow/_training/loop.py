@@ -68,17 +68,18 @@ def epochs(
         a collection, `batches(...)`, or a function that gives them afresh for each epoch.
     y: the targets, with the output's rows and steps; for `outputs`, a dict. Missing ones (NaN or
         None) count for nothing.
-    loss: "mse", "mae", "huber", "cross_entropy", "binary_cross_entropy", `quantile(levels)`, a
-        function of two blueprints, the prediction and the target, or what `trace_loss` gives.
-        For `outputs`, one of those or a dict, with `loss_weights` by name.
+    loss: "mse", "mae", "huber", "cross_entropy", "binary_cross_entropy", "crf",
+        `quantile(levels)`, a function of two blueprints, the prediction and the target, or what
+        `trace_loss` gives. For `outputs`, one of those or a dict, with `loss_weights` by name.
     epochs: the epoch to stop after, counting those of a checkpoint; None never stops.
     batch_size: the rows in each update; by default, 32.
     validation: `(x, y)`, `(x, y, lengths)`, windows or batches, scored after each epoch.
-    metrics: for validation, any of "accuracy", "perplexity", "mae", "mse", "rmse" and "coverage",
-        and functions of two arrays, the predictions and the targets. For `outputs`, also a dict.
+    metrics: for validation, any of "accuracy", "entity_f1", "perplexity", "mae", "mse", "rmse" and
+        "coverage", and functions of two arrays, the predictions and the targets. For `outputs`,
+        also a dict.
     patience: stops after this many epochs without a better value of `monitor`.
     monitor: the key of the history that decides the best epoch; by default, "validation_loss".
-    maximize: True if a higher value of it is better. For accuracy it always is.
+    maximize: True if a higher value of it is better. For accuracy and F1 it always is.
     seed: fixes the order of the rows and the dropout masks.
     shuffle: False keeps the given order, in place of random batches of similar length.
     frozen: names of layers or parameters that do not change.

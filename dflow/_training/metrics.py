@@ -12,8 +12,9 @@ from dflow._base import checks
 from dflow._base.arrays import Floats, is_real
 from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.graph import Graph
-from dflow._blueprint.node import Node, final_activation
+from dflow._blueprint.node import Node, final_activation, labels_of
 from dflow._data.metrics.classes import surprise
+from dflow._data.metrics.entities import Scheme
 from dflow._data.metrics.errors import covered
 from dflow._running.inputs.names import by_output
 from dflow._running.objective.costs import Cost
@@ -29,9 +30,11 @@ _LARGEST_EXPONENT = 700
 
 # The named losses whose outputs each metric can judge, and what it needs of a function's targets.
 _REGRESSION = ("mse", "mae", "huber"), "targets of the output's shape"
+_CLASSES = "one class id for each set of scores"
 _SUITS = {
-    "accuracy": (("cross_entropy", "binary_cross_entropy"), "one class id for each set of scores"),
-    "perplexity": (("cross_entropy",), "one class id for each set of scores"),
+    "accuracy": (("cross_entropy", "binary_cross_entropy", "crf"), _CLASSES),
+    "entity_f1": (("cross_entropy", "crf"), _CLASSES),
+    "perplexity": (("cross_entropy",), _CLASSES),
     "coverage": (("quantile",), "several columns of output for each target"),
     "mae": _REGRESSION,
     "mse": _REGRESSION,
@@ -63,12 +66,24 @@ def assign(metrics: Metrics, graph: Graph, objective: Objective) -> list[Metric]
             name = measure if isinstance(measure, str) else _function_name(measure)
             for at in _suited(measure, {at: costs[at] for at in outputs}):
                 metric = Metric(objective.prefixes[at] + name, at, nodes[at], costs[at], measure)
+                if measure == "entity_f1":
+                    _need_tags(metric)
                 if found.setdefault(metric.key, metric).measure != measure or name == "loss":
                     raise OptionError(
                         f"metrics: two figures would both be named {name!r}. A function goes by "
                         "its __name__, so define each with def, under a name of its own."
                     )
     return list(found.values())
+
+
+def _need_tags(metric: Metric) -> None:
+    shape, labels = metric.node.shape, labels_of(metric.node)
+    if not (shape.sequence and len(shape.dims) == 1 and labels):
+        raise ShapeError(
+            f"The metric {metric.key!r} needs an output of [batch, time, tags] with labels([...]), "
+            f"got {shape}{'' if labels else ' with no labels'}."
+        )
+    Scheme(metric.key, labels)
 
 
 def _listed(metrics: Any) -> list[str | Function]:
@@ -114,7 +129,7 @@ def _shapes_suit(metric: str, cost: Cost) -> bool:
         columns = cost.target[-1]
     else:
         return False
-    if metric in ("accuracy", "perplexity"):
+    if metric in ("accuracy", "entity_f1", "perplexity"):
         return columns == 1 and (width > 1 or metric == "accuracy")
     return width > columns and width % columns == 0 if metric == "coverage" else width == columns
 
@@ -130,7 +145,9 @@ class Tally:
     def add(self, scores: Floats, target: Target) -> None:
         counts = np.ones((1, 1), bool) if target.weights is None else target.weights > 0
         counts = np.broadcast_to(counts, target.values.shape)
-        if isinstance(self._metric.measure, str):
+        if self._metric.measure == "entity_f1":
+            self._add_entities(scores, target, counts[:, 0])
+        elif isinstance(self._metric.measure, str):
             each = self._metric.cost.output.size // target.values.shape[1]
             scores = scores.reshape(*target.values.shape, each)
             values = self._values(self._metric.measure, scores[counts], target.values[counts])
@@ -139,6 +156,16 @@ class Tally:
         else:
             whole = counts.all(axis=1)
             self._steps.append((scores[whole], target.values[whole]))
+
+    def _add_entities(self, scores: Floats, target: Target, counts: NDArray[np.bool_]) -> None:
+        """F1 is the mean, over the claimed entities and the actual ones, of being in both."""
+        assert target.form.lengths is not None
+        places = np.arange(len(scores)) - np.repeat(target.form.starts, target.form.lengths)
+        actual = self._classes(target.values[counts, 0], scores.shape[1])
+        scheme = Scheme(self._metric.key, labels_of(self._metric.node) or ())
+        right, claimed, present = scheme.count(scores[counts].argmax(1), actual, places[counts])
+        self._total += math.nan if np.isnan(scores).any() else 2 * int(right.sum())
+        self._count += int(claimed.sum() + present.sum())
 
     def figure(self) -> float:
         measure = self._metric.measure
@@ -181,7 +208,7 @@ class Tally:
         predictions, targets = (np.concatenate(side) for side in zip(*self._steps, strict=True))
         if not len(targets):
             return math.nan
-        if cost.kind == "cross_entropy":
+        if cost.takes_classes:
             targets = targets.astype(np.intp).reshape(-1, *cost.target[:-1])
         else:
             targets = targets.reshape(-1, *cost.target)

@@ -29,8 +29,8 @@ class Monitor:
             elif name.removeprefix(VALIDATION) != name or VALIDATION + name not in keys:
                 fix += " A metric must also be listed in metrics=."
             raise OptionError(f"monitor: the history will have no {name!r}. {fix}")
-        accuracy = name.removeprefix(VALIDATION).rpartition(".")[2] == "accuracy"
-        return Monitor(name, checks.flag("maximize", maximize) or accuracy)
+        rises = name.removeprefix(VALIDATION).rpartition(".")[2] in ("accuracy", "entity_f1")
+        return Monitor(name, checks.flag("maximize", maximize) or rises)
 
     def prefers(self, record: Record, best: Record) -> bool:
         """Whether the record is strictly better. NaN is worse than any number."""

@@ -1,29 +1,12 @@
 """Java runs and trains what Python wrote with operators, from the file alone."""
 
-import jpype
 import numpy as np
 import pytest
 from support import assert_close
+from support.java import java, loaded, sequences, vectors
 from support.random_expressions import Expression
 
 import dflow as d
-
-
-def java(name):
-    return jpype.JClass(name if "." in name else f"dflow.{name}")
-
-
-def loaded(model, path):
-    d.save(model, path)
-    return java("Model").load(java("java.io.File")(str(path)).toPath())
-
-
-def vectors(array):
-    return java("Batch").flat(np.float32(array).ravel(), int(np.prod(array.shape[1:])))
-
-
-def sequences(rows):
-    return vectors(np.concatenate(rows)).group(*map(len, rows))
 
 
 @pytest.mark.parametrize("seed", range(12))

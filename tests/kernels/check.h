@@ -35,3 +35,5 @@ void check_products(void);
 void check_sweep(void);
 void check_rows(void);
 void check_formula(void);
+void check_attention(void);
+void check_log_matmul(void);

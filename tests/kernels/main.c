@@ -71,10 +71,11 @@ int main(int count, char **arguments) {
   for (intptr_t member = 1; member < MEMBERS; member++) {
     pthread_create(helpers + member, 0, serve, (void *)member);
   }
-  void (*checks[])(void) = {check_products, check_sweep, check_rows, check_formula};
+  void (*checks[])(void) = {check_products, check_sweep,     check_rows,
+                            check_formula,  check_attention, check_log_matmul};
   for (number = 0; count > 1 && number < atoi(arguments[1]); number++) {
-    for (int check = 0; check < 4; check++) {
-      state = 4 * number + check;
+    for (int check = 0; check < 6; check++) {
+      state = 6 * number + check;
       checks[check]();
       while (allocated > 1) free(allocations[--allocated]);
     }

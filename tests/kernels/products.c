@@ -88,3 +88,36 @@ void check_products(void) {
                : large == 6 ? draw(760, 900)
                             : width);
 }
+
+void check_log_matmul(void) {
+  Size rows = draw(0, 5), depth = draw_width(), width = draw_width();
+  float *source = randoms(rows * depth, 200), *matrix = randoms(depth * width, 3);
+  for (Size at = 0; at < depth * width; at++) matrix[at] = draw(0, 2) ? matrix[at] : -INFINITY;
+  float *output = blank(rows * width), *slope = randoms(rows * width, 1);
+  float *d_source = blank(rows * depth), *d_matrix = randoms(depth * width, 1);
+  double *sums = widened(d_matrix, depth * width), *shares = bytes(8 * rows * depth);
+  LogMatmul *self = command(LOG_MATMUL, sizeof *self);
+  *self =
+      (LogMatmul){self->command, rows, depth, width, draw(0, 1), source, matrix, 0, 0, output, 0};
+  run(self);
+  for (Size at = 0; at < rows * width; at++) {
+    double total = 0;
+    for (Size k = 0; k < depth; k++) {
+      double term = exp((double)source[at / width * depth + k] + matrix[k * width + at % width]);
+      total = self->maximum ? fmax(total, term) : total + term;
+    }
+    expect("log_matmul", total ? output[at] : output[at] == -INFINITY, total ? log(total) : 1,
+           1e-5);
+    for (Size k = 0; k < depth && total; k++) {
+      Size row = at / width * depth + k, column = k * width + at % width;
+      double share = slope[at] * exp((double)source[row] + matrix[column]) / total;
+      shares[row] += share, sums[column] += share;
+    }
+  }
+  if (self->maximum) return;
+  self->output = output, self->gradient = slope, self->result = d_source, self->d_matrix = d_matrix;
+  run(self);
+  // Scores near 200 are rounded to 1e-5, and each share inherits that.
+  for (Size at = 0; at < rows * depth; at++) expect("its source", d_source[at], shares[at], 2e-4);
+  for (Size at = 0; at < depth * width; at++) expect("its matrix", d_matrix[at], sums[at], 2e-4);
+}

@@ -163,3 +163,26 @@ def run_command(command, **options):
 
 def run_python(code, **options):
     return run_command(python_command(code), **options)
+
+
+def assert_streams(scope, model, x, **vectors):
+    """Steps, pieces and keyed streams all give what the padded sequences of input x do whole."""
+    network = scope.compile(model)
+    whole, state, keyed = network({"x": x, **vectors}), None, network.keyed_streams()
+    for step in range(x.shape[1]):
+        event = {"x": x[:, step], **vectors}
+        y, state = network.step(event, state)
+        assert_close(y, whole[:, step])
+        assert_close(keyed.step(list(map(str, range(len(x)))), event), whole[:, step])
+    state, pieces = None, []
+    for piece in np.split(x, [1, 1, 4], axis=1):
+        y, state = network.run({"x": piece, **vectors}, state=state)
+        pieces.append(y)
+    assert_close(np.concatenate(pieces, axis=1), whole)
+
+
+def reloaded(model, folder):
+    d.save(model, folder / "model")
+    loaded = d.load(folder / "model")
+    assert loaded == model
+    return loaded

@@ -1,5 +1,6 @@
 """Every layer and loss in float64, one sequence at a time, from a blueprint's JSON alone."""
 
+import itertools
 import json
 import math
 import re
@@ -67,7 +68,7 @@ CELLS = {"lstm": lstm_cell, "gru": gru_cell, "rnn": rnn_cell}
 def kept(seed, update, node, row, step, units, rate):
     """The dropout mask, as docs/architecture.md defines it."""
     key = 0
-    for value in (seed, update, *map(ord, node), row, step):
+    for value in (seed, update, *map(ord, node), *np.ravel(row).tolist(), step):
         key = (key + (value + 1) * 0x9E3779B97F4A7C15) % 2**64
         key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9 % 2**64
         key = (key ^ key >> 27) * 0x94D049BB133111EB % 2**64
@@ -94,10 +95,21 @@ def word_feature(kind, size, word):
     return word.lower()[-size:] if kind == "suffix" else word.lower()[:size]
 
 
+def all_paths(scores, transitions, start, end, forbidden=()):
+    """Every path through a CRF, `[paths, time]`, and the score of each."""
+    steps, tags = scores.shape
+    moves = float64(np.vstack([transitions, start]))
+    moves.flat[list(forbidden)] = -np.inf
+    paths = np.array(list(itertools.product(range(tags), repeat=steps)), int)
+    before = np.hstack([np.full((len(paths), 1), tags), paths])[:, :-1]
+    along = float64(scores)[np.arange(steps), paths] + moves[before, paths]
+    return paths, along.sum(1) + end[paths[:, -1:]].sum(1)
+
+
 class Row:
     """One row's passage through a network. Sequences are [time, width], vectors [width]."""
 
-    def __init__(self, nodes, params, inputs, state, row=0, noise=None, step=0, path="{}"):
+    def __init__(self, nodes, params, inputs, state, row=0, noise=None, step=None, path="{}"):
         self.params, self.first, self.last = params, state, {}
         self.row, self.noise, self.step, self.path = row, noise, step, path
         self.inputs, self.values, self.backward = inputs, {}, {}
@@ -124,13 +136,39 @@ class Row:
         self.backward[self.name] = self.directions()
         return value
 
+    def places(self, time_axis):
+        """The coordinates of a vector, or of each step of a sequence."""
+        own = [*np.ravel(self.row).tolist(), *([] if self.step is None else [self.step])]
+        if time_axis:
+            return [(*own, step) for step in range(math.prod(time_axis))]
+        return [own if self.step is not None else (*own, 0)]
+
+    def start(self, key, zeros, sources):
+        """A recurrent layer's first state."""
+        starts, name = self.options.get("starts", ()), f"{self.name}.{key}"
+        if starts and self.options["direction"] == "forward":
+            self.last[f"{self.name}.initial.taken"] = np.ones((1, 1))
+        if key in starts:
+            initial = zeros + sources[starts.index(key)].reshape(-1, zeros.shape[1])
+            taken = self.first.get(f"{self.name}.initial.taken", 1)
+            return self.first.get(name, initial) if taken else initial
+        if not starts and self.options.get("initial", bool(sources)):
+            zeros = self.last.get(f"{self.node['inputs'][1]}.{key}", zeros)
+        return self.first.get(name, zeros)
+
+    def inner_params(self, suffix=""):
+        owner = self.node.get("shares", self.name) + "."
+        return {
+            name.removeprefix(owner).removesuffix(suffix): value
+            for name, value in self.params.items()
+            if name.startswith(owner) and name.endswith(suffix)
+        }
+
     def mask(self, name, shape, rate):
         if self.noise is None:
             return np.ones(shape, bool)
-        steps, name = self.step + np.arange(math.prod(shape[:-1])), self.path.format(name)
-        masks = [
-            kept(*self.noise, name, self.row, step, shape[-1], rate) for step in steps.tolist()
-        ]
+        name, places = self.path.format(name), self.places(shape[:-1])
+        masks = [kept(*self.noise, name, at[:-1], at[-1], shape[-1], rate) for at in places]
         return np.array(masks, bool).reshape(shape)
 
     def drop(self, name, x, rate):
@@ -143,17 +181,13 @@ class Row:
             return find(data)
         return np.asarray(data, float if words is None else int)
 
-    def stack(self, x, encoder=None):
+    def stack(self, x, *sources):
         options, kind = self.options, self.node["kind"]
         sides = {"forward": [1], "backward": [-1]}.get(options["direction"], [1, -1])
         widths = {"h": options.get("projection") or options["width"]}
         widths |= {"c": options["width"]} if kind == "lstm" else {}
-        first = []
-        for key, width in widths.items():
-            start = np.zeros((options["layers"] * len(sides), width))
-            if encoder is not None:
-                start = self.last.get(f"{self.node['inputs'][1]}.{key}", start)
-            first.append(self.first.get(f"{self.name}.{key}", start))
+        depth = options["layers"] * len(sides)
+        first = [self.start(key, np.zeros((depth, widths[key])), sources) for key in widths]
         last = []
         for layer in range(options["layers"]):
             x = self.drop(f"{self.name}/{layer}", x, options["dropout"]) if layer else x
@@ -178,29 +212,25 @@ class Row:
         return x
 
     def scan(self, x, *others):
-        options, owner = self.options, self.node.get("shares", self.name) + "."
-        encoder = self.node["inputs"][1] if options["initial"] else None
-        outer = {f"outer.{at}": value for at, value in enumerate(others[options["initial"] :])}
+        options = self.options
+        skipped = options["initial"] + len(options.get("starts", ()))
+        outer = {f"outer.{at}": value for at, value in enumerate(others[skipped:])}
         sides = {"forward": [1], "backward": [-1]}.get(options["direction"], [1, -1])
         results, last = [], []
         for side, order in enumerate(sides):
             suffix = "_reverse" * side
-            params = {
-                name.removeprefix(owner).removesuffix(suffix): value
-                for name, value in self.params.items()
-                if name.startswith(owner) and name.endswith(suffix)
-            }
+            params = self.inner_params(suffix)
 
             def step(x, state, time, params=params, suffix=suffix):
                 inputs = {"x": x, **outer, **{f"state.{key}": state[key] for key in state}}
-                place = (self.row, self.noise, time, f"{self.name}.{{}}{suffix}")
+                place = (self.row, self.noise, time, self.path.format(f"{self.name}.{{}}{suffix}"))
                 out = Row(options["step"]["nodes"], params, inputs, {}, *place).output
                 return out["y"], {key: out[f"next.{key}"] for key in state}
 
-            state = {}
-            for key, width in options["state"].items():
-                start = self.last.get(f"{encoder}.{key}", np.zeros((2, width)))
-                state[key] = self.first.get(f"{self.name}.{key}", start)[side]
+            state = {
+                key: self.start(key, np.zeros((len(sides), width)), others)[side]
+                for key, width in options["state"].items()
+            }
             y = np.zeros((len(x), len(step(x.sum(0), state, 0)[0])))
             for time, position in enumerate(range(len(x))[::order]):
                 y[position], state = step(x[position], state, time)
@@ -209,6 +239,75 @@ class Row:
         for key in options["state"]:
             self.last[f"{self.name}.{key}"] = np.array([state[key] for state in last])
         return self.merge(results, sides)
+
+    def within(self, x, *others):
+        """For a sequence of arrays or of words."""
+        options, path = self.options, self.path.format(f"{self.name}.{{}}")
+        outer = {f"outer.{at}": value for at, value in enumerate(others[options["lengths"] :])}
+
+        def apply(array, place):
+            nodes, inputs = options["step"]["nodes"], {"x": array, **outer}
+            y = Row(nodes, self.inner_params(), inputs, {}, place, self.noise, None, path).output[
+                "y"
+            ]
+            return np.pad(y, [(0, options["steps"] - len(y)), (0, 0)]) if options["steps"] else y
+
+        if x.dtype.kind == "i":
+            counts = (x >= 0).sum(1)
+        else:
+            counts = np.rint(others[0][:, 0]) if options["lengths"] else [x.shape[1]] * len(x)
+        places = self.places((len(x),))
+        rows = [apply(a[: int(n)], at) for a, n, at in zip(x, counts, places, strict=True)]
+        return np.reshape(rows, (len(x), *apply(x.sum(0)[:0], 0).shape))
+
+    def attention(self, query, keys, values):
+        heads, window, earlier = self.options["heads"], self.options["window"], 0
+        present = np.ones((len(keys), 1))
+        if window and window > 1:
+            parts, earlier = {"keys": keys, "values": values, "present": present}, window - 1
+            for key, part in parts.items():
+                past = self.first.get(f"{self.name}.{key}", np.zeros((earlier, part.shape[1])))
+                parts[key] = np.vstack([past, part])
+                self.last[f"{self.name}.{key}"] = parts[key][-earlier:]
+            keys, values, present = parts.values()
+        result = np.zeros((len(np.atleast_2d(query)), values.shape[1]))
+        for step, asked in enumerate(np.atleast_2d(query)):
+            age = step + earlier - np.arange(len(keys))
+            seen = (present[:, 0] != 0) & (age < (window or np.inf))
+            seen &= (age >= 0) | (not self.options["causal"])
+            split = [np.split(each, heads, axis=-1) for each in (asked, keys[seen], values[seen])]
+            result[step] = np.hstack(
+                [
+                    np.exp(log_softmax(k @ q / len(q) ** 0.5)) @ v
+                    for q, k, v in zip(*split, strict=True)
+                ]
+            )
+        return result if query.ndim == 2 else result[0]
+
+    def crf(self, x):
+        weights = map(self.weight, ("transitions", "start", "end"))
+        paths, scores = all_paths(x, *weights, self.options["forbidden"] or ())
+        totals = [
+            [np.logaddexp.reduce(scores[at == tag]) for tag in range(x.shape[1])] for at in paths.T
+        ]
+        return np.reshape(totals, x.shape) - np.logaddexp.reduce(scores)
+
+    def characters(self, _):
+        size, words = self.options["size"], self.inputs[self.node["inputs"][0]]
+        ids = np.full((len(words), size), -1)
+        for row, word in zip(ids, words, strict=True):
+            letters = list(word)
+            while len(letters) > size:
+                del letters[(size + 1) // 2]
+            row[: len(letters)] = self.read(letters)
+        return ids
+
+    def reshape(self, x):
+        """Of a vector."""
+        return x.reshape(self.options["shape"])
+
+    def elementwise(self, *parts):
+        return getattr(np, self.options["function"])(*parts)
 
     def merge(self, results, sides):
         if self.options["direction"] == "sum":

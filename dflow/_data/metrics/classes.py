@@ -2,7 +2,6 @@
 
 import numbers
 from collections.abc import Iterable
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +10,12 @@ from numpy.typing import NDArray
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
 from dflow._data.metrics.confusion import ConfusionMatrix
-from dflow._data.metrics.pairs import read_pairs
+from dflow._data.metrics.pairs import Pairs, read_pairs
 
 # A confusion matrix is square, and this many classes take 800 MB.
 MAX_CLASSES = 10_000
+
+FROM_SCORES = "Turn scores into classes with classify."
 
 
 class Scores(NamedTuple):
@@ -76,34 +77,50 @@ def precision_recall_f1(
     lengths: Any = None,
     *,
     average: str | None = "macro",
+    labels: Iterable[Any] | None = None,
     ignore: Any = None,
 ) -> Any:
     """A named tuple of `precision`, `recall` and `f1`. The arguments are as for `accuracy`.
 
     Classes come as `[batch]` or `[batch, time]`.
 
-    average: over the classes that occur, "macro" is the plain mean, and "weighted" goes by how
-        often each is the actual one. None gives a dict of such tuples by class.
+    average: over the classes, "macro" is the plain mean, "weighted" goes by how often each is the
+        actual one, and "micro" pools their counts. None gives a dict of such tuples by class.
+    labels: the classes to score; by default, those that occur. A false alarm counts wherever it is,
+        whereas `ignore` drops the positions of its class, and the false alarms there with them.
 
     A class that is never predicted has precision 0, and one that is never actual has recall 0.
 
     >>> d.precision_recall_f1([1, 1, 1, 0], [1, 0, 0, 0], average=None)[1]
     Scores(precision=0.3333333333333333, recall=1.0, f1=0.5)
     """
+    subject = "precision_recall_f1"
+    names, said, true = _classes(subject, predicted, actual, lengths, ignore)
+    counts = [np.bincount(each, minlength=len(names)) for each in (true[said == true], said, true)]
+    wanted = [name for name in names if name != ignore]
+    if labels is not None:
+        wanted = list(checks.items(f"{subject}: labels", labels, "classes"))
+        _positions(subject, [], wanted)  # Each must come once.
+        if not wanted or any(isinstance(n, str) != isinstance(names[0], str) for n in wanted):
+            expected = f"a list of classes such as {names[0]!r}"
+            raise checks.refuse(f"{subject}: labels", expected, labels)
+    index = {name: position for position, name in enumerate(names)}
+    table = np.pad(counts, [(0, 0), (0, 1)])[:, [index.get(name, -1) for name in wanted]]
+    return averaged(subject, wanted, table, average)
+
+
+def averaged(subject: str, names: list[Any], counts: NDArray[Any], average: str | None) -> Any:
+    """From `[3, names]` counts: the right predictions, all predictions, and the actual cases."""
     if average is not None:
-        checks.choice("precision_recall_f1: average", average, ("macro", "weighted"))
-    names, said, true = _classes("precision_recall_f1", predicted, actual, lengths, ignore)
-    right, claimed, present = (
-        np.bincount(each, minlength=len(names)) for each in (true[said == true], said, true)
-    )
+        checks.choice(f"{subject}: average", average, ("macro", "micro", "weighted"))
+    right, claimed, present = counts.sum(axis=1, keepdims=True) if average == "micro" else counts
     table = np.stack([right, right, 2 * right]) / np.maximum(
         [claimed, present, claimed + present], 1
     )
-    counted = [name != ignore for name in names]
-    names, table, present = list(compress(names, counted)), table[:, counted], present[counted]
     if average is None:
         return {name: Scores(*row) for name, row in zip(names, table.T.tolist(), strict=True)}
-    return Scores(*np.average(table, 1, present if average == "weighted" else None).tolist())
+    weights = present if average == "weighted" else np.ones_like(present)
+    return Scores(*(table @ weights / max(weights.sum(), 1)).tolist())
 
 
 @checks.public
@@ -148,8 +165,14 @@ def _classes(
     subject: str, predicted: Any, actual: Any, lengths: Any, ignore: Any
 ) -> tuple[list[Any], NDArray[np.intp], NDArray[np.intp]]:
     """The sorted classes, and the position among them of each predicted and each actual one."""
-    fix = "Turn scores into classes with classify."
-    pairs = read_pairs(subject, predicted, actual, lengths, ignore=ignore, fix=fix)
+    pairs = read_pairs(subject, predicted, actual, lengths, ignore=ignore, fix=FROM_SCORES)
+    return numbered(subject, pairs, lengths is None and getattr(predicted, "ndim", 0) == 2)
+
+
+def numbered(
+    subject: str, pairs: Pairs, padded: bool
+) -> tuple[list[Any], NDArray[np.intp], NDArray[np.intp]]:
+    """The same from pairs, which may be `padded` if they came as an array with no lengths."""
     said_names, said = _distinct(f"{subject}: predicted", pairs.predicted[:, 0])
     true_names, true = _distinct(f"{subject}: actual", pairs.actual)
     if isinstance(said_names[0], str) != isinstance(true_names[0], str):
@@ -157,7 +180,7 @@ def _classes(
             f"{subject} cannot compare the predicted {said_names[0]!r} with the actual "
             f"{true_names[0]!r}. Give both as names, or both as ids."
         )
-    if lengths is None and getattr(predicted, "ndim", 0) == 2 and {"", -1} & set(said_names):
+    if padded and {"", -1} & set(said_names):
         raise ShapeError(f"{subject}: predicted holds the padding of classify. Pass lengths=.")
     names = sorted({*said_names, *true_names})
     return (

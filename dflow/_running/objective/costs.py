@@ -8,7 +8,7 @@ from dflow._base import checks
 from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.graph import Graph
-from dflow._blueprint.node import Node, Shape, final_activation
+from dflow._blueprint.node import Node, Shape, final_activation, final_crf
 from dflow._model.model import Model
 from dflow._running.objective.losses import NAMES, Loss
 from dflow._running.objective.tracing import Dims, Function, check_function, check_graph, trace
@@ -33,7 +33,12 @@ class Cost:
 
     @property
     def classifies(self) -> bool:
-        return self.kind.endswith("cross_entropy")
+        return self.takes_classes or self.kind == "binary_cross_entropy"
+
+    @property
+    def takes_classes(self) -> bool:
+        """Whether the targets are class ids or label names."""
+        return self.kind in ("cross_entropy", "crf")
 
     @property
     def weight_width(self) -> int:
@@ -95,7 +100,12 @@ def _named(name: str, node: Node, loss: Loss) -> Cost:
         raise ShapeError(
             f"Output {name!r} has {width:,} classes, and the limit is {MAX_CLASSES:,}."
         )
-    last = 1 if loss.kind == "cross_entropy" else width // (len(loss.levels) or 1)
+    if loss.kind == "crf" and not final_crf(node):
+        raise ShapeError(
+            f"The loss 'crf' needs an output that ends in crf(), but {name!r} does not. Put crf() "
+            "after its scores, or use cross_entropy."
+        )
+    last = 1 if loss.kind in ("cross_entropy", "crf") else width // (len(loss.levels) or 1)
     cost = Cost(loss.kind, node.shape, (*leading, last), loss.levels)
     if cost.classifies and final_activation(node) in ("sigmoid", "softmax"):
         warnings.warn(

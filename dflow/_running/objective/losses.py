@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dflow._base import checks
 
-NAMES = ("mse", "mae", "huber", "cross_entropy", "binary_cross_entropy")
+NAMES = ("mse", "mae", "huber", "cross_entropy", "binary_cross_entropy", "crf")
 
 
 @dataclass(frozen=True)

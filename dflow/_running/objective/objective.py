@@ -118,7 +118,7 @@ class Objective:
         readers = {
             name: TargetReader(about_output(graph, "y", name), node, loss, classes)
             for (name, node), loss, classes in outputs
-            if isinstance(loss, Cost) and loss.kind == "cross_entropy"
+            if isinstance(loss, Cost) and loss.takes_classes
         }
         return {name: reader for name, reader in readers.items() if not reader.labels}
 

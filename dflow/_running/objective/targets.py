@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dflow._base import checks
 from dflow._base.arrays import Floats, as_array, finite
 from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.node import Node, Shape, labels_of
+from dflow._blueprint.node import Node, Shape, final_crf, labels_of
 from dflow._data import reading
 from dflow._data.missing import are_missing
 from dflow._data.rows import Form, Rows, Selection
@@ -73,10 +73,16 @@ class TargetReader:
     def __init__(self, subject: str, node: Node, cost: Cost, classes: Classes) -> None:
         self._subject, self._cost, self._classes = subject, cost, classes
         self.labels = labels_of(node)
+        self._crf = final_crf(node) if cost.kind == "crf" else None
+        if self._crf and classes.weights is not None:
+            raise OptionError(
+                "class_weights weigh single steps, but the loss 'crf' scores a whole row of tags. "
+                "Use sample_weights, with one for each row."
+            )
 
     def read(self, y: Any, form: Form) -> Target:
         rows, cost = self._rows(y, form), self._cost
-        named = cost.kind == "cross_entropy" and _are_names(rows.values)
+        named = cost.takes_classes and _are_names(rows.values)
         if named and self.labels is None:
             raise ShapeError(
                 f"{self._subject} holds label names, but the output has none. "
@@ -86,6 +92,8 @@ class TargetReader:
         if self._classes.ignored is not None and kept.any():
             kept[kept] = rows.values[kept] != self._ignored_value(named)
         rows = self._numbers(_filled(rows, kept, self.labels[0] if named and self.labels else 0))
+        if self._crf and self._crf.options["forbidden"]:
+            self._check_allowed(rows, kept[:, 0], self._crf.options["forbidden"])
         target = Target(rows.form, rows.values.astype(np.float32, copy=False), cost.weight_width)
         if cost.weight_width < kept.shape[1]:
             kept = np.all(kept, axis=1)[:, None]
@@ -109,7 +117,7 @@ class TargetReader:
 
     def sample_factors(self, subject: str, given: Any, form: Form) -> NDArray[Any]:
         each_step = np.iterable(given) and np.iterable(next(iter(given), None))
-        if each_step and self._cost.pools:
+        if each_step and (self._cost.pools or self._crf):
             raise OptionError(
                 f"{subject} has a weight for each step, but the loss gives one result for a whole "
                 "sequence. Give one weight for each row."
@@ -123,6 +131,21 @@ class TargetReader:
             return weights
         return weights.repeat(form.lengths, axis=0)
 
+    def _check_allowed(self, rows: Rows, kept: NDArray[np.bool_], forbidden: Any) -> None:
+        """Refuses tags that a CRF's constraints forbid, since their likelihood is 0."""
+        tags, form, count = rows.values[:, 0], rows.form, self._cost.output.width
+        assert form.lengths is not None
+        before, both_kept = np.roll(tags, 1), kept & np.roll(kept, 1)
+        starts = form.starts[form.lengths > 0]
+        before[starts], both_kept[starts] = count, kept[starts]
+        for at in np.flatnonzero(both_kept & np.isin(before * count + tags, forbidden))[:1]:
+            names = self.labels or range(count)
+            place = "first" if before[at] == count else f"after {names[before[at]]!r}"
+            raise ShapeError(
+                f"{self._subject} has {names[tags[at]]!r} {place} at {form.locate(at)}, which the "
+                "constraints of crf forbid. Correct the tags, or leave the constraints out."
+            )
+
     def _rows(self, y: Any, form: Form) -> Rows:
         """Flat values, still of the caller's type."""
         dims = self._cost.target
@@ -132,7 +155,7 @@ class TargetReader:
     def _advice(self, form: Form) -> str:
         cost, dims = self._cost, self._cost.target
         each = f"width {dims[0]}" if len(dims) == 1 else f"shape {dims}"
-        if cost.kind == "cross_entropy":
+        if cost.takes_classes:
             many = f"class ids or label names of shape {dims[:-1]}"
             each = "one class id or label name" if len(dims) == 1 else many
         loss = "loss" if cost.graph else f"{cost.kind} loss"
@@ -141,7 +164,7 @@ class TargetReader:
             fix += "row. For one at each step of a horizon, end with unflatten(steps)."
         else:
             fix += "step. For one target a row, put abbreviate() or pool() in the network."
-        if cost.kind == "cross_entropy":
+        if cost.takes_classes:
             return fix + " Turn one-hot targets into ids with argmax(-1)."
         return fix + " Class ids go with cross_entropy." * (dims[-1] > 1 and not cost.graph)
 
@@ -149,7 +172,7 @@ class TargetReader:
         subject, cost = self._subject, self._cost
         if cost.kind == "binary_cross_entropy":
             return _probabilities(f"{subject}, for binary_cross_entropy,", rows)
-        if cost.kind != "cross_entropy":
+        if not cost.takes_classes:
             return reading.numbers(subject, rows)
         if self.labels and _are_names(rows.values):
             return _label_ids(subject, rows, self.labels)

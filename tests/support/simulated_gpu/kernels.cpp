@@ -15,6 +15,7 @@
 // clang-format off
 #include "common.cu"
 #include "kernels.cu"
+#include "attention.cu"
 #include "training.cu"
 #include "persistent.cu"
 // clang-format on
@@ -98,6 +99,11 @@ auto &kernels = *new std::map<std::string, Kernel>{ALONE(copy_columns),
                                                    ALONE(scatter_columns),
                                                    ALONE(add),
                                                    ALONE(matmul_each),
+                                                   ALONE(log_matmul),
+                                                   ALONE(log_matmul_backward),
+                                                   TOGETHER(attend),
+                                                   TOGETHER(attend_queries),
+                                                   TOGETHER(attend_keys),
                                                    ALONE(cumsum),
                                                    ALONE(sort),
                                                    TOGETHER(reduce),

@@ -9,6 +9,7 @@ from typing import Any
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node, parameter_name
+from dflow._blueprint.outlines import outer_inputs
 from dflow._exchange.building.builder import Array
 from dflow._exchange.onnx.writing.builder import GraphBuilder
 from dflow._exchange.onnx.writing.values import Steps, Value
@@ -42,8 +43,7 @@ class Writer:
             if node not in values and node.kind != "outputs":
                 self.builder.prefix = name.join(self.around)
                 with within(f"layer {name!r}"):
-                    if node.kind not in self.rules:
-                        raise UnsupportedError(f"ONNX has no operator for a {node.kind}.")
+                    _need_exportable(node, self.rules)
                     arguments = [values[each] for each in node.inputs]
                     rule = self.rules[node.kind]
                     values[node] = rule(Call(self, node), *arguments, **node.options)
@@ -55,6 +55,15 @@ class Writer:
             return x
         shape = self.builder.add("Concat", self.rows, x.dims, axis=0)
         return Value(self.builder.add("Expand", x.name, shape), x.dims)
+
+
+def _need_exportable(node: Node, rules: Mapping[str, Rule]) -> None:
+    if node.kind not in rules:
+        raise UnsupportedError(f"A layer of the kind {node.kind!r} has no ONNX form in dflow.")
+    if node.options.get("starts"):
+        raise UnsupportedError("A layer whose initial state is a vector has no ONNX form in dflow.")
+    if node.kind == "scan" and any(each.shape.sequence for each in outer_inputs(node)):
+        raise UnsupportedError("A scan that reads another sequence has no ONNX form in dflow.")
 
 
 class Call:

@@ -38,6 +38,8 @@ typedef enum {
   MATMUL_EACH,
   SWEEP,
   SWEEP_BACKWARD,
+  ATTEND,
+  LOG_MATMUL,
   COMMAND_KINDS
 } Kind;
 
@@ -166,6 +168,31 @@ typedef struct {
   Matmul first;
   Size count;
 } MatmulEach;
+
+// With a gradient of the output, it goes backward: it fills `result` with the source's gradient,
+// and adds the matrix's to `d_matrix`.
+typedef struct {
+  Command command;
+  Size rows, depth, width, maximum;
+  const float *source, *matrix, *output, *gradient;
+  float *result, *d_matrix;
+} LogMatmul;
+
+// As Heads.Span.
+typedef struct {
+  Size query, queries, key, keys, lead;
+} Span;
+
+// `depth` and `width` are one head's columns of a key and of a value. With a gradient, it goes
+// backward: it fills `result` with the queries' gradient, and adds to the other two.
+typedef struct {
+  Command command;
+  Size heads, depth, width, window;
+  const float *queries, *keys, *values, *present, *gradient;
+  float *result, *d_keys, *d_values;
+  Size count;
+  Span spans[];
+} Attend;
 
 // In the order of Cell.Kind.
 typedef enum { LSTM, GRU_AFTER, GRU_BEFORE, RNN_TANH, RNN_RELU, RNN_SIGMOID } CellKind;

@@ -186,6 +186,14 @@ public final class Batch implements Serializable {
     return tokens;
   }
 
+  /** A copy of one sequence of ids for each row, as {@code [rows][steps]}. */
+  public int[][] toTokenIds() {
+    require(true, Items.IDS, "toTokenIds");
+    int[][] tokens = new int[rows][];
+    Arrays.setAll(tokens, row -> Arrays.copyOfRange(ids, start(row), start(row + 1)));
+    return tokens;
+  }
+
   @Override
   public String toString() {
     return "Batch of " + rows + " " + describe(isSequence(), items());

@@ -2,14 +2,12 @@ package dflow;
 
 import dflow.Port.Items;
 import dflow.internal.Arguments;
-import dflow.internal.backend.Tensor;
 import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -55,18 +53,12 @@ final class Feeder {
         data.add(new Feed.Input(FloatBuffer.wrap(numbers), null, lengths));
       } else {
         Program.Input input = program.inputs().get(data.size());
-        int[] ids = input.takesStrings() ? lookUp(input, batch) : ids(subject, batch, port.width());
+        int[] ids =
+            input.takesStrings() ? input.lookUp(batch.words) : ids(subject, batch, port.width());
         data.add(new Feed.Input(null, IntBuffer.wrap(ids), lengths));
       }
     }
     return new Feed(rows, data, noState, dropout);
-  }
-
-  private static int[] lookUp(Program.Input input, Batch batch) {
-    int columns = input.columns();
-    int[] ids = new int[Tensor.checkSize((long) batch.words.length * columns)];
-    Arrays.setAll(ids, at -> input.vocabularies().get(at % columns).id(batch.words[at / columns]));
-    return ids;
   }
 
   static void checkWidth(String subject, Batch batch, int width) {

@@ -5,6 +5,7 @@ import static dflow.internal.Arguments.given;
 import dflow.Port.Items;
 import dflow.internal.backend.Loss.Kind;
 import dflow.internal.engine.Cost;
+import dflow.internal.graph.Program;
 import dflow.internal.graph.Shape;
 import java.io.Serializable;
 import java.util.Arrays;
@@ -65,6 +66,14 @@ public final class Loss implements Serializable {
     return named(Kind.CROSS_ENTROPY);
   }
 
+  /**
+   * For an output that ends in a CRF: the negative log-likelihood of each row's tags, summed over
+   * the rows and divided by the number of steps. The targets are tokens: ids or label names.
+   */
+  public static Loss crf() {
+    return named(Kind.CRF);
+  }
+
   /** For targets from 0 to 1, one for each column. */
   public static Loss binaryCrossEntropy() {
     return named(Kind.BINARY_CROSS_ENTROPY);
@@ -112,8 +121,8 @@ public final class Loss implements Serializable {
    * @throws ShapeException if this loss does not suit the output's shape
    */
   public Port target(Model model, String output) {
-    Shape shape = given("model", model).shapeOf(output);
-    return target(output, shape, cost(output, shape));
+    Program.Output own = given("model", model).output(output);
+    return target(output, own.shape(), cost(own));
   }
 
   Port target(String name, Shape output, Cost cost) {
@@ -122,15 +131,24 @@ public final class Loss implements Serializable {
         : new Port(name, output.sequence(), Items.NUMBERS, cost.targetWidth());
   }
 
-  /** This loss, ready to score the named output. */
-  Cost cost(String name, Shape output) {
+  /** This loss, ready to score an output. */
+  Cost cost(Program.Output output) {
+    if (isCrf() && output.crf() == null) {
+      throw new ShapeException(
+          "Output '%s' does not end in crf(), which this loss needs. Use Loss.crossEntropy().",
+          output.name());
+    }
+    return cost(output.name(), output.shape());
+  }
+
+  private Cost cost(String name, Shape output) {
     int width = output.last();
     if (levels.length > 0 && width % levels.length != 0) {
       throw new ShapeException(
           "Output '%s' has width %d, but the quantile loss needs %d columns for each target.",
           name, width, levels.length);
     }
-    if (takesClasses() && (width < 2 || width > MAX_CLASSES)) {
+    if (kind == Kind.CROSS_ENTROPY && (width < 2 || width > MAX_CLASSES)) {
       throw new ShapeException(
           "Output '%s' has width %d, and cross entropy needs a column for each of 2 to %,d"
               + " classes.",
@@ -142,7 +160,11 @@ public final class Loss implements Serializable {
   }
 
   boolean takesClasses() {
-    return kind == Kind.CROSS_ENTROPY;
+    return kind == Kind.CROSS_ENTROPY || isCrf();
+  }
+
+  boolean isCrf() {
+    return kind == Kind.CRF;
   }
 
   boolean takesProbabilities() {

@@ -126,7 +126,7 @@ public final class Model {
 
   /** The same for an output. */
   public List<Integer> outputShape(String output) {
-    return shapeOf(output).dims();
+    return output(output).shape().dims();
   }
 
   /** Whether an input takes NaN for a value that is missing. */
@@ -136,7 +136,7 @@ public final class Model {
 
   /** The name of each column of an output's last axis, or an empty list if it has no labels. */
   public List<String> labels(String output) {
-    return program.outputs().get(position("output", outputNames(), output)).labels();
+    return output(output).labels();
   }
 
   private static int position(String kind, List<String> names, String name) {
@@ -168,8 +168,8 @@ public final class Model {
     }
   }
 
-  Shape shapeOf(String output) {
-    return program.outputs().get(position("output", outputNames(), output)).shape();
+  Program.Output output(String name) {
+    return program.outputs().get(position("output", outputNames(), name));
   }
 
   /** The blueprint's JSON. */

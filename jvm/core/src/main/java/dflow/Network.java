@@ -3,7 +3,9 @@ package dflow;
 import static dflow.internal.Arguments.given;
 
 import dflow.internal.Arguments;
+import dflow.internal.engine.Decoder;
 import dflow.internal.engine.Executable;
+import dflow.internal.engine.Search;
 import dflow.internal.engine.StepPlan;
 import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
@@ -65,7 +67,8 @@ public final class Network implements AutoCloseable {
   }
 
   /**
-   * For each output that has labels, the best label of every row or step, as strings.
+   * For each output that has labels, the best label of every row or step, as strings. After a CRF,
+   * those are the best path.
    *
    * @throws ShapeException if a score is NaN
    */
@@ -84,10 +87,28 @@ public final class Network implements AutoCloseable {
             name, model.outputShape(name));
       }
     }
-    Map<String, Batch> scores = predict(inputs);
+    Runner.Outputs outputs = runner.classify(model.feeder.whole(inputs, null));
+    Map<String, Batch> scores = batches(outputs.values(), outputs.lengths());
     Map<String, Batch> best = new LinkedHashMap<>();
     labelled.forEach(name -> best.put(name, scores.get(name).best(name, model.labels(name))));
     return Collections.unmodifiableMap(best);
+  }
+
+  /** {@link #generate(Map, Decoding)} for a model with one input. */
+  public Generated generate(Batch prompts, Decoding decoding) {
+    return generate(lone(prompts), decoding);
+  }
+
+  /**
+   * Continues each row, by feeding the token that is chosen at one step back in at the next.
+   *
+   * @param inputs the input that is fed back has each row's prompt, of at least one token
+   */
+  public Generated generate(Map<String, Batch> inputs, Decoding decoding) {
+    Decoder decoder = executable.decoder(given("decoding", decoding).feedback);
+    List<String> labels = model.program.outputs().get(0).labels();
+    Search.Path[] paths = decoder.run(model.feeder.whole(inputs, null), decoding.search(labels));
+    return Generated.of(paths, labels);
   }
 
   /** {@link #run(Map, State)} for a model with one input. */

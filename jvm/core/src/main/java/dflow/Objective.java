@@ -7,6 +7,7 @@ import dflow.internal.engine.Executable;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Target;
 import dflow.internal.graph.Feed;
+import dflow.internal.graph.Program;
 import dflow.internal.graph.Shape;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
@@ -15,6 +16,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.DoublePredicate;
+import java.util.function.IntFunction;
 import java.util.function.IntUnaryOperator;
 
 /** The loss of each output of a model. It checks callers' targets, and adds the losses up. */
@@ -61,21 +63,19 @@ final class Objective {
   private final List<Port> ports = new ArrayList<>();
   private final List<Loss> losses;
   private final List<Cost> costs = new ArrayList<>();
-
-  /** The last axis of each output. */
-  private final List<Integer> widths = new ArrayList<>();
-
+  private final List<Program.Output> outputs = new ArrayList<>();
   private final List<Map<String, Integer>> labels = new ArrayList<>();
 
   Objective(Model model, Map<String, Loss> byName) {
     losses = Named.inOrder("losses of", model.outputs(), byName);
     for (Port port : model.outputs()) {
       Loss loss = losses.get(ports.size());
-      Shape shape = model.shapeOf(port.name());
-      Cost cost = loss.cost(port.name(), shape);
+      Program.Output output = model.output(port.name());
+      Shape shape = output.shape();
+      Cost cost = loss.cost(output);
       ports.add(loss.target(port.name(), shape, cost));
       costs.add(cost);
-      widths.add(shape.last());
+      outputs.add(output);
       Map<String, Integer> ids = new HashMap<>();
       model.labels(port.name()).forEach(label -> ids.put(label, ids.size()));
       labels.add(ids);
@@ -96,7 +96,10 @@ final class Objective {
       float[] numbers =
           ports.get(output).items() == Items.IDS
               ? classes(ports.get(output), batch, labels.get(output))
-              : numbers(ports.get(output), batch, loss, widths.get(output));
+              : numbers(ports.get(output), batch, loss, outputs.get(output).shape().last());
+      if (loss.isCrf()) {
+        checkAllowed(ports.get(output), batch, numbers, outputs.get(output));
+      }
       values.add(weighted(costs.get(output), loss.share, batch, numbers));
     }
     return new Targets(ports, batches, values);
@@ -176,6 +179,27 @@ final class Objective {
       }
     }
     return values;
+  }
+
+  /** Refuses tags that a CRF's constraints forbid, since their likelihood is 0. */
+  private static void checkAllowed(Port port, Batch batch, float[] tags, Program.Output output) {
+    IntFunction<String> name =
+        tag -> output.labels().isEmpty() ? "tag " + tag : "'" + output.labels().get(tag) + "'";
+    int at = 0;
+    for (int length : batch.lengths()) {
+      for (int step = 0; step < length; step++, at++) {
+        int before = step == 0 ? -1 : (int) tags[at - 1];
+        if (!output.crf().allows(before, (int) tags[at])) {
+          throw new ShapeException(
+              "%s has %s %s at %s, which the constraints of crf forbid. Correct the tags, or leave"
+                  + " the constraints out.",
+              subject(port),
+              name.apply((int) tags[at]),
+              step == 0 ? "first" : "after " + name.apply(before),
+              batch.locate(at));
+        }
+      }
+    }
   }
 
   private static float[] numbers(Port port, Batch batch, Loss loss, int classes) {

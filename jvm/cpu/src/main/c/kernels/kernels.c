@@ -1,6 +1,8 @@
 // Every kernel. This is compiled once for each kind of CPU, with its NAME and its LANES.
+#include "attention.h"
 #include "bfloat16.h"
 #include "formula.h"
+#include "log_matmul.h"
 #include "movement.h"
 #include "product.h"
 #include "rows.h"
@@ -48,5 +50,7 @@ const Kernels TABLE_OF(NAME) = {
         [MATMUL_EACH] = {matmul_each, matmul_each_needs},
         [SWEEP] = {sweep_forward, sweep_needs},
         [SWEEP_BACKWARD] = {sweep_backward, sweep_backward_needs},
+        [ATTEND] = {attend, attend_needs},
+        [LOG_MATMUL] = {log_matmul, log_matmul_needs},
     },
 };

@@ -161,6 +161,14 @@ INLINE double sum_of_lanes(Doubles x) {
   return x[0];
 }
 
+INLINE float total_of_lanes(Vector x) {
+  UNROLLED
+  for (int lanes = LANES; lanes > 1; lanes /= 2) {
+    x = __builtin_shufflevector(x, x, LOW_HALVES) + __builtin_shufflevector(x, x, HIGH_HALVES);
+  }
+  return x[0];
+}
+
 INLINE float largest_lane(Vector x) {
   UNROLLED
   for (int lanes = LANES; lanes > 1; lanes /= 2) {

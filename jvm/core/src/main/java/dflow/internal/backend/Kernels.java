@@ -166,6 +166,27 @@ public interface Kernels extends AutoCloseable {
       int depth,
       Tensor result);
 
+  /**
+   * The logarithm of {@code exp(source) · exp(matrix)}, or with the largest term in place of each
+   * sum. Minus infinity stands for a term that is absent.
+   */
+  void logMatmul(boolean maximum, Tensor source, Tensor matrix, Tensor result);
+
+  /** The gradient of {@link #logMatmul} with sums. It adds the matrix's to {@code matrixSum}. */
+  void logMatmulBackward(
+      Tensor source,
+      Tensor matrix,
+      Tensor output,
+      Tensor gradient,
+      Tensor matrixSum,
+      Tensor result);
+
+  /** Scaled dot-product attention. A query that sees no key gets zeros. */
+  void attend(Heads heads, Tensor result);
+
+  /** The queries' gradient in {@link #attend}. It adds those of the keys and values to the sums. */
+  void attendBackward(Heads heads, Tensor gradient, Tensor keySum, Tensor valueSum, Tensor result);
+
   /** {@code source · matrixᵀ}, plus a row of biases unless null, plus the result if it adds. */
   void project(Tensor source, Matrix matrix, Tensor bias, boolean adds, Tensor result);
 

@@ -11,6 +11,7 @@ public final class Loss {
     HUBER,
     CROSS_ENTROPY,
     BINARY_CROSS_ENTROPY,
-    QUANTILE
+    QUANTILE,
+    CRF
   }
 }

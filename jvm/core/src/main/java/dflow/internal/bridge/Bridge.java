@@ -10,6 +10,7 @@ import dflow.internal.engine.Executable;
 import dflow.internal.engine.Pullback;
 import dflow.internal.engine.Resource;
 import dflow.internal.engine.Results;
+import dflow.internal.engine.Search;
 import dflow.internal.engine.Target;
 import dflow.internal.engine.Trainer;
 import dflow.internal.graph.DropoutSeed;
@@ -19,10 +20,12 @@ import dflow.internal.graph.Tracking;
 import java.nio.ByteBuffer;
 import java.nio.DoubleBuffer;
 import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.function.ObjIntConsumer;
+import java.util.stream.IntStream;
 
 /**
  * What Python calls. Each method takes a {@link Frame}, and says what it holds.
@@ -95,6 +98,43 @@ public final class Bridge {
     Frame frame = new Frame(address, count);
     Program program = executable.program();
     executable.run(feed(frame, program, rows, -1, 0), results -> read(frame, program, results));
+  }
+
+  /** As {@link #run}, for {@link Executable#classify}. */
+  public static void classify(long address, int count, Executable executable, int rows) {
+    Frame frame = new Frame(address, count);
+    Program program = executable.program();
+    executable.classify(
+        feed(frame, program, rows, -1, 0), results -> read(frame, program, results));
+  }
+
+  /** The settings of a decoding. */
+  public static Search search(
+      int maxSteps,
+      int end,
+      int beam,
+      double lengthPenalty,
+      double temperature,
+      int topK,
+      long seed) {
+    return new Search(maxSteps, end, beam, lengthPenalty, temperature, topK, seed);
+  }
+
+  /** Frame: feed, room for each row's number of tokens, and for its score. Gives all the tokens. */
+  public static int[] generate(
+      long address, int count, Executable executable, int rows, String feedback, Search search) {
+    Frame frame = new Frame(address, count);
+    Feed feed = feed(frame, executable.program(), rows, -1, 0);
+    IntBuffer lengths = frame.next().asIntBuffer();
+    DoubleBuffer scores = frame.next().asDoubleBuffer();
+    IntStream.Builder all = IntStream.builder();
+    for (Search.Path path : executable.decoder(feedback).run(feed, search)) {
+      int[] tokens = path.tokens();
+      IntStream.of(tokens).forEach(all);
+      lengths.put(tokens.length);
+      scores.put(path.score());
+    }
+    return all.build().toArray();
   }
 
   /** Frame: feed. Gives a JSON list with the fields of each {@link dflow.Execution}. */

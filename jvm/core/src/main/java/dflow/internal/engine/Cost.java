@@ -5,6 +5,7 @@ import dflow.internal.backend.Formula;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Tensor;
 import dflow.internal.backend.Workspace;
+import dflow.internal.graph.Crf;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Shape;
@@ -23,7 +24,8 @@ import java.util.Map;
 import java.util.function.DoubleSupplier;
 
 /**
- * The loss of one output, ready to run: one of the table's, cross entropy, or a user's blueprint.
+ * The loss of one output, ready to run: one of the table's, cross entropy, a CRF's, or a user's
+ * blueprint.
  */
 public final class Cost {
   private static final Formula WEIGHING = weighing();
@@ -34,7 +36,7 @@ public final class Cost {
   /** How many adjacent scores each target has: classes, levels, or one. */
   private final int spread;
 
-  // At most one of these is not null. Cross entropy has neither.
+  // At most one of these is not null. The losses of classes have neither.
   private final Fused formula;
   private final Program function;
 
@@ -43,8 +45,10 @@ public final class Cost {
 
   private final float[] levels;
   private final boolean pools;
+  private final boolean crf;
 
-  private Cost(Shape output, int spread, Fused formula, float[] levels) {
+  private Cost(Shape output, int spread, Fused formula, float[] levels, boolean crf) {
+    this.crf = crf;
     targetWidth = weightWidth = output.width() / spread;
     this.spread = spread;
     this.formula = formula;
@@ -60,6 +64,7 @@ public final class Cost {
     this.function = function;
     sifting = Algebra.formula(output.width(), "(where (multiply (isnan x) (equal y 0)) 0 x)");
     pools = output.sequence() && !function.outputs().get(0).shape().sequence();
+    crf = false;
     spread = 1;
     formula = null;
     levels = null;
@@ -67,13 +72,13 @@ public final class Cost {
 
   /** A named loss, whose levels, if it has any, divide the output's last axis. */
   public static Cost named(String kind, float[] levels, Shape output) {
-    if (kind.equals("cross_entropy")) {
-      return new Cost(output, output.last(), null, null);
+    if (kind.equals("cross_entropy") || kind.equals("crf")) {
+      return new Cost(output, output.last(), null, null, kind.equals("crf"));
     }
     int spread = Math.max(1, levels.length);
     String each = Table.part("losses").get(kind).getAsString();
     String expression = spread == 1 ? each : "(divide " + each + " " + spread + ")";
-    return new Cost(output, spread, Fused.of(spread, expression), levels);
+    return new Cost(output, spread, Fused.of(spread, expression), levels, false);
   }
 
   /** A blueprint with the inputs "prediction" and "target", as the loss of an output. */
@@ -130,6 +135,10 @@ public final class Cost {
     return pools;
   }
 
+  boolean isCrf() {
+    return crf;
+  }
+
   boolean chooses() {
     return function != null && function.chooses();
   }
@@ -145,9 +154,14 @@ public final class Cost {
    *
    * @param weights null for ones
    */
-  DoubleSupplier score(Pass pass, Signal output, Value target, Tensor weights, float scale) {
+  DoubleSupplier score(Pass pass, int position, Value target, Tensor weights, float scale) {
     Tape tape = pass.tape();
-    if (function != null) {
+    Signal output = pass.output(position);
+    if (crf) {
+      Value each = weights == null ? Movement.ones(tape, target.rows()) : tape.leaf(weights, false);
+      Crf.Costs costs = pass.program().outputs().get(position).crf().costs(pass, target, each);
+      return weigh(tape, costs.losses(), costs.weights().tensor(), scale);
+    } else if (function != null) {
       Map<String, Signal> inputs = new HashMap<>();
       Value prediction = weights == null ? output.value() : sifted(tape, output.value(), weights);
       inputs.put("prediction", Signal.numbers(prediction, output.packing()));

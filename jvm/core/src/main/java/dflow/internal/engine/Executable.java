@@ -6,6 +6,7 @@ import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
 import dflow.internal.backend.Workspace;
 import dflow.internal.graph.Feed;
+import dflow.internal.graph.Feedback;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Shard;
@@ -18,6 +19,7 @@ import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -32,6 +34,7 @@ public final class Executable extends Resource {
   private final Program program;
   private final Arena arena;
   private final Map<Arena, StepPlan> plans = new ConcurrentHashMap<>();
+  private final Map<Optional<String>, Decoder> decoders = new ConcurrentHashMap<>();
 
   Executable(Device device, Program program) {
     super("This network is closed, or its scope is. Compile the model again in an open scope.");
@@ -74,6 +77,17 @@ public final class Executable extends Resource {
   /** Runs forward. The reader takes what it wants before the results are freed. */
   public void run(Feed feed, Consumer<Results> reader) {
     run(feed, Tracking.NOTHING, reader);
+  }
+
+  /** The same, except that an output that ends in a CRF has its largest values on the best path. */
+  public void classify(Feed feed, Consumer<Results> reader) {
+    run(feed, Tracking.CLASSES, reader);
+  }
+
+  /** The decoder that feeds the named input, or with null, the only one that can be fed. */
+  public Decoder decoder(String input) {
+    return decoders.computeIfAbsent(
+        Optional.ofNullable(input), key -> new Decoder(this, Feedback.of(program, input)));
   }
 
   /** Into how many shards it pays to cut one step of so many streams. */

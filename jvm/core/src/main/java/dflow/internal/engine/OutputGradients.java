@@ -32,7 +32,7 @@ final class OutputGradients {
             ? null
             : part(pass, signal, target.weights(), before, cost.weightWidth()).tensor();
     float scale = totalWeight == 0 ? 0 : (float) (target.share() / totalWeight);
-    return cost.score(pass, signal, values, weights, scale);
+    return cost.score(pass, output, values, weights, scale);
   }
 
   private static Value part(Pass pass, Signal output, FloatBuffer all, int before, int width) {

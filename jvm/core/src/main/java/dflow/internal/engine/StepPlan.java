@@ -70,7 +70,7 @@ public final class StepPlan {
     if (frame == null
         || frame.state.block() != emptyArena()
         || frame.threads != kernels.threads()) {
-      frame = frames[rows] = kernels.records() ? record(rows) : null;
+      frame = frames[rows] = kernels.records() && !program.varies() ? record(rows) : null;
     }
     if (frame == null) {
       arena.reset();

@@ -2,6 +2,7 @@ package dflow.internal.engine;
 
 import dflow.ShapeException;
 import dflow.internal.graph.Tracking;
+import dflow.internal.graph.Tracking.Reading;
 import java.nio.FloatBuffer;
 import java.util.List;
 
@@ -19,7 +20,11 @@ public record Target(Cost cost, double share, FloatBuffer values, FloatBuffer we
     for (Target target : targets) {
       chooses |= target.cost.chooses();
     }
-    return new Tracking(tracking.parameter(), tracking.data(), chooses);
+    return new Tracking(
+        tracking.parameter(),
+        tracking.data(),
+        chooses,
+        output -> targets.get(output).cost.isCrf() ? Reading.SCORES : Reading.VALUES);
   }
 
   /** The sum of the weights, if the target fits an output of so many steps or vectors. */

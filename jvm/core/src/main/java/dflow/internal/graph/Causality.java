@@ -1,5 +1,6 @@
 package dflow.internal.graph;
 
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
@@ -10,6 +11,20 @@ import java.util.Set;
  * node.
  */
 final class Causality {
+  private static final String SPREADS = "spreads a summary of the whole sequence over time";
+
+  /**
+   * A node.
+   *
+   * @param inStep the inputs that advance with it
+   * @param whole the other inputs
+   * @param reason why it cannot go on from its own earlier outputs, or null
+   */
+  private record Entry(String name, List<String> inStep, List<String> whole, String reason) {}
+
+  private final List<Entry> entries = new ArrayList<>();
+  private final Set<String> sequences = new HashSet<>();
+
   /** The vectors that depend on a sequence. */
   private final Set<String> summaries = new HashSet<>();
 
@@ -18,21 +33,58 @@ final class Causality {
 
   /** Takes the next node. */
   void add(Node node, List<Shape> inputs, Shape shape) {
+    Kind kind = Kind.of(node);
     hasSequence |= inputs.isEmpty() && shape.sequence();
     boolean summarised = !Collections.disjoint(summaries, node.inputs());
+    String own = kind.needsWhole(node, inputs);
     String reason =
         summarised && shape.sequence()
-            ? "spreads a summary of the whole sequence over time"
-            : Kind.of(node).needsWhole(node, inputs);
+            ? SPREADS
+            : own != null ? own : kind.readsWhole(node, inputs);
     if (obstacle == null && reason != null) {
       obstacle = "layer '" + node.name() + "' " + reason + ". Give it whole sequences.";
     }
-    if (!shape.sequence() && (summarised || inputs.stream().anyMatch(Shape::sequence))) {
+    if (shape.sequence()) {
+      sequences.add(node.name());
+    } else if (summarised || inputs.stream().anyMatch(Shape::sequence)) {
       summaries.add(node.name());
     }
+    int inStep = kind.inStep(node, inputs);
+    List<String> names = node.inputs();
+    entries.add(
+        new Entry(
+            node.name(),
+            names.subList(0, inStep),
+            names.subList(inStep, names.size()),
+            // Unlike a stream, decoding can keep every earlier key.
+            node.kind().equals("attention") ? null : own));
   }
 
   String obstacle() {
     return hasSequence ? obstacle : "no input is a sequence.";
+  }
+
+  /** Why one input cannot come a step at a time while the others are whole, or null if it can. */
+  String obstacle(String input) {
+    Set<String> growing = new HashSet<>(List.of(input));
+    for (Entry entry : entries) {
+      if (!Collections.disjoint(growing, entry.whole)) {
+        return "layer '" + entry.name + "' reads all of it at once";
+      } else if (Collections.disjoint(growing, entry.inStep)) {
+        continue;
+      }
+      String reason = entry.reason;
+      for (String source : entry.inStep) {
+        if (sequences.contains(entry.name)
+            && growing.contains(source) != sequences.contains(source)) {
+          reason = growing.contains(source) ? SPREADS : "joins it to another sequence";
+        }
+      }
+      if (reason != null) {
+        return "layer '" + entry.name + "' " + reason;
+      }
+      growing.add(entry.name);
+    }
+    return null;
   }
 }

@@ -32,7 +32,7 @@ final class Cells {
                     : stepper.sweep(pass, packing, in, arguments));
       }
     }
-    String encoder = node.inputs().size() > 1 ? node.inputs().get(1) : null;
+    String encoder = node.inputs().size() > 1 && !node.has("starts") ? node.inputs().get(1) : null;
     List<Stack.Entry> entries = new ArrayList<>();
     entries.add(
         declarations.entry(
@@ -43,6 +43,7 @@ final class Cells {
               node, "c", sweepers.size(), (long) positions * first.width(), encoder));
     }
     declarations.checkEncoder(node, encoder);
+    Starts starts = new Starts(node, entries, Lowering.shapes(inputs), declarations);
     Stack stack =
         new Stack(
             node.name(),
@@ -50,9 +51,10 @@ final class Cells {
             node.number("dropout"),
             sweepers,
             entries,
+            starts,
             firstCell,
             positions);
-    return graph.add(direction.marked(shape), stack, inputs.toArray(new Symbol[0]));
+    return graph.add(direction.marked(shape), stack, starts.arguments(inputs, graph));
   }
 
   private static Cell cell(Node node, int inputWidth) {

@@ -26,8 +26,8 @@ final class Convolution implements Dataflow.Body {
   /** How many steps a window spans beyond its first. */
   private final int reach;
 
-  /** The state entry with the {@code reach} steps before step 0, or -1. */
-  private final int history;
+  /** Null unless windows start before step 0 and end by their own step. */
+  private final History history;
 
   /** Of the input's leading axes, each of which is a sequence of its own. */
   private final int positions;
@@ -45,7 +45,8 @@ final class Convolution implements Dataflow.Body {
     product = declarations.product(new Product(weight, bias, 0, width, kernel, false));
     reach = Tensor.checkSize((kernel - 1L) * dilation);
     boolean remembers = padding == Padding.CAUSAL && reach > 0;
-    history = remembers ? declarations.state(node, "history", reach, input.width()) : -1;
+    history =
+        remembers ? History.declare(node, "history", reach, input.width(), declarations) : null;
   }
 
   static Symbol lower(Node node, Symbol x, Shape shape, Dataflow graph) {
@@ -59,15 +60,9 @@ final class Convolution implements Dataflow.Body {
     Packing in = x.packing();
     Value steps = x.value();
     IntBinaryOperator position = in::position;
-    if (history >= 0) {
-      // The history goes below the sequence, where negative steps find it.
-      Value past = Movement.reshape(tape, pass.firstState(history, null), steps.width());
-      steps = Movement.stack(tape, List.of(steps, past));
-      position =
-          (row, step) ->
-              step < 0 ? in.tokens() + (reach + step) * in.rows() + row : in.position(row, step);
-      Value latest = Movement.gather(tape, steps, lastSteps(in, position));
-      pass.setLastState(history, Movement.reshape(tape, latest, positions * steps.width()));
+    if (history != null) {
+      steps = history.extend(pass, steps, in);
+      position = (row, step) -> history.position(in, row, step);
     }
     int[] lengths = arguments.get(0).packing().lengths();
     Packing arrays = new Packing(Arrays.stream(lengths).map(this::outputLength).toArray());
@@ -98,14 +93,6 @@ final class Convolution implements Dataflow.Body {
     Arrays.setAll(
         index,
         at -> position.applyAsInt(rows[at / kernel], starts[at / kernel] + at % kernel * dilation));
-    return index;
-  }
-
-  private int[] lastSteps(Packing in, IntBinaryOperator position) {
-    int rows = in.rows();
-    int[] index = new int[reach * rows];
-    Arrays.setAll(
-        index, at -> position.applyAsInt(at % rows, in.lengths()[at % rows] - reach + at / rows));
     return index;
   }
 }

@@ -5,6 +5,7 @@ import dflow.internal.tape.Algebra;
 import dflow.internal.tape.Movement;
 import dflow.internal.tape.Value;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
@@ -42,10 +43,19 @@ final class Dataflow {
   /** The slots of each where, and of each scan that has one in its step. */
   final BitSet choices = new BitSet();
 
+  /** By the name of its node. */
+  final Map<String, Crf> crfs = new HashMap<>();
+
   /** The name of the layer that is being lowered. */
   String layer;
 
+  /** Whether its operations depend on the data's values, so that a recording would be wrong. */
+  boolean varies;
+
   private final Map<Integer, Integer> parameters = new HashMap<>();
+
+  /** By the slot of a sequence, its twin whose rows lie one after another. */
+  private final Map<Integer, Symbol> twins = new HashMap<>();
 
   Dataflow(Declarations declarations) {
     this.declarations = declarations;
@@ -157,31 +167,61 @@ final class Dataflow {
             (pass, value) -> Movement.gather(pass.tape(), value, new int[pass.rows()]));
   }
 
-  /**
-   * The choices and all that leads to them: the slots whose NaN a where may pass over. Their
-   * gradient is then 0, and {@link Tape#guard} keeps it 0 when it is multiplied by those values.
-   */
-  BitSet beforeChoices() {
-    BitSet before = (BitSet) choices.clone();
+  /** A sequence with its rows one after another, which only attention and {@link #packed} read. */
+  Symbol byRow(Symbol x) {
+    Body body = (pass, in) -> in.get(0).byRow(pass.tape());
+    return twins.computeIfAbsent(x.slot(), slot -> add(x.shape(), body, x)).as(x.shape());
+  }
+
+  /** The reverse of {@link #byRow}. */
+  Symbol packed(Symbol byRow) {
+    Symbol packed = add(byRow.shape(), (pass, in) -> in.get(0).packed(pass.tape()), byRow);
+    twins.put(packed.slot(), byRow);
+    return packed;
+  }
+
+  /** Some slots and all that leads to them. What leads only to one of the limits is left out. */
+  BitSet before(BitSet ends, BitSet limits) {
+    BitSet before = (BitSet) ends.clone();
     for (int number = before.length() - 1;
         number >= 0;
         number = before.previousSetBit(number - 1)) {
-      for (int argument : slots.get(number).arguments) {
+      for (int argument : limits.get(number) ? new int[0] : slots.get(number).arguments) {
         before.set(argument);
       }
     }
     return before;
   }
 
-  /** The slots that NaN in some sources reaches, with no choice on its way. */
-  BitSet reachedFrom(BitSet sources) {
+  BitSet before(int... ends) {
+    BitSet set = new BitSet();
+    Arrays.stream(ends).forEach(set::set);
+    return before(set, new BitSet());
+  }
+
+  /** Some slots and all that they lead to. Nothing enters the limits. */
+  BitSet after(BitSet sources, BitSet limits) {
     BitSet reached = (BitSet) sources.clone();
     for (int number = 0; number < slots.size(); number++) {
       for (int argument : slots.get(number).arguments) {
-        reached.set(number, reached.get(number) || reached.get(argument) && !choices.get(number));
+        reached.set(number, reached.get(number) || reached.get(argument) && !limits.get(number));
       }
     }
     return reached;
+  }
+
+  /**
+   * The choices and all that leads to them: the slots whose NaN a where may pass over. Their
+   * gradient is then 0, and {@link Tape#guard} keeps it 0 when it is multiplied by those values.
+   */
+  BitSet beforeChoices() {
+    return before(choices, new BitSet());
+  }
+
+  /** Takes on what a step's own graph needs of the operation that runs it. */
+  void inherit(Symbol operation, Dataflow step) {
+    choices.set(operation.slot(), !step.choices.isEmpty());
+    varies |= step.varies;
   }
 
   private Symbol append(Shape shape, Body body, Pointwise pointwise, Symbol... arguments) {

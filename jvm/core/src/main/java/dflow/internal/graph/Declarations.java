@@ -16,7 +16,7 @@ import java.util.function.Supplier;
 /** Gives positions to what layers ask for as they are lowered, so that no call looks up a name. */
 final class Declarations {
   final List<Parameter> parameters = new ArrayList<>();
-  final List<StateEntry> states = new ArrayList<>();
+  List<StateEntry> states = new ArrayList<>();
   final List<BoundCell> cells = new ArrayList<>();
   final List<Product> products = new ArrayList<>();
   final List<float[]> constants = new ArrayList<>();
@@ -45,7 +45,7 @@ final class Declarations {
     Symbol result = lowering.get();
     Set<Integer> own = new HashSet<>(requests.subList(first, requests.size()));
     node.require(
-        own.isEmpty() && !node.kind().equals("scan")
+        own.isEmpty() && !node.has("step")
             || owned
                 .computeIfAbsent(List.of(node.owner(), node.suffix()), owner -> own)
                 .equals(own),
@@ -92,6 +92,15 @@ final class Declarations {
     return states.size() - 1;
   }
 
+  /** Lowers nodes whose state is no part of the program's, and gives its entries. */
+  List<StateEntry> apart(Runnable lowering) {
+    List<StateEntry> outer = states;
+    List<StateEntry> own = states = new ArrayList<>();
+    lowering.run();
+    states = outer;
+    return own;
+  }
+
   /**
    * A recurrent node's state entry, which starts from the encoder's of that key if there is one.
    */
@@ -106,7 +115,7 @@ final class Declarations {
         initial = position;
       }
     }
-    return new Stack.Entry(state(node, key, depth, width), initial);
+    return new Stack.Entry(key, state(node, key, depth, width), initial);
   }
 
   /** Refuses an encoder, if there is one, with state that the node's entries have no place for. */

@@ -18,6 +18,7 @@ import java.util.Set;
 public final class Grammar {
   private static final int MAX_NODES = 50_000;
   private static final int MAX_STACKED = 10_000;
+  private static final int MAX_DEPTH = 4;
   private static final int MAX_NAME = 1000;
   private static final Set<String> KEYS = Set.of("name", "kind", "inputs", "options", "shares");
 
@@ -32,7 +33,7 @@ public final class Grammar {
   public static void check(String blueprint) {
     require(blueprint != null, "it is missing");
     try {
-      new Grammar().graph(Json.parse(blueprint), false);
+      new Grammar().graph(Json.parse(blueprint), 0);
     } catch (JsonParseException error) {
       throw new FormatException("The blueprint is not valid JSON.");
     }
@@ -52,7 +53,7 @@ public final class Grammar {
     };
   }
 
-  private void graph(JsonElement json, boolean step) {
+  private void graph(JsonElement json, int depth) {
     require(
         json instanceof JsonObject graph
             && graph.size() == 1
@@ -69,10 +70,10 @@ public final class Grammar {
       Node node = Node.parse(entry.getAsJsonObject());
       node.require(nodes.keySet().containsAll(node.inputs()), "reads a layer that is not there");
       node.require(nodes.put(node.name(), node) == null, "appears twice");
-      node.require(!step || !node.kind().equals("scan"), "cannot be inside a step");
+      node.require(depth < MAX_DEPTH || !node.has("step"), "is nested too deeply");
       node.require(!node.kind().equals("outputs") || nodes.size() == entries.size(), "is not last");
       read.addAll(node.inputs());
-      node(node);
+      node(node, depth);
     }
     require(read.size() == nodes.size() - 1, "some layers lead to no output");
     for (Node node : nodes.values()) {
@@ -84,15 +85,15 @@ public final class Grammar {
     }
   }
 
-  private void node(Node node) {
+  private void node(Node node, int depth) {
     Options.check(node);
     stacked += node.has("layers") ? node.count("layers") : 0;
     require(stacked <= MAX_STACKED, "its recurrent stacks have over 10,000 layers");
     if (node.kind().equals("outputs")) {
       node.require(
           node.texts("names").stream().allMatch(Grammar::isPrintable), "has an unprintable key");
-    } else if (node.kind().equals("scan")) {
-      graph(node.get("step"), true);
+    } else if (node.has("step")) {
+      graph(node.get("step"), depth + 1);
     }
   }
 

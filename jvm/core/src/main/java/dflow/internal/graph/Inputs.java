@@ -49,7 +49,7 @@ final class Inputs {
         packing == null ? rows : Movement.permute(pass.tape(), rows, packing.fromRows()), packing);
   }
 
-  /** A word feature. The feed holds its ids beside those of its input. */
+  /** A word feature, or a word's characters. The feed holds its ids beside those of its input. */
   static Symbol feature(
       Node node, List<Program.Input> inputs, List<Symbol> sources, Dataflow graph) {
     List<Shape> shapes = Lowering.shapes(sources);
@@ -57,26 +57,35 @@ final class Inputs {
     int index = inputs.stream().map(Program.Input::slot).toList().indexOf(sources.get(0).slot());
     node.require(index >= 0 && inputs.get(index).takesStrings(), "needs an input of strings");
     Program.Input input = inputs.get(index);
-    int column = input.vocabularies().size();
+    int vocabulary = input.vocabularies().size();
     input.vocabularies().add(Vocabulary.ofFeature(node));
     return graph.add(
         Kind.of(node).shape(node, shapes, null),
-        (pass, arguments) -> ids(pass, input, index, column, arguments.get(0).packing()),
+        (pass, arguments) -> ids(pass, input, index, vocabulary, arguments.get(0).packing()),
         sources.get(0));
   }
 
   private static Signal ids(
-      Pass pass, Program.Input input, int index, int column, Packing packing) {
+      Pass pass, Program.Input input, int index, int vocabulary, Packing packing) {
     Feed.Input data = pass.feed().inputs().get(index);
     int start = pass.shard().start(data);
-    int width = column == 0 ? input.shape().width() : input.vocabularies().get(column).width();
+    Vocabulary own = vocabulary == 0 ? null : input.vocabularies().get(vocabulary);
+    int width = own == null ? input.shape().width() : own.width();
+    int each = own == null ? 1 : own.columns();
+    boolean padded = own != null && own.spells();
+    int column = input.firstColumn(vocabulary);
+    int columns = input.columns();
     int[] order = packing == null ? null : packing.fromRows().index();
-    int[] ids = new int[packing == null ? pass.rows() : packing.tokens()];
-    for (int token = 0; token < ids.length; token++) {
-      int step = start + (order == null ? token : order[token]);
-      ids[token] = input.checkId(data.ids().get(step * input.columns() + column), width);
+    int count = packing == null ? pass.rows() : packing.tokens();
+    int[] ids = new int[count * each];
+    for (int token = 0; token < count; token++) {
+      int first = (start + (order == null ? token : order[token])) * columns + column;
+      for (int place = 0; place < each; place++) {
+        int id = data.ids().get(first + place);
+        ids[token * each + place] = padded && id == -1 ? id : input.checkId(id, width);
+      }
     }
     pass.ids().add(new Pass.Ids(index, column, width, ids));
-    return new Signal(null, ids, packing);
+    return Signal.ids(ids, packing);
   }
 }

@@ -99,12 +99,16 @@ final class Joins {
     if (packing == null || x.packing() == null || x.packing() == packing) {
       return packing == null ? x.packing() : packing;
     }
-    int row = Arrays.mismatch(packing.lengths(), x.packing().lengths());
+    requireEqual(pass, layer, packing.lengths(), x.packing().lengths());
+    return packing;
+  }
+
+  static void requireEqual(Pass pass, String layer, int[] lengths, int[] others) {
+    int row = Arrays.mismatch(lengths, others);
     if (row >= 0) {
       throw new ShapeException(
           "Layer '%s' joins sequences of equal lengths, but row %d has lengths %d and %d.",
-          layer, pass.shard().first() + row, packing.lengths()[row], x.packing().lengths()[row]);
+          layer, pass.shard().first() + row, lengths[row], others[row]);
     }
-    return packing;
   }
 }

@@ -55,7 +55,7 @@ record Kind(JsonObject own, JsonObject family) {
         inputs.size() >= range.get(0).getAsInt()
             && (range.get(1).isJsonNull() || inputs.size() <= range.get(1).getAsInt()),
         "has the wrong number of inputs");
-    for (Shape input : inputs) {
+    for (Shape input : inputs.subList(is("passes_ids") ? 1 : 0, inputs.size())) {
       node.require(input.ids() == is("takes_ids"), "confuses ids and numbers");
     }
     if (get("takes") != null) {
@@ -78,7 +78,7 @@ record Kind(JsonObject own, JsonObject family) {
         !dims.isEmpty() && dims.size() <= Options.MAX_AXES && size <= Tensor.MAX_SIZE + 1,
         "has a shape past the limit of 16 axes and 500,000,000 values");
     Shape.Level level = is("per_row") ? Shape.Level.VECTOR : Shape.Level.FIXED;
-    for (Shape input : inputs) {
+    for (Shape input : inputs.subList(0, inStep(node, inputs))) {
       level = level.with(input.level());
     }
     if (get("gives") != null) {
@@ -92,6 +92,19 @@ record Kind(JsonObject own, JsonObject family) {
     return get("causal") instanceof JsonArray rules
         ? firstFault(rules.asList(), names(node, inputs, null))
         : null;
+  }
+
+  /** How many inputs advance with the result. The node reads the others whole. */
+  int inStep(Node node, List<Shape> inputs) {
+    return get("in_step") instanceof JsonArray rule
+        ? names(node, inputs, null).count(rule.get(0).getAsString())
+        : inputs.size();
+  }
+
+  /** Why it cannot stream if one of those others is a sequence, or null if none is. */
+  String readsWhole(Node node, List<Shape> inputs) {
+    boolean reads = inputs.stream().skip(inStep(node, inputs)).anyMatch(Shape::sequence);
+    return reads ? get("in_step").getAsJsonArray().get(1).getAsString() : null;
   }
 
   private JsonElement get(String key) {
@@ -121,11 +134,14 @@ record Kind(JsonObject own, JsonObject family) {
   private static Interpreter names(Node node, List<Shape> inputs, Shape step) {
     Map<String, Object> names = new HashMap<>(node.options().asMap());
     List<List<Integer>> dims = new ArrayList<>();
+    List<String> levels = new ArrayList<>();
     for (Shape input : inputs) {
-      names.put(dims.isEmpty() ? "x" : dims.size() == 1 ? "y" : "z", input.dims());
+      names.putIfAbsent(dims.isEmpty() ? "x" : dims.size() == 1 ? "y" : "z", input.dims());
       dims.add(input.dims());
+      levels.add(input.level().name().toLowerCase(Locale.ROOT));
     }
     names.put("xs", dims);
+    names.put("levels", levels);
     names.put("shapes", dims);
     names.put("step", step == null ? null : step.dims());
     return new Interpreter(names);

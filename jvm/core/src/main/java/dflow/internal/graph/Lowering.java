@@ -19,6 +19,8 @@ final class Lowering {
         () -> {
           if (node.kind().equals("scan")) {
             return Scan.lower(node, inputs, graph);
+          } else if (node.kind().equals("within")) {
+            return Within.lower(node, inputs, graph);
           }
           Shape shape = kind.shape(node, shapes, null);
           Symbol result = operations(node, inputs, shape, graph);
@@ -39,6 +41,8 @@ final class Lowering {
     return switch (node.kind()) {
       case "lstm", "gru", "rnn" -> Cells.lower(node, inputs, shape, graph);
       case "conv1d" -> StepLayers.activated(node, Convolution.lower(node, x, shape, graph), graph);
+      case "attention" -> Attention.lower(node, inputs, shape, graph);
+      case "crf" -> Crf.lower(node, x, graph);
       case "dense" -> StepLayers.activated(node, Products.dense(node, x, graph), graph);
       case "matmul" -> Products.matmul(x, inputs.get(1), shape, graph);
       case "embedding" -> StepLayers.embedding(node, x, shape, graph);

@@ -7,6 +7,7 @@ import dflow.FormatException;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.function.UnaryOperator;
 
 /**
  * One entry of a blueprint's JSON.
@@ -40,10 +41,16 @@ record Node(
     return node;
   }
 
-  /** This node of a step, as part of one direction of a scan. */
-  Node within(Node scan, String direction) {
-    String inner = scan.name + "." + name + direction;
-    return new Node(inner, kind, inputs, scan.owner + "." + owner, direction, options);
+  /** This node of a step, as part of another node, or of one direction of that. */
+  Node within(Node outer, String direction) {
+    UnaryOperator<String> inner = each -> outer.name + "." + each + direction;
+    return new Node(
+        inner.apply(name),
+        kind,
+        inputs.stream().map(inner).toList(),
+        outer.owner + "." + owner,
+        direction + outer.suffix,
+        options);
   }
 
   private static List<String> strings(JsonElement array) {

@@ -3,7 +3,7 @@ package dflow.internal.graph;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Mask;
-import dflow.internal.backend.Tensor;
+import dflow.internal.graph.DropoutSeed.Places;
 import dflow.internal.tape.Calculation;
 import dflow.internal.tape.Linear;
 import dflow.internal.tape.Movement;
@@ -20,10 +20,11 @@ import java.util.function.Consumer;
 
 /** One run of a program over one shard of a batch, and the values that it left on the tape. */
 public final class Pass {
-  private record Moment(Packing packing, int time, int rows) {}
-
   /** The ids that a pass took from one column of an input, and how many different ones may come. */
   public record Ids(int input, int column, int limit, int[] values) {}
+
+  final Signal[] signals;
+  final States states;
 
   private final Program program;
   private final Weights weights;
@@ -33,12 +34,12 @@ public final class Pass {
   private final Value[] parameters;
   private final Linear[] linears;
   private final Value[] inputs;
-  private final Value[] firstStates;
-  private final Value[] lastStates;
-  private final Signal[] signals;
-
+  private final int rows;
+  private final Places places;
   private final List<Ids> ids = new ArrayList<>();
-  private Moment moment;
+
+  /** Inside the step of a loop, where its live rows lie. Otherwise null. */
+  private Places live;
 
   /** Runs the program, and tells the observer each layer's name before it runs. */
   public Pass(
@@ -49,20 +50,29 @@ public final class Pass {
       Tape tape,
       Consumer<String> observer) {
     this(program, weights, shard, tracking, tape);
-    for (int position = 0; position < inputs.length; position++) {
-      Program.Input input = program.inputs().get(position);
-      observer.accept(input.name());
-      signals[input.slot()] = Inputs.load(this, input, position);
-    }
-    run(observer);
+    load(observer);
+    run(program.schedule(tracking), observer);
   }
 
-  private Pass(Program program, Weights weights, Shard shard, Tracking tracking, Tape tape) {
+  /** A pass that has not run yet. */
+  Pass(Program program, Weights weights, Shard shard, Tracking tracking, Tape tape) {
+    this(
+        program,
+        weights,
+        shard,
+        tracking,
+        tape,
+        States.of(tape, program.states(), shard, tracking.data()));
+  }
+
+  private Pass(
+      Program program, Weights weights, Shard shard, Tracking tracking, Tape tape, States states) {
     this.program = program;
     this.weights = weights;
     this.shard = shard;
     this.tape = tape;
     this.tracking = tracking;
+    this.states = states;
     parameters = new Value[program.parameters().size()];
     for (int position = 0; position < parameters.length; position++) {
       parameters[position] =
@@ -73,13 +83,47 @@ public final class Pass {
       linears[position] = program.products().get(position).on(this, weights.matrices.get(position));
     }
     inputs = new Value[program.inputs().size()];
-    firstStates = new Value[program.states().size()];
-    lastStates = new Value[firstStates.length];
     signals = new Signal[program.graph.slots.size()];
+    rows = shard.rows();
+    places = (key, row) -> DropoutSeed.mix(key, shard.first() + row);
   }
 
-  private void run(Consumer<String> observer) {
-    for (Schedule.Operation operation : program.schedule.operations) {
+  /**
+   * A part of another pass, whose rows are the steps of one of that one's signals.
+   *
+   * @param packing the signal's, or null if it holds vectors
+   */
+  Pass(Pass outer, Packing packing, int rows, Dataflow graph, List<Program.StateEntry> entries) {
+    program = outer.program;
+    weights = outer.weights;
+    shard = outer.shard;
+    tape = outer.tape;
+    tracking = outer.tracking;
+    parameters = outer.parameters;
+    linears = outer.linears;
+    inputs = outer.inputs;
+    states = States.blank(tape, entries, rows);
+    signals = new Signal[graph.slots.size()];
+    this.rows = rows;
+    places = feed().dropout() == null ? null : outer.placesOf(packing);
+  }
+
+  /** A pass that has not run yet, each of whose rows goes on from one of this one's. */
+  Pass continued(Feed feed, int[] parents, Tape later) {
+    States next = states.continued(later, parents);
+    return new Pass(program, weights, Shard.whole(feed), tracking, later, next);
+  }
+
+  void load(Consumer<String> observer) {
+    for (int position = 0; position < inputs.length; position++) {
+      Program.Input input = program.inputs().get(position);
+      observer.accept(input.name());
+      signals[input.slot()] = Inputs.load(this, input, position);
+    }
+  }
+
+  private void run(Schedule schedule, Consumer<String> observer) {
+    for (Schedule.Operation operation : schedule.operations) {
       observer.accept(program.graph.slots.get(operation.slot()).layer());
       tape.guard(program.guards(operation.slot(), tracking));
       operation.work().accept(this, signals);
@@ -92,10 +136,10 @@ public final class Pass {
     Weights constants = new Weights(function);
     constants.load(List.of(), null, tape.workspace().kernels(), tape.workspace().arena());
     List<FloatBuffer> noState = Collections.nCopies(function.states().size(), null);
-    Shard rows = Shard.whole(new Feed(rows(), List.of(), noState, null));
-    Pass inner = new Pass(function, constants, rows, Tracking.NOTHING, tape);
+    Shard all = Shard.whole(new Feed(rows, List.of(), noState, null));
+    Pass inner = new Pass(function, constants, all, Tracking.NOTHING, tape);
     function.inputs().forEach(input -> inner.signals[input.slot()] = arguments.get(input.name()));
-    inner.run(layer -> {});
+    inner.run(function.schedule(Tracking.NOTHING), layer -> {});
     return inner.output(0);
   }
 
@@ -135,45 +179,17 @@ public final class Pass {
 
   /** An output, still packed. */
   public Signal output(int position) {
-    return signals[program.outputs().get(position).slot()];
+    return signals[program.outputs().get(position).slot(tracking.reading().apply(position))];
   }
 
   /** A state entry before the first step, as {@code [depth × batch, width]}. */
   public Value firstState(int position) {
-    return firstStates[position];
-  }
-
-  /** Makes a first state: the feed's if it gives one, else {@code initial} if any, else zeros. */
-  Value firstState(int position, Value initial) {
-    Program.StateEntry entry = program.states().get(position);
-    long rows = (long) entry.depth() * rows();
-    FloatBuffer given = feed().state().get(position);
-    if (shard.resident() != null) {
-      firstStates[position] = tape.leaf(shard.resident().state().get(position), tracking.data());
-    } else if (given != null) {
-      Tensor tensor = tape.workspace().arena().allocate(rows, entry.width());
-      for (int depth = 0; depth < entry.depth(); depth++) {
-        tape.workspace()
-            .kernels()
-            .upload(shard.state(given, depth, entry.width()), tensor.slice(depth * rows(), rows()));
-      }
-      firstStates[position] = tape.leaf(tensor, tracking.data());
-    } else if (initial != null) {
-      firstStates[position] = Movement.distinct(tape, initial);
-    } else {
-      Tensor zeros = tape.workspace().zeros(rows, entry.width());
-      firstStates[position] = tape.leaf(zeros, tracking.data());
-    }
-    return firstStates[position];
+    return states.first[position];
   }
 
   /** A state entry after each row's last step. */
   public Value lastState(int position) {
-    return lastStates[position];
-  }
-
-  void setLastState(int position, Value value) {
-    lastStates[position] = value;
+    return states.last[position];
   }
 
   Feed feed() {
@@ -181,7 +197,7 @@ public final class Pass {
   }
 
   int rows() {
-    return shard.rows();
+    return rows;
   }
 
   /** The shard's numbers of an input, which has so many steps or vectors. */
@@ -200,34 +216,37 @@ public final class Pass {
     return rate > 0 && feed().dropout() != null;
   }
 
-  /** A node's dropout mask, or null if nothing is dropped. */
-  Mask mask(String node, float rate, Packing packing) {
+  /** A node's dropout mask for so many steps or vectors, or null if nothing is dropped. */
+  Mask mask(String node, float rate, Packing packing, int count) {
     if (!drops(rate)) {
       return null;
     }
-    DropoutSeed dropout = feed().dropout();
-    int first = shard.first();
-    if (packing != null) {
-      int[] row = packing.rowOfToken();
-      int[] step = packing.map((ignored, time) -> time);
-      return dropout.mask(
-          node, rate, row.length, token -> first + row[token], token -> step[token]);
-    }
-    if (moment != null) {
-      int[] order = moment.packing.sorting().index();
-      return dropout.mask(
-          node, rate, moment.rows, rank -> first + order[rank], rank -> moment.time);
-    }
-    return dropout.mask(node, rate, rows(), row -> first + row, row -> 0);
+    return feed().dropout().mask(node, rate, count, placesOf(packing));
   }
 
-  /** Until {@link #leaveStep}, vectors are the live rows of one step. */
-  void enterStep(Packing packing, int time, int rows) {
-    moment = new Moment(packing, time, rows);
+  /** Where each step of a packing lies, or with null, each vector. */
+  private Places placesOf(Packing packing) {
+    Places ofRows = live == null ? places : live;
+    if (packing == null) {
+      return live != null ? live : (key, row) -> DropoutSeed.mix(ofRows.mix(key, row), 0);
+    }
+    int[] row = packing.rowOfToken();
+    int[] step = packing.map((ignored, time) -> time);
+    return (key, token) -> DropoutSeed.mix(ofRows.mix(key, row[token]), step[token]);
   }
 
-  void leaveStep() {
-    moment = null;
+  /** Runs one step of a loop, in which the rows are those that are live, longest first. */
+  void step(Schedule schedule, Signal[] own, Packing packing, int time) {
+    int[] order = packing.sorting().index();
+    Places before = live;
+    Places ofRows = live == null ? places : live;
+    live = (key, rank) -> DropoutSeed.mix(ofRows.mix(key, order[rank]), time);
+    schedule.run(this, own);
+    live = before;
+  }
+
+  boolean inStep() {
+    return live != null;
   }
 
   /** One of the program's linear maps. */
@@ -248,7 +267,7 @@ public final class Pass {
   }
 
   Signal dropout(String node, float rate, Signal x) {
-    Mask mask = mask(node, rate, x.packing());
+    Mask mask = mask(node, rate, x.packing(), x.value().rows());
     return mask == null ? x : x.with(Calculation.dropout(tape, x.value(), mask));
   }
 

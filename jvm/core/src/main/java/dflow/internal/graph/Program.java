@@ -13,6 +13,8 @@ import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 
 /** A blueprint, checked and lowered to operations. It holds no numbers and never changes. */
 public final class Program {
@@ -40,7 +42,29 @@ public final class Program {
 
     /** How many numbers or ids a feed holds for each step. */
     public int columns() {
-      return shape.ids() ? Math.max(1, vocabularies.size()) : shape.width();
+      return !shape.ids() ? shape.width() : takesStrings() ? firstColumn(vocabularies.size()) : 1;
+    }
+
+    /** Where the ids of one of the vocabularies start. */
+    int firstColumn(int vocabulary) {
+      int column = 0;
+      for (int earlier = 0; earlier < vocabulary; earlier++) {
+        column += vocabularies.get(earlier).columns();
+      }
+      return column;
+    }
+
+    /** What a feed holds for some strings. */
+    public int[] lookUp(String... words) {
+      int[] ids = new int[Tensor.checkSize((long) words.length * columns())];
+      int at = 0;
+      for (String word : words) {
+        for (Vocabulary vocabulary : vocabularies) {
+          vocabulary.write(word, ids, at);
+          at += vocabulary.columns();
+        }
+      }
+      return ids;
     }
   }
 
@@ -48,8 +72,13 @@ public final class Program {
    * A result.
    *
    * @param labels the name of each column, or an empty list
+   * @param crf what it ends in, or null
    */
-  public record Output(String name, int slot, Shape shape, List<String> labels) {}
+  public record Output(String name, int slot, Shape shape, List<String> labels, Crf crf) {
+    int slot(Tracking.Reading reading) {
+      return crf == null ? slot : crf.slot(reading);
+    }
+  }
 
   /** A parameter. The engine sees it as a matrix: one row, or one for each first index. */
   public record Parameter(String name, List<Integer> shape) {
@@ -80,7 +109,7 @@ public final class Program {
   record BoundCell(Cell cell, List<Integer> parameters) {}
 
   final Dataflow graph = new Dataflow(new Declarations());
-  final Schedule schedule;
+  final Causality causality = new Causality();
 
   /** The slots whose NaN a where here may pass over, and those that a missing input's reaches. */
   private final BitSet beforeChoices;
@@ -90,7 +119,9 @@ public final class Program {
   private final Declarations declarations = graph.declarations;
   private final List<Input> inputs = new ArrayList<>();
   private final List<Output> outputs = new ArrayList<>();
-  private final Causality causality = new Causality();
+
+  /** By the slots that it leaves filled. */
+  private final Map<List<Integer>, Schedule> schedules = new ConcurrentHashMap<>();
 
   private Program(JsonArray entries) {
     Map<String, Node> nodes = new HashMap<>();
@@ -112,23 +143,26 @@ public final class Program {
     boolean named = node.kind().equals("outputs");
     List<String> sources = named ? node.inputs() : List.of(node.name());
     List<String> names = named ? node.texts("names") : sources;
-    int[] results = new int[sources.size()];
-    for (int index = 0; index < results.length; index++) {
+    for (int index = 0; index < sources.size(); index++) {
       Symbol symbol = graph.perRow(symbols.get(sources.get(index)));
       node.require(!symbol.shape().ids(), "gives ids, not numbers");
       List<String> labels = labels(nodes.get(sources.get(index)), nodes);
-      outputs.add(new Output(names.get(index), symbol.slot(), symbol.shape(), labels));
-      results[index] = symbol.slot();
+      Node last = skipping(Set.of("labels", "block"), nodes.get(sources.get(index)), nodes);
+      outputs.add(
+          new Output(
+              names.get(index),
+              symbol.slot(),
+              symbol.shape(),
+              labels,
+              graph.crfs.get(last.name())));
     }
-    BitSet all = new BitSet();
-    all.set(0, graph.slots.size());
-    schedule = new Schedule(graph, all, results, false);
+    schedule(Tracking.NOTHING);
     beforeChoices = graph.beforeChoices();
     BitSet gaps = new BitSet();
     for (Input input : inputs) {
       gaps.set(input.slot, input.missing);
     }
-    reachedByGaps = graph.reachedFrom(gaps);
+    reachedByGaps = graph.after(gaps, graph.choices);
   }
 
   /** Lowers a blueprint's JSON. One from a file must have passed {@link Grammar#check}. */
@@ -146,6 +180,25 @@ public final class Program {
   /** Why it cannot take its sequences in pieces, as the end of a sentence, or null if it can. */
   public String obstacle() {
     return causality.obstacle();
+  }
+
+  /** Whether its operations depend on the data's values, so that it cannot be recorded. */
+  public boolean varies() {
+    return graph.varies;
+  }
+
+  /** The work that leads to what is wanted of the outputs. */
+  Schedule schedule(Tracking tracking) {
+    List<Integer> wanted = new ArrayList<>(outputs.size());
+    for (Output output : outputs) {
+      wanted.add(output.slot(tracking.reading().apply(wanted.size())));
+    }
+    return schedules.computeIfAbsent(
+        wanted,
+        slots -> {
+          int[] results = slots.stream().mapToInt(Integer::intValue).toArray();
+          return new Schedule(graph, graph.before(results), results, false);
+        });
   }
 
   /** Whether it has a where. */
@@ -223,16 +276,21 @@ public final class Program {
       inputs.add(input);
       return new Symbol(input.slot, input.shape);
     }
-    return node.kind().equals("word_feature")
+    return node.kind().equals("word_feature") || node.kind().equals("characters")
         ? Inputs.feature(node, inputs, arguments, graph)
         : Lowering.lower(node, arguments, graph);
   }
 
-  /** The names of a node's columns, which last through an activation. */
+  /** The names of a node's columns, which last through an activation or a CRF. */
   private static List<String> labels(Node node, Map<String, Node> nodes) {
-    while (node.kind().equals("activation") || node.kind().equals("block")) {
+    Node source = skipping(Set.of("activation", "block", "crf"), node, nodes);
+    return source.kind().equals("labels") ? source.texts("names") : List.of();
+  }
+
+  private static Node skipping(Set<String> kinds, Node node, Map<String, Node> nodes) {
+    while (kinds.contains(node.kind())) {
       node = nodes.get(node.inputs().get(0));
     }
-    return node.kind().equals("labels") ? node.texts("names") : List.of();
+    return node;
   }
 }

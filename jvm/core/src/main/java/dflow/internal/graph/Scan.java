@@ -1,8 +1,8 @@
 package dflow.internal.graph;
 
-import com.google.gson.JsonElement;
 import dflow.internal.graph.Shape.Level;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -21,9 +21,8 @@ final class Scan {
   private Scan(Node scan, List<Shape> inputs) {
     this.scan = scan;
     input = Shape.numbers(Level.VECTOR, inputs.get(0).dims());
-    outer = inputs.subList(scan.flag("initial") ? 2 : 1, inputs.size());
-    scan.require(
-        outer.stream().noneMatch(Shape::sequence), "takes a sequence from outside its step");
+    outer =
+        inputs.subList(1 + (scan.flag("initial") ? 1 : Starts.keys(scan).size()), inputs.size());
     scan.get("state")
         .getAsJsonObject()
         .asMap()
@@ -43,23 +42,40 @@ final class Scan {
           entries.add(declarations.entry(node, key, direction.reversed.size(), size, encoder));
         });
     declarations.checkEncoder(node, encoder);
+    Starts starts = new Starts(node, entries, shapes, declarations);
     List<Stack.Sweeper> steppers = new ArrayList<>();
-    boolean chooses = false;
+    Dataflow step = null;
     for (String suffix : direction.suffixes()) {
-      Dataflow step = new Dataflow(declarations);
-      steppers.add(scan.read(suffix, step));
-      chooses = !step.choices.isEmpty();
+      Dataflow own = step = new Dataflow(declarations);
+      node.require(
+          declarations.apart(() -> steppers.add(scan.read(suffix, own))).isEmpty(),
+          "has a layer with a state of its own inside its step");
+    }
+    Symbol[] arguments = starts.arguments(inputs, graph);
+    for (int at = arguments.length - scan.outer.size(); at < arguments.length; at++) {
+      arguments[at] = shapes.get(at).sequence() ? graph.byRow(arguments[at]) : arguments[at];
     }
     Shape shape = Kind.of(node).shape(node, shapes, scan.output);
-    Stack stack = new Stack(node.name(), direction, 0f, steppers, entries, -1, 1);
-    Symbol result = graph.add(shape, stack, inputs.toArray(new Symbol[0]));
-    graph.choices.set(result.slot(), chooses);
+    Stack stack = new Stack(node.name(), direction, 0f, steppers, entries, starts, -1, 1);
+    Symbol result = graph.add(shape, stack, arguments);
+    graph.inherit(result, step);
     if (direction == Direction.BOTH && shape.leading() > 1) {
       // The stack puts one direction's whole array after the other's.
       Symbol sides = result.as(List.of(2, shape.leading(), scan.output.last()));
       result = Axes.transpose(graph, sides, List.of(1, 0, 2));
     }
     return result.as(direction.marked(shape));
+  }
+
+  /** Whether some operation gives a sequence, though it reads none. */
+  private static boolean makesTime(Dataflow graph) {
+    return graph.slots.stream()
+        .anyMatch(
+            slot ->
+                slot.shape().sequence()
+                    && slot.arguments().length > 0
+                    && Arrays.stream(slot.arguments())
+                        .noneMatch(argument -> graph.slots.get(argument).shape().sequence()));
   }
 
   private Stepper read(String suffix, Dataflow graph) {
@@ -70,33 +86,15 @@ final class Scan {
           arguments.put("state." + key, graph.source(shape));
           resultNames.add("next." + key);
         });
-    for (int index = 0; index < outer.size(); index++) {
-      arguments.put("outer." + index, graph.source(outer.get(index)));
+    List<Symbol> sources = outer.stream().map(graph::source).toList();
+    for (int index = 0; index < sources.size(); index++) {
+      Symbol source = sources.get(index);
+      arguments.put("outer." + index, source.shape().sequence() ? graph.packed(source) : source);
     }
-    Map<String, Symbol> symbols = new HashMap<>();
-    List<Symbol> results = List.of();
-    for (JsonElement json : scan.get("step").getAsJsonObject().getAsJsonArray("nodes")) {
-      Node node = Node.parse(json.getAsJsonObject());
-      List<Symbol> inputs = node.inputs().stream().map(symbols::get).toList();
-      if (node.kind().equals("outputs")) {
-        Kind.of(node).checkInputs(node, Lowering.shapes(inputs));
-        results = node.texts("names").equals(resultNames) ? inputs : results;
-      } else if (Inputs.isInput(node)) {
-        Shape shape = Inputs.shape(node);
-        Symbol argument = arguments.get(node.name());
-        scan.require(
-            node.kind().equals("vector")
-                && argument != null
-                && argument.shape().dims().equals(shape.dims()),
-            "has a step that expects other inputs");
-        symbols.put(node.name(), argument);
-      } else {
-        Symbol symbol = Lowering.lower(node.within(scan, suffix), inputs, graph);
-        node.require(!symbol.shape().sequence(), "makes a sequence inside a step");
-        symbols.put(node.name(), symbol);
-      }
-    }
-    scan.require(!results.isEmpty(), "has a step with other results than its state");
+    List<Symbol> results = Nested.lower(scan, suffix, arguments, resultNames, graph);
+    scan.require(
+        results.stream().noneMatch(result -> result.shape().sequence()) && !makesTime(graph),
+        "makes a sequence inside a step");
     int position = 1;
     for (Shape entry : state.values()) {
       scan.require(

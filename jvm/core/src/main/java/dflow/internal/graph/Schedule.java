@@ -26,8 +26,8 @@ final class Schedule {
    */
   private static final int MOST_WAITING = 100;
 
-  /** Fills some slots from others. */
-  record Operation(int slot, BiConsumer<Pass, Signal[]> work) {}
+  /** Fills some slots from others. If it is a formula, that reads {@code from}, in order. */
+  record Operation(int slot, BiConsumer<Pass, Signal[]> work, Fused formula, int[] from) {}
 
   final List<Operation> operations = new ArrayList<>();
 
@@ -46,7 +46,7 @@ final class Schedule {
   /**
    * Schedules the members, so that the results end up filled.
    *
-   * @param sameRows whether all have the same rows, so that one formula may fill several
+   * @param sameRows whether all vectors have the same rows, so that one formula may fill several
    */
   Schedule(Dataflow graph, BitSet members, int[] results, boolean sameRows) {
     slots = graph.slots;
@@ -100,7 +100,8 @@ final class Schedule {
         for (int[] group : sameRows ? new int[][] {wanted, results} : new int[0][]) {
           for (int other : group) {
             boolean fits = widthOf(other) == widthOf(slot) && size < MOST_WAITING;
-            if (waiting[other] > 0 && fits && together.add(other)) {
+            boolean vectors = !isSequence(slot) && !isSequence(other);
+            if (waiting[other] > 0 && fits && vectors && together.add(other)) {
               size += waiting[other];
             }
           }
@@ -111,6 +112,10 @@ final class Schedule {
         }
       }
     }
+  }
+
+  private boolean isSequence(int slot) {
+    return slots.get(slot).shape().sequence();
   }
 
   private int widthOf(int slot) {
@@ -126,7 +131,9 @@ final class Schedule {
             arguments.add(signals[argument]);
           }
           signals[number] = slot.body().apply(pass, arguments);
-        });
+        },
+        null,
+        null);
   }
 
   /** One formula in the making. */
@@ -161,7 +168,8 @@ final class Schedule {
         from[source.getValue()] = source.getKey().get(0);
         fixed[source.getValue()] = slots.get(source.getKey().get(0)).shape().fixed();
       }
-      return new Operation(last, work(new Fused(algebra, outputs), from, fixed, to, join));
+      Fused formula = new Fused(algebra, outputs);
+      return new Operation(last, work(formula, from, fixed, to, join), formula, from);
     }
 
     private int term(int number, int column) {
@@ -186,7 +194,7 @@ final class Schedule {
     private boolean joinsSequences(int[] arguments) {
       int sequences = 0;
       for (int argument : arguments) {
-        sequences += slots.get(argument).shape().sequence() ? 1 : 0;
+        sequences += isSequence(argument) ? 1 : 0;
       }
       return sequences > 1;
     }

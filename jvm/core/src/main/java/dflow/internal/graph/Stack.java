@@ -25,6 +25,7 @@ record Stack(
     float dropout,
     List<Sweeper> sweepers,
     List<Entry> entries,
+    Starts starts,
     int firstCell,
     int positions)
     implements Dataflow.Body {
@@ -39,19 +40,15 @@ record Stack(
    *
    * @param initial the entry of another layer that it starts from, or -1
    */
-  record Entry(int position, int initial) {}
+  record Entry(String key, int position, int initial) {}
 
   @Override
   public Signal apply(Pass pass, List<Signal> arguments) {
     Tape tape = pass.tape();
     Packing arrays = arguments.get(0).packing();
     Signal x = arguments.get(0).split(tape, positions);
-    List<Value> first = new ArrayList<>();
-    for (Entry entry : entries) {
-      Value initial = entry.initial < 0 ? null : pass.lastState(entry.initial);
-      Value state = pass.firstState(entry.position, initial);
-      first.add(Movement.reshape(tape, state, state.width() / positions));
-    }
+    List<Value> first = starts.first(pass, arguments);
+    first.replaceAll(state -> Movement.reshape(tape, state, state.width() / positions));
     int sides = direction.reversed.size();
     // A backend's layers put their directions side by side, and know nothing of dflow's masks.
     boolean whole =
@@ -84,8 +81,8 @@ record Stack(
         parts.add(Movement.permute(tape, out.state().get(index), unsorting));
       }
       Value last = Movement.stack(tape, parts);
-      pass.setLastState(
-          entries.get(index).position, Movement.reshape(tape, last, last.width() * positions));
+      pass.states.last[entries.get(index).position] =
+          Movement.reshape(tape, last, last.width() * positions);
     }
     return x.merged(tape, positions, arrays);
   }

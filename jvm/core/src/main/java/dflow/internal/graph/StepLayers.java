@@ -43,7 +43,7 @@ final class StepLayers {
         (pass, arguments) -> {
           Signal in = arguments.get(0);
           int[] ids = in.ids();
-          Mask mask = pass.mask(node.name(), rate, in.packing());
+          Mask mask = pass.mask(node.name(), rate, in.packing(), ids.length);
           if (mask != null) {
             ids = ids.clone();
             for (int token = 0; token < ids.length; token++) {

@@ -8,13 +8,14 @@ import dflow.internal.tape.Packing;
 import dflow.internal.tape.Recurrence.Flow;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
+import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
 
 /**
  * Runs a step's dataflow through time, for one direction. What does not depend on the state is
  * lifted out of the loop, and runs over many tokens at once. The rest runs on each step's live
- * rows.
+ * rows, and so does all that reads a sequence from outside.
  *
  * <p>The first slots hold the step's input, each state entry, and each value taken from outside.
  */
@@ -36,6 +37,10 @@ final class Stepper implements Stack.Sweeper {
   private final int[] imports;
 
   private final int windowTokens;
+  private final boolean varies;
+
+  /** The way to train, if the next state is one formula. Otherwise null. */
+  private final PointwiseStepper pointwise;
 
   /** {@code given} are the output, and then each entry of the next state. */
   Stepper(Dataflow graph, int outers, Symbol... given) {
@@ -46,28 +51,30 @@ final class Stepper implements Stack.Sweeper {
     for (int index = 0; index < given.length; index++) {
       results[index] = graph.perRow(given[index]).slot();
     }
-    BitSet members = inLoop();
+    varies = graph.varies;
+    BitSet used = graph.before(results);
+    BitSet members = inLoop(graph);
+    members.and(used);
     looped = new Schedule(graph, members, results, true);
     imports = looped.needs.stream().toArray();
-    members.flip(0, slots.size());
-    lifted = new Schedule(graph, members, imports, false);
+    used.andNot(members);
+    lifted = new Schedule(graph, used, imports, false);
     long liftedWidth = 1;
     for (Schedule.Operation operation : lifted.operations) {
       Shape shape = slots.get(operation.slot()).shape();
       liftedWidth += shape.fixed() ? 0 : shape.width();
     }
     windowTokens = (int) Math.max(SMALLEST_WINDOW, WINDOW_VALUES / liftedWidth);
+    pointwise = PointwiseStepper.of(graph, outers, results);
   }
 
   /** What depends on the state, and cuts of columns that only the loop reads: those are free. */
-  private BitSet inLoop() {
-    BitSet inLoop = new BitSet();
-    inLoop.set(1, 1 + entries);
-    for (int number = 0; number < slots.size(); number++) {
-      for (int argument : slots.get(number).arguments()) {
-        inLoop.set(number, inLoop.get(number) || inLoop.get(argument));
-      }
+  private BitSet inLoop(Dataflow graph) {
+    BitSet sources = new BitSet();
+    for (int number = 1; number <= entries + outers; number++) {
+      sources.set(number, number <= entries || slots.get(number).shape().sequence());
     }
+    BitSet inLoop = graph.after(sources, new BitSet());
     BitSet readOutside = new BitSet();
     for (int number = slots.size() - 1; number >= 0; number--) {
       if (!readOutside.get(number) && cutsColumns(slots.get(number))) {
@@ -90,18 +97,22 @@ final class Stepper implements Stack.Sweeper {
   public Flow sweep(Pass pass, Packing packing, Flow in, List<Signal> arguments) {
     Tape tape = pass.tape();
     int width = slots.get(results[0]).shape().width();
-    Loop.Body body = (window, sequence) -> begin(pass, window, sequence, arguments);
+    List<Signal> outer = arguments.subList(arguments.size() - outers, arguments.size());
+    if (pointwise != null && tape.tracksAnything()) {
+      return pointwise.sweep(pass, packing, in, outer);
+    }
+    Loop.Body body = (window, sequence) -> begin(pass, window, sequence, outer);
     // Dropout masks count steps from the start of the sequence, not of a window.
-    return tape.tracksAnything() || pass.feed().dropout() != null
+    return tape.tracksAnything() || pass.feed().dropout() != null || varies
         ? Loop.recorded(tape, packing, width, in, body)
         : Loop.forgetful(tape, packing, width, windowTokens, in, body);
   }
 
-  private Loop.Step begin(Pass pass, Packing window, Value sequence, List<Signal> arguments) {
+  private Loop.Step begin(Pass pass, Packing window, Value sequence, List<Signal> outer) {
     Signal[] signals = new Signal[slots.size()];
     signals[0] = Signal.numbers(sequence, window);
     for (int index = 0; index < outers; index++) {
-      signals[1 + entries + index] = arguments.get(arguments.size() - outers + index);
+      signals[1 + entries + index] = outer.get(index);
     }
     lifted.run(pass, signals);
     GradientRows.Cutter[] cutters = new GradientRows.Cutter[imports.length];
@@ -115,9 +126,13 @@ final class Stepper implements Stack.Sweeper {
       for (int entry = 0; entry < state.length; entry++) {
         signals[1 + entry] = Signal.numbers(state[entry], null);
       }
-      pass.enterStep(window, time, rows);
-      looped.run(pass, signals);
-      pass.leaveStep();
+      for (int index = 0; index < outers; index++) {
+        if (outer.get(index).extents() != null) {
+          int[] live = Arrays.copyOf(window.sorting().index(), rows);
+          signals[1 + entries + index] = outer.get(index).select(pass.tape(), live);
+        }
+      }
+      pass.step(looped, signals, window, time);
       Value[] next = new Value[results.length];
       for (int index = 0; index < next.length; index++) {
         next[index] = signals[results[index]].value();

@@ -92,7 +92,7 @@ final class TimeLayers {
         shape, (pass, in) -> Signal.numbers(function.apply(pass.tape(), in.get(0)), null), x);
   }
 
-  private static Value end(Tape tape, Signal x, boolean first) {
+  static Value end(Tape tape, Signal x, boolean first) {
     Packing packing = x.packing();
     int[] index = new int[packing.rows()];
     Arrays.setAll(index, row -> packing.position(row, first ? 0 : packing.lengths()[row] - 1));

@@ -5,7 +5,7 @@ import java.util.Map;
 import java.util.function.UnaryOperator;
 
 /** The ids of strings, or of a feature of them. Python's words.py has the same rules. */
-public final class Vocabulary {
+final class Vocabulary {
   private enum Feature {
     LOWER,
     PREFIX,
@@ -17,8 +17,12 @@ public final class Vocabulary {
   private final Map<String, Integer> ids = new HashMap<>();
   private final UnaryOperator<String> feature;
 
+  /** The most characters of a word that get an id each, or 0 if the word gets one. */
+  private final int characters;
+
   private Vocabulary(Node node, UnaryOperator<String> feature) {
     this.feature = feature;
+    characters = node.kind().equals("characters") ? node.count("size") : 0;
     for (String word : node.texts("vocabulary")) {
       node.require(ids.put(word, ids.size() + 1) == null, "lists '" + word + "' twice");
     }
@@ -29,6 +33,9 @@ public final class Vocabulary {
   }
 
   static Vocabulary ofFeature(Node node) {
+    if (node.kind().equals("characters")) {
+      return ofWords(node);
+    }
     Feature kind = node.choice("kind", Feature.class);
     int size = kind == Feature.PREFIX || kind == Feature.SUFFIX ? node.count("size") : 0;
     return new Vocabulary(
@@ -44,8 +51,32 @@ public final class Vocabulary {
   }
 
   /** A word's id, which is 0 if it is unknown. */
-  public int id(String word) {
+  int id(String word) {
     return ids.getOrDefault(feature.apply(word), 0);
+  }
+
+  /** Whether it gives an id for each character. */
+  boolean spells() {
+    return characters > 0;
+  }
+
+  /** How many ids a word has. */
+  int columns() {
+    return Math.max(1, characters);
+  }
+
+  /** Writes a word's ids. Characters are padded with -1, and a long word loses its middle. */
+  void write(String word, int[] into, int at) {
+    if (!spells()) {
+      into[at] = id(word);
+      return;
+    }
+    int[] points = word.codePoints().toArray();
+    int lost = Math.max(0, points.length - characters);
+    for (int place = 0; place < characters; place++) {
+      int source = place < (characters + 1) / 2 ? place : place + lost;
+      into[at + place] = source < points.length ? id(Character.toString(points[source])) : -1;
+    }
   }
 
   /** The number of different ids. */

@@ -2,6 +2,7 @@ package dflow.internal.stream;
 
 import dflow.internal.backend.Tensor;
 import dflow.internal.engine.Executable;
+import dflow.internal.engine.Results;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Program.StateEntry;
@@ -9,6 +10,7 @@ import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 
 /** Runs an executable forward, with its state in one array of a {@link StateLayout}. */
 public final class Runner {
@@ -63,10 +65,20 @@ public final class Runner {
    * @param last room for the last state, or null if it is not wanted
    */
   public Outputs run(Feed feed, float[] first, float[] last) {
+    return run(executable::run, feed, first, last);
+  }
+
+  /** See {@link Executable#classify}. */
+  public Outputs classify(Feed feed) {
+    return run(executable::classify, feed, null, null);
+  }
+
+  private Outputs run(
+      BiConsumer<Feed, Consumer<Results>> call, Feed feed, float[] first, float[] last) {
     int rows = feed.rows();
     int count = program.outputs().size();
     Outputs outputs = new Outputs(new float[count][], new int[count][]);
-    executable.run(
+    call.accept(
         first == null ? feed : new Feed(rows, feed.inputs(), entries(first, rows), null),
         results -> {
           for (int output = 0; output < count; output++) {

@@ -9,6 +9,7 @@ import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.DoubleStream;
+import java.util.stream.Stream;
 
 /**
  * Evaluates the table's rules. Functions mean what Clojure's do. A value is a Double, a Boolean, a
@@ -25,6 +26,11 @@ public final class Interpreter {
   /** Whether a condition is neither false nor null. */
   public boolean holds(String condition) {
     return isTrue(value(Expression.of(condition)));
+  }
+
+  /** The value of an expression that gives a whole number. */
+  public int count(String expression) {
+    return (int) (double) value(Expression.of(expression));
   }
 
   /** The value of an expression that gives a list of numbers. */
@@ -107,6 +113,8 @@ public final class Interpreter {
       case "last" -> list(first).get(list(first).size() - 1);
       case "pop" -> list(first).subList(0, Math.max(0, list(first).size() - 1));
       case "conj" -> conj(list(first), second);
+      case "cons" -> Stream.concat(Stream.of(first), list(second).stream()).toList();
+      case "nth" -> list(first).get((int) (double) second);
       case "range" ->
           DoubleStream.iterate(0, at -> at < (double) first, at -> at + 1).boxed().toList();
       case "sort" -> list(first).stream().sorted().toList();

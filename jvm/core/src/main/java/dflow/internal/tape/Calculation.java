@@ -1,9 +1,11 @@
 package dflow.internal.tape;
 
 import dflow.internal.backend.Formula;
+import dflow.internal.backend.Heads;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Tensor;
+import java.util.List;
 
 /** The operations that compute new numbers, each with its gradient rule. */
 public final class Calculation {
@@ -66,6 +68,57 @@ public final class Calculation {
           Kernels kernels = tape.kernels();
           tape.derive(left, into -> kernels.matmulEach(gradient, false, other, true, width, into));
           tape.derive(right, into -> kernels.matmulEach(one, true, gradient, false, height, into));
+        });
+  }
+
+  /** See {@link Kernels#logMatmul}. With {@code maximum} it has no gradient. */
+  public static Value logMatmul(Tape tape, boolean maximum, Value source, Value matrix) {
+    Tensor result = tape.arena().allocate(source.rows(), matrix.width());
+    tape.kernels().logMatmul(maximum, source.tensor, matrix.tensor, result);
+    return tape.record(
+        result,
+        !maximum && (source.tracked || matrix.tracked),
+        gradient -> {
+          Tensor into = tape.arena().like(source.tensor);
+          tape.kernels()
+              .logMatmulBackward(
+                  source.tensor, matrix.tensor, result, gradient, tape.addingTo(matrix), into);
+          tape.contribute(source, into);
+        });
+  }
+
+  /** Attention. {@link Heads} says what the arguments are. */
+  public static Value attend(
+      Tape tape,
+      int heads,
+      int window,
+      List<Heads.Span> spans,
+      Tensor present,
+      Value queries,
+      Value keys,
+      Value values) {
+    Tensor result = tape.arena().allocate(queries.rows(), values.width());
+    tape.kernels()
+        .attend(
+            new Heads(heads, window, spans, queries.tensor, keys.tensor, values.tensor, present),
+            result);
+    Heads kept =
+        new Heads(
+            heads,
+            window,
+            spans,
+            kept(tape, queries.tensor),
+            kept(tape, keys.tensor),
+            kept(tape, values.tensor),
+            present);
+    return tape.record(
+        result,
+        queries.tracked || keys.tracked || values.tracked,
+        gradient -> {
+          Tensor into = tape.arena().like(queries.tensor);
+          tape.kernels()
+              .attendBackward(kept, gradient, tape.addingTo(keys), tape.addingTo(values), into);
+          tape.contribute(queries, into);
         });
   }
 

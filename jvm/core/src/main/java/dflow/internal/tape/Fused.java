@@ -21,11 +21,11 @@ public final class Fused {
    * @param sources those that get a gradient, in the order of the formula's results
    * @param columns how many columns of each it writes
    */
-  private record Backward(Formula formula, int[] sources, int[] columns) {}
+  record Backward(Formula formula, int[] sources, int[] columns) {}
 
   private final Algebra algebra;
   private final List<Integer> results;
-  private final Formula forward;
+  final Formula forward;
   private final Map<BitSet, Backward> rules = new ConcurrentHashMap<>();
 
   /** The operation that gives these terms. It takes the algebra over. */
@@ -86,7 +86,7 @@ public final class Fused {
       choice.set(index, sources[index].tracked);
       choice.set(count + index, sources[index].gradient != null && fits(sources, index, rows));
     }
-    Backward rule = rules.computeIfAbsent(choice, fresh -> derive(fresh, count));
+    Backward rule = rule(choice, count);
     Tensor[] written = new Tensor[rule.sources.length];
     Tensor[] sums = new Tensor[written.length];
     for (int index = 0; index < written.length; index++) {
@@ -133,11 +133,16 @@ public final class Fused {
   }
 
   /** The tensor, cleared unless all its columns will be written. */
-  private static Tensor blank(Tape tape, Tensor tensor, int columns) {
+  static Tensor blank(Tape tape, Tensor tensor, int columns) {
     if (columns < tensor.width()) {
       tape.kernels().clear(tensor);
     }
     return tensor;
+  }
+
+  /** The bits of the choice are set for each source that is tracked, and then that is added to. */
+  Backward rule(BitSet choice, int count) {
+    return rules.computeIfAbsent(choice, fresh -> derive(fresh, count));
   }
 
   /** The rule reads the sources, the results' gradients, and then the gradients that it adds to. */

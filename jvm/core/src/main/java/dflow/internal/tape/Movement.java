@@ -4,6 +4,7 @@ import dflow.ShapeException;
 import dflow.internal.backend.Tensor;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /** The operations that move numbers without changing them, each with its gradient rule. */
@@ -32,6 +33,13 @@ public final class Movement {
   /** Constants in rows of the given width. */
   public static Value constant(Tape tape, int width, float... values) {
     return upload(tape, FloatBuffer.wrap(values), values.length / width, width, false);
+  }
+
+  /** A column of ones. */
+  public static Value ones(Tape tape, int rows) {
+    float[] ones = new float[rows];
+    Arrays.fill(ones, 1);
+    return constant(tape, 1, ones);
   }
 
   /** The same numbers in rows of another width. */

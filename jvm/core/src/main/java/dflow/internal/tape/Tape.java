@@ -99,6 +99,9 @@ public final class Tape {
   /** Where to add one more term of a value's gradient. A loop adds one at every step. */
   Tensor addingTo(Value value) {
     if (value.sum == null) {
+      if (!value.tracked) {
+        tracked.add(value); // A kernel adds to it anyway, and a rewind must forget that.
+      }
       gradientOf(value);
       value.sum = new LongSum();
     }

@@ -45,7 +45,9 @@ final class Commands implements AutoCloseable {
     MATMUL,
     MATMUL_EACH,
     SWEEP,
-    SWEEP_BACKWARD
+    SWEEP_BACKWARD,
+    ATTEND,
+    LOG_MATMUL
   }
 
   /** An index that was recorded, where its copy starts, and how many rows it chooses among. */

@@ -6,6 +6,7 @@ import dflow.internal.backend.Arena;
 import dflow.internal.backend.Block;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Formula;
+import dflow.internal.backend.Heads;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Matrix;
@@ -39,6 +40,7 @@ final class CpuKernels implements Kernels {
   private final Rows rows;
   private final Formulas formulas;
   private final Products products;
+  private final Attention attention;
   private final FusedSweeps sweeps;
   private final Arena spare;
   private final boolean rounds;
@@ -55,6 +57,7 @@ final class CpuKernels implements Kernels {
     rows = new Rows(commands);
     formulas = new Formulas(commands);
     products = new Products(commands);
+    attention = new Attention(commands);
     library = new DnnlProducts(backend, threads);
     sweeps = new FusedSweeps(backend, commands);
     rounds = precision == Precision.BFLOAT16;
@@ -228,6 +231,28 @@ final class CpuKernels implements Kernels {
       int depth,
       Tensor result) {
     products.multiplyEach(left, transposeLeft, right, transposeRight, depth, result);
+  }
+
+  @Override
+  public void logMatmul(boolean maximum, Tensor source, Tensor matrix, Tensor result) {
+    rows.logMatmul(maximum, source, matrix, result);
+  }
+
+  @Override
+  public void logMatmulBackward(
+      Tensor source, Tensor matrix, Tensor output, Tensor gradient, Tensor sum, Tensor result) {
+    rows.logMatmulBackward(source, matrix, output, gradient, sum, result);
+  }
+
+  @Override
+  public void attend(Heads heads, Tensor result) {
+    attention.run(heads, null, null, null, result);
+  }
+
+  @Override
+  public void attendBackward(
+      Heads heads, Tensor gradient, Tensor keySum, Tensor valueSum, Tensor result) {
+    attention.run(heads, gradient, keySum, valueSum, result);
   }
 
   private boolean onLibrary(Tensor gradients, Tensor inputs) {

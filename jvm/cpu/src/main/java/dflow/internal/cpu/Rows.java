@@ -85,6 +85,25 @@ record Rows(Commands commands) {
     return tensor.block().host().get(tensor.offset() + index);
   }
 
+  void logMatmul(boolean maximum, Tensor source, Tensor matrix, Tensor result) {
+    beginLogMatmul(source, matrix, result).flag(maximum).at(source).at(matrix).at(null).at(null);
+    commands.at(result).at(null).end();
+  }
+
+  void logMatmulBackward(
+      Tensor source, Tensor matrix, Tensor output, Tensor gradient, Tensor sum, Tensor result) {
+    require(alike(output, gradient) && alike(matrix, sum) && alike(source, result), "a product");
+    beginLogMatmul(source, matrix, output).flag(false).at(source).at(matrix).at(output);
+    commands.at(gradient).at(result).at(sum).end();
+  }
+
+  private Commands beginLogMatmul(Tensor source, Tensor matrix, Tensor output) {
+    require(source.width() == matrix.rows(), "a product");
+    require(fits(output, source.rows(), matrix.width()), "a product");
+    commands.begin(Kind.LOG_MATMUL, 1).word(source.rows()).word(matrix.rows());
+    return commands.word(matrix.width());
+  }
+
   /** Scatter, or the maximum. */
   void group(Kind kind, Tensor source, int[] index, Tensor result) {
     require(fits(source, index.length, result.width()), "scatter");

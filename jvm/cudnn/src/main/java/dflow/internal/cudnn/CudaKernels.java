@@ -3,6 +3,7 @@ package dflow.internal.cudnn;
 import dflow.internal.backend.Arena;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.Formula;
+import dflow.internal.backend.Heads;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Mask;
 import dflow.internal.backend.Matrix;
@@ -32,6 +33,7 @@ final class CudaKernels implements Kernels {
   private final CudnnSweeps sweeps;
   private final Persistent persistent;
   private final Training training;
+  private final Attention attention;
   private final Scratch scratch;
   private int otherGpu;
 
@@ -48,6 +50,7 @@ final class CudaKernels implements Kernels {
     sweeps = new CudnnSweeps(this, launcher, transfers, stream, rnn, scratch);
     persistent = new Persistent(this, library, launcher, transfers);
     training = new Training(launcher, transfers);
+    attention = new Attention(launcher, transfers, scratch);
     // Closing runs these in reverse, and so frees everything with the GPU selected.
     handles.own(this::begin);
   }
@@ -199,6 +202,47 @@ final class CudaKernels implements Kernels {
         right,
         transposeRight ? 1 : 0,
         result);
+  }
+
+  @Override
+  public void logMatmul(boolean maximum, Tensor source, Tensor matrix, Tensor result) {
+    launcher.overValues(
+        "log_matmul",
+        result.size(),
+        matrix.rows(),
+        matrix.width(),
+        maximum ? 1 : 0,
+        source,
+        matrix,
+        result);
+  }
+
+  @Override
+  public void logMatmulBackward(
+      Tensor source, Tensor matrix, Tensor output, Tensor gradient, Tensor sum, Tensor result) {
+    launcher.overValues(
+        "log_matmul_backward",
+        source.size() + matrix.size(),
+        source.rows(),
+        matrix.rows(),
+        matrix.width(),
+        source,
+        matrix,
+        output,
+        gradient,
+        sum,
+        result);
+  }
+
+  @Override
+  public void attend(Heads heads, Tensor result) {
+    attention.forward(heads, result);
+  }
+
+  @Override
+  public void attendBackward(
+      Heads heads, Tensor gradient, Tensor keySum, Tensor valueSum, Tensor result) {
+    attention.backward(heads, gradient, keySum, valueSum, result);
   }
 
   /** {@code leftᵀ · right}, with an error that does not grow with the number of rows. */

@@ -25,10 +25,14 @@ final class Library {
     this.capability = capability;
     modules = owner.branch();
     owner.own(modules::close);
-    standard = load(Compiler.file("kernels.cu") + Compiler.file("training.cu"));
+    standard =
+        load(
+            Compiler.file("kernels.cu")
+                + Compiler.file("attention.cu")
+                + Compiler.file("training.cu"));
   }
 
-  /** A kernel of kernels.cu or training.cu. */
+  /** A kernel of kernels.cu, attention.cu or training.cu. */
   Kernel kernel(String name) {
     return byName.computeIfAbsent(name, key -> find(standard, name));
   }

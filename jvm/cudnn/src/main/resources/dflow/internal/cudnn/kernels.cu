@@ -159,6 +159,46 @@ KERNEL matmul_each(int size, int height, int depth, int width, const float *left
   }
 }
 
+// What to subtract before an exponential. If all terms are minus infinity, that would give NaN.
+__device__ float shift_of(float top) { return top < -3.4e38f ? 0.0f : top; }
+
+KERNEL log_matmul(int size, int depth, int width, int maximum, const float *source,
+                  const float *matrix, float *result) {
+  EACH(at, size) {
+    const float *row = source + at / width * depth, *column = matrix + at % width;
+    float top = row[0] + column[0], sum = 0;
+    for (int k = 1; k < depth; k++) {
+      float term = row[k] + column[k * width];
+      if (term > top || term != term) top = term;
+    }
+    for (int k = 0; k < depth && !maximum; k++) {
+      sum += expf(row[k] + column[k * width] - shift_of(top));
+    }
+    result[at] = maximum ? top : shift_of(top) + logf(sum);
+  }
+}
+
+// The first threads each have a value of the source, and the others one of the matrix.
+KERNEL log_matmul_backward(int size, int rows, int depth, int width, const float *source,
+                           const float *matrix, const float *output, const float *gradient,
+                           float *matrix_sum, float *result) {
+  EACH(at, size) {
+    int place = at - rows * depth, k = place < 0 ? at % depth : place / width;
+    double sum = 0;
+    for (int other = 0; other < (place < 0 ? width : rows); other++) {
+      int row = place < 0 ? at / depth : other, column = place < 0 ? other : place % width;
+      float term = source[row * depth + k] + matrix[k * width + column];
+      float slope = gradient[row * width + column];
+      if (slope != 0) sum += slope * expf(term - shift_of(output[row * width + column]));
+    }
+    if (place < 0) {
+      result[at] = float(sum);
+    } else {
+      matrix_sum[place] += float(sum);
+    }
+  }
+}
+
 // Adds each row's sum to its value of the result.
 KERNEL sum_each_row(int rows, int width, const float *source, float *result) {
   EACH_ROW(row, rows) {
