@@ -37,6 +37,7 @@ format: .venv/.lint
 
 bench: .venv/.dflow .venv/.peers
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/text_jobs.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/exchange.py
 

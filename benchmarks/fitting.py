@@ -117,7 +117,7 @@ def torch_fit(job: Job, threads: int) -> float:
     lengths, random = np.array(list(map(len, inputs[0]))), np.random.default_rng(0)
     for _ in range(job.epochs):
         total, count = 0.0, 0
-        for rows in _batches(lengths, job.batch_size, random):
+        for rows in batches(lengths, job.batch_size, random):
             packed = (rnn.pack_sequence([each[row] for row in rows]) for each in inputs)
             chosen = [y[row] for row in rows]
             targets = rnn.pack_sequence(chosen).data if y[0].ndim else torch.stack(chosen)
@@ -130,7 +130,7 @@ def torch_fit(job: Job, threads: int) -> float:
     return total / count
 
 
-def _batches(lengths: Any, size: int, random: np.random.Generator) -> Iterator[list[int]]:
+def batches(lengths: Any, size: int, random: np.random.Generator) -> Iterator[list[int]]:
     """Rows of similar length, as dflow shuffles them, with the longest first."""
     order = np.argsort(lengths * random.lognormal(0, 0.5, len(lengths)))
     for start in random.permutation(range(0, len(order), size)):

@@ -13,6 +13,7 @@ import peers
 import precision
 import scaling
 import scan
+import sequence_layers
 import startup
 import training
 from workloads import ODD, WORKLOADS
@@ -30,6 +31,7 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "scan": scan.report,
     "losses": losses.report,
     "arithmetic": arithmetic.report,
+    "layers": sequence_layers.report,
     "crowding": crowding.report,
 }
 

@@ -3,12 +3,11 @@
 import argparse
 import math
 from collections import Counter
-from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from toolz import pipe, take
+from toolz import pipe
 
 import dflow as d
 
@@ -43,18 +42,6 @@ def train(text: str, epochs: int, seed: int) -> d.Model:
     )
 
 
-def write(network: d.Network, labels: list[str], prompt: str, seed: int) -> Iterator[str]:
-    """An endless stream, in which each drawn character is the next step's input."""
-    random = np.random.default_rng(seed)
-    scores, state = network.run([list(prompt)])
-    scores = scores[0][-1:]
-    while True:
-        # The largest score after Gumbel noise is a draw from the softmax, here a little sharpened.
-        character = labels[np.argmax(scores[0] / 0.8 + random.gumbel(size=len(labels)))]
-        yield character
-        scores, state = network.step([character], state)
-
-
 def pair_baseline(known: str, held_out: str) -> float:
     """Nats per character when the one before is all that counts, with 1 added to every count."""
     pairs, singles = Counter(pairwise(known)), Counter(known[:-1])
@@ -72,10 +59,11 @@ def main() -> None:
     known, held_out = text[: len(text) * 9 // 10], text[len(text) * 9 // 10 :]
     model = train(known, arguments.epochs, arguments.seed)
 
-    with d.scope() as scope:
-        network = scope.compile(model)
-        print("ROMEO:", *take(400, write(network, model.labels, "ROMEO:", arguments.seed)), sep="")
-        scores = network([list(held_out[:-1])])
+    written = d.generate(
+        model, [list("ROMEO:")], max_steps=400, temperature=0.8, seed=arguments.seed
+    )
+    print("ROMEO:", *written.tokens[0], sep="")
+    scores = d.predict(model, [list(held_out[:-1])])
     perplexity = d.perplexity(scores, [list(held_out[1:])], labels=model.labels)
     print(f"\nLast tenth: {math.log(perplexity):.4f} nats per character")
     print(f"Character-pair baseline: {pair_baseline(known, held_out):.4f}")

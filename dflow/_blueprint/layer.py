@@ -135,7 +135,7 @@ def attach(
 
 def operate(kind: str, /, *sources: Blueprint, **options: Any) -> Blueprint:
     """`attach`, for a node with no name whose options are still to be checked."""
-    return attach(kind, KINDS[kind].checked(options), sources)
+    return attach(kind, KINDS[kind].checked({**KINDS[kind].added, **options}), sources)
 
 
 def define(kind: str, name: str | None, /, **given: Any) -> Layer:

@@ -236,12 +236,8 @@ def _check_starts(subject: str, node: Node) -> None:
                 f"{subject} has no state entry {key!r} to start. Its entries are {list(state)}."
             )
         (depth, width), shape = state[key], source.shape
-        if shape.sequence:
-            raise ShapeError(
-                f"{subject} starts {key!r} from a vector, got the sequence {shape}. Put "
-                "abbreviate() or pool() after it, or pass final_state(encoder)."
-            )
-        if shape.size != width and (shape.dims[0], shape.size) != (depth, depth * width):
+        stacked = (shape.dims[0], shape.size) == (depth, depth * width)
+        if shape.sequence or not (stacked or shape.size == width):
             each = f", or the shape [{depth}, {width}] for each layer and direction" * (depth > 1)
             raise ShapeError(
                 f"{subject} expects an initial {key!r} of width {width}{each}, got {shape}. Bring "

@@ -178,5 +178,9 @@ def read_initial(
         raise checks.refuse(f"{kind}: initial", expected, initial)
     for key, each in initial.items():
         checks.choice(f"{kind}: each key of initial", key, entries)
-        single(each, f"{kind}: initial[{key!r}]")
+        if (shape := single(each, f"{kind}: initial[{key!r}]").shape).sequence:
+            raise OptionError(
+                f"{kind} starts {key!r} from a vector, got the sequence {shape}. Put abbreviate() "
+                "or pool() after it, or pass final_state(encoder)."
+            )
     return tuple(sorted(initial)), [initial[key] for key in sorted(initial)]

@@ -51,3 +51,18 @@ def test_losses_written_as_functions_agree_with_the_named_ones(load, capsys):
 def test_a_cell_written_with_operators_agrees_with_pytorch(load, capsys):
     load("arithmetic").report(2)
     assert capsys.readouterr().out.count("±") == 8
+
+
+def test_attention_and_linear_recurrences_agree_with_pytorch(load, capsys, monkeypatch):
+    monkeypatch.setattr(load("sequence_layers"), "STEPS", 21)
+    load("sequence_layers").report(2)
+    assert capsys.readouterr().out.count("±") == 12
+
+
+def test_the_same_weights_tag_and_pronounce_alike_in_pytorch(load, reference_data, tmp_path):
+    """The benchmark itself compares the answers."""
+    lines = (reference_data / "data/ud_ewt_dev.tsv").read_text("utf-8").splitlines()[:3000]
+    (file := tmp_path / "part.tsv").write_text("\n".join(lines), "utf-8")
+    jobs = load("text_jobs")
+    for own, theirs in jobs.tagging(file, file, 0, 4), jobs.pronouncing(0, 4, 600):
+        assert own[2] == pytest.approx(theirs[2], abs=10)

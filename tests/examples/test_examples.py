@@ -1,4 +1,4 @@
-"""The three jobs reach their marks, and print their baselines."""
+"""The jobs reach their marks, and print their baselines."""
 
 import re
 import runpy
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import ROOT, run_command
+
+import dflow as d
 
 EXAMPLES = ROOT / "examples"
 
@@ -90,3 +92,23 @@ def test_shakespeare():
     known = set((EXAMPLES / "data/tiny_shakespeare.txt").read_text().split())
     written = output.partition("Last tenth")[0].split()
     assert np.mean([word in known for word in written]) > 0.6
+
+
+@pytest.mark.heavy
+def test_entities_from_python_and_java(reference_data, tmp_path):
+    files = [reference_data / f"data/wnut17_{part}.tsv" for part in ("train", "test")]
+    output = run("crf_tagger.py", *files, "--epochs=4", "--save", tmp_path / "tagger")
+    sentences, tags = runpy.run_path(str(EXAMPLES / "tagger.py"))["read"](files[1])
+    assert (len(tags), sum(tag[0] == "B" for row in tags for tag in row)) == (1287, 1079)
+    classpath = run_command([sys.executable, "-m", "dflow", "classpath"]).strip()
+    java = ["java", "-cp", classpath, EXAMPLES / "Tag.java", tmp_path / "tagger"]
+    found = run_command(java, input="\n".join(map(" ".join, sentences)), encoding="utf-8")
+    f1 = 100 * d.entity_scores([line.split() for line in found.splitlines()], tags).f1
+    assert 3 < f1 == pytest.approx(figure(output, "Entities: F1"), abs=0.01)
+
+
+@pytest.mark.heavy
+def test_pronouncing(tmp_path):
+    output = run("pronounce.py", "--words=20000", "--epochs=2", f"--plot={tmp_path / 'a.png'}")
+    assert figure(output, "Word error, beam of 5:") < figure(output, "Word error, greedy:") < 55
+    assert (tmp_path / "a.png").stat().st_size > 1000

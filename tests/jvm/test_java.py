@@ -77,6 +77,12 @@ def blueprints():
             for padding in ("causal", "same", "valid")
         ),
         d.reverse(),
+        d.crf(),
+        d.gru(2, initial=d.parameter(2)),
+        d.gru(2, initial=last),
+        lambda x: d.attention(x, x, x),
+        lambda x: d.attention(x, x, x, causal=True),
+        lambda x: d.attention(x, x, x, causal=True, window=2),
         d.layer_norm(),
         d.chain(d.abbreviate(), d.repeat(2)),
         d.chain(d.abbreviate(), d.unflatten(2)),
@@ -98,7 +104,7 @@ def test_both_languages_refuse_the_same_layers(load, java):
         expected = obstacle(lambda b=blueprint: b._graph.need_causal("step"), d.OptionError)
         assert obstacle(load(d.init(blueprint)).checkStreamable, java("DflowException")) == expected
         found.add(expected and expected.split("' ")[-1])
-    assert len(found) == 9  # No obstacle, and each reason.
+    assert len(found) == 13  # No obstacle, and each reason.
 
 
 def test_steps_with_every_kind_of_input(load, opened, batches, random):

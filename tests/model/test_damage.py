@@ -27,6 +27,7 @@ from support.mutations import (
     pick,
     places,
 )
+from support.networks import nested_networks
 from support.random_expressions import Expression
 from support.random_graphs import RandomGraph
 from support.serving import FIXTURES
@@ -108,12 +109,14 @@ def changed_model(model, random):
     return model_file(metadata(blueprint, json.dumps(history)), tensors)
 
 
-@pytest.mark.parametrize("drawn", ["layers", "arithmetic"])
+@pytest.mark.parametrize("drawn", ["layers", "arithmetic", "networks"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_mutated_models(scope, path, seed, drawn):
     random = np.random.default_rng(seed)
     if drawn == "layers":
         original = random_model(RandomGraph(random).blueprint, random)
+    elif drawn == "networks":
+        original = random_model(nested_networks(), random)
     else:
         original = d.init(Expression(seed, recurrent=seed % 2 == 1).blueprint())
     d.save(original, path)
@@ -247,7 +250,7 @@ ABSURD = {
         series(1, "repeat", node("0", "vector", width=1), steps=2**32 + 1),
         "steps must be|'steps' of",
     ),
-    "nesting": (nested(20), "inside a step"),
+    "nesting": (nested(20), "nested too deeply"),
     "a vocabulary": (
         series(1, "embedding", node("0", "tokens", vocabulary=MOST), width=2, word_dropout=0),
         "limit",

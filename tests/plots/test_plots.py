@@ -195,3 +195,15 @@ def test_a_mistake_is_named_and_leaves_no_figure(call, message):
 def test_a_confusion_matrix_with_no_classes_is_refused():
     with pytest.raises(d.ShapeError, match="no classes"):
         d.plot_confusion(d.ConfusionMatrix(labels=(), counts=np.zeros((0, 0), int)))
+
+
+def test_attention_is_the_mean_of_its_heads_with_names_as_they_are_typed():
+    weights = np.array([[[1, 0, 0], [0.5, 0.5, 0]], [[0, 1, 0], [0.5, 0, 0.5]]])
+    axes = d.plot_attention(weights, queries=["$a$", "b"], keys="xyz")
+    axes.figure.canvas.draw()
+    np.testing.assert_array_equal(axes.images[0].get_array(), weights.mean(0))
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["\\$a\\$", "b"]
+    with pytest.raises(d.ShapeError, match="each of 3 steps, got 2"):
+        d.plot_attention(weights, keys="xy")
+    with pytest.raises(d.ShapeError, match="Pass one row"):
+        d.plot_attention([weights])

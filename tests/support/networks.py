@@ -58,3 +58,18 @@ def networks():
             d.lstm(4, layers=2, projection=3, initial=d.final_state(encoder)),
         ),
     }
+
+
+def nested_networks():
+    """Every kind of node that holds a graph, attends or tags."""
+    words = d.tokens(["ab", "c"])
+    spelled = pipe(words, d.characters(["abc"], size=3), d.within(d.embedding(2), d.pool("max")))
+    near = d.attention(spelled, spelled, spelled, causal=True, window=2)
+    memory = pipe(d.sequence((3, 2), name="grid"), d.within(d.gru(2), d.abbreviate()))
+
+    def step(x, state):
+        h = d.attention(d.dense(2)(x + state["h"]), memory, memory, heads=2)
+        return h, {"h": h}
+
+    decoder = d.scan(step, state={"h": 2}, initial=d.pool("mean")(memory))
+    return pipe(near, decoder, d.dense(3), d.labels(["O", "B-X", "I-X"]), d.crf(constraints="bio"))
