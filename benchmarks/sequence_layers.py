@@ -77,10 +77,13 @@ def min_gru(w: Params, x: Any, solve: Recurrence) -> Any:
 def lru(w: Params, x: Any, solve: Recurrence) -> Any:
     rate = torch.complex(-w["nu_log"].exp(), w["theta_log"].exp()).exp()
     # With each real part beside its imaginary one, no product needs a copy.
-    into = (w["B.weight"].unflatten(0, (2, -1)) * w["gamma_log"].exp()[:, None]).transpose(0, 1)
+    into = (
+        torch.stack([w["B_real.weight"], w["B_imag.weight"]], 1)
+        * w["gamma_log"].exp()[:, None, None]
+    )
     h = solve(rate, torch.view_as_complex((x @ into.flatten(0, 1).T).unflatten(2, (-1, 2))))
-    out = w["C.weight"].unflatten(1, (2, -1)).transpose(1, 2).flatten(1)
-    return torch.view_as_real(h).flatten(2) @ out.T + x @ w["D.weight"].T
+    out = torch.stack([w["C_real.weight"], -w["C_imag.weight"]], 2).flatten(1)
+    return torch.view_as_real(h).flatten(2) @ out.T + x * w["D"]
 
 
 def training(equations: Callable[[Params, Any, Recurrence], Any], rounds: int) -> None:
@@ -92,7 +95,7 @@ def training(equations: Callable[[Params, Any, Recurrence], Any], rounds: int) -
 
     def updater(solve: Recurrence) -> Callable[[], float]:
         w = {
-            k.partition(".")[2]: torch.tensor(v, requires_grad=True)
+            k.partition(".")[2].removeprefix("scan."): torch.tensor(v, requires_grad=True)
             for k, v in model.params.items()
         }
         optimizer = torch.optim.Adam(w.values(), 1e-3, fused=True)

@@ -9,7 +9,7 @@ from toolz import pipe
 
 import dflow as d
 
-EPOCHS, BATCH_SIZE, RATE = 10, 32, 0.01
+EPOCHS, BATCH_SIZE, RATE = 6, 32, 0.01
 
 
 def network(sentences: Sentences, tags: list[str]) -> d.Blueprint:

@@ -15,7 +15,7 @@ from toolz import pipe
 
 import dflow as d
 
-WIDTH, EPOCHS, BATCH_SIZE, RATE = 128, 3, 64, 4e-3
+WIDTH, EPOCHS, BATCH_SIZE, RATE = 128, 2, 64, 4e-3
 START, END, BEAM, MAX_STEPS = "<s>", "</s>", 5, 32
 
 sigmoid = d.activation("sigmoid")

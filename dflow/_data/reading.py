@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -196,13 +197,13 @@ def ids(subject: str, rows: Rows, count: int, fix: str = "") -> Rows:
 def look_up(subject: str, rows: Rows, index: Mapping[str, int], unknown: int) -> Rows:
     """The rows' strings as int32 ids."""
     strings = rows.values.ravel().tolist()
-    for position, string in enumerate(strings):
-        if not isinstance(string, str):
-            raise ShapeError(
-                f"{subject} expects strings, got {checks.describe(string)} at "
-                f"{_locate(rows, position)}."
-            )
-    found = np.array([index.get(string, unknown) for string in strings], np.int32)
+    if not all(issubclass(kind, str) for kind in set(map(type, strings))):
+        position = next(at for at, each in enumerate(strings) if not isinstance(each, str))
+        raise ShapeError(
+            f"{subject} expects strings, got {checks.describe(strings[position])} at "
+            f"{_locate(rows, position)}."
+        )
+    found = np.fromiter(map(index.get, strings, repeat(unknown)), np.int32, len(strings))
     return Rows(found.reshape(rows.values.shape), rows.form)
 
 

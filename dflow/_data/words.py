@@ -23,7 +23,7 @@ def feature_of(kind: str, size: int | None) -> Callable[[str], str]:
 
 def _lower(word: str) -> str:
     """Character by character, since str.lower may lengthen a word or look at its neighbours."""
-    return "".join(character.lower()[0] for character in word)
+    return word.lower() if word.isascii() else "".join(each.lower()[0] for each in word)
 
 
 def _shape(word: str) -> str:

@@ -33,19 +33,18 @@ def min_gru(width: int, *, name: str | None = None) -> Layer:
     Its gate `z` and its candidate see only the input: `h = (1 - z) * h + z * candidate`.
 
     >>> list(d.init(pipe(d.sequence(3), d.min_gru(8))).params)[::2]
-    ['min_gru.gate.weight', 'min_gru.candidate.weight']
+    ['min_gru.scan.gate.weight', 'min_gru.scan.candidate.weight']
     """
     return _layer(_min_gru, name, width=checks.count("min_gru: width", width))
 
 
 def _min_gru(x: Blueprint, width: int) -> Blueprint:
-    def step(both: Blueprint, state: State) -> tuple[Blueprint, State]:
-        z, candidate = sigmoid(both[..., :width]), both[..., width:]
-        h = (1 - z) * state["h"] + z * candidate
+    def step(now: Blueprint, state: State) -> tuple[Blueprint, State]:
+        z = sigmoid(dense(width, name="gate")(now))
+        h = (1 - z) * state["h"] + z * dense(width, name="candidate")(now)
         return h, {"h": h}
 
-    both = concat(dense(width, name="gate")(x), dense(width, name="candidate")(x))
-    return scan(step, state={"h": (*x.shape[:-1], width)})(both)
+    return scan(step, state={"h": (*x.shape[:-1], width)})(x)
 
 
 @checks.public
@@ -54,10 +53,11 @@ def lru(width: int, *, name: str | None = None) -> Layer:
 
     Its state is `width` complex numbers, each of which decays and turns at a learned rate:
     `h = exp(-exp(nu_log) + i exp(theta_log)) * h + exp(gamma_log) * B x`, and `y = Re(C h) + D x`.
-    At first the decays are spread from 0.9 to 0.999 a step.
+    At first the decays are spread from 0.9 to 0.999 a step. `D` is diagonal if the input has the
+    same width.
 
-    >>> d.init(pipe(d.sequence(3), d.lru(8))).params["lru.B.weight"].shape  # Real, then imaginary.
-    (16, 3)
+    >>> d.init(pipe(d.sequence(3), d.lru(8))).params["lru.scan.B_real.weight"].shape
+    (8, 3)
     """
     return _layer(_lru, name, width=checks.count("lru: width", width))
 
@@ -72,15 +72,16 @@ def _lru(x: Blueprint, width: int) -> Blueprint:
     gamma = numpy.exp(parameter(width, np.log(1 - radii**2) / 2, name="gamma_log"))
     a, b = radius * numpy.cos(angle), radius * numpy.sin(angle)
 
-    def step(u: Blueprint, h: State) -> tuple[Blueprint, State]:
-        real = a * h["real"] - b * h["imaginary"] + gamma * u[..., :width]
-        imaginary = b * h["real"] + a * h["imaginary"] + gamma * u[..., width:]
-        return concat(real, imaginary), {"real": real, "imaginary": imaginary}
+    def times(matrix: str, value: Blueprint) -> Blueprint:
+        return dense(width, bias=False, name=matrix)(value)
 
-    state = dict.fromkeys(("real", "imaginary"), (*x.shape[:-1], width))
-    h = scan(step, state=state)(dense(2 * width, bias=False, name="B")(x))
-    y: Blueprint = dense(width, bias=False, name="C")(h) + dense(width, bias=False, name="D")(x)
-    return y
+    def step(u: Blueprint, h: State) -> tuple[Blueprint, State]:
+        real = a * h["real"] - b * h["imag"] + gamma * times("B_real", u)
+        imag = b * h["real"] + a * h["imag"] + gamma * times("B_imag", u)
+        skip = parameter(width, 1.0, name="D") * u if u.width == width else times("D", u)
+        return times("C_real", real) - times("C_imag", imag) + skip, {"real": real, "imag": imag}
+
+    return scan(step, state=dict.fromkeys(("real", "imag"), (*x.shape[:-1], width)))(x)
 
 
 @checks.public

@@ -28,11 +28,12 @@ def min_gru(w, x):
 
 
 def lru(w, x):
-    b, c = (np.split(w[f"{key}.weight"], 2, axis=at) for at, key in enumerate("BC"))
+    b, c = (w[f"{key}_real.weight"] + 1j * w[f"{key}_imag.weight"] for key in "BC")
+    skip = np.diag(w["D"]) if "D" in w else w["D.weight"]
     h, rate = 0, np.exp(-np.exp(w["nu_log"]) + 1j * np.exp(w["theta_log"]))
     for now in x:
-        h = rate * h + np.exp(w["gamma_log"]) * ((b[0] + 1j * b[1]) @ now)
-        yield ((c[0] - 1j * c[1]) @ h).real + w["D.weight"] @ now
+        h = rate * h + np.exp(w["gamma_log"]) * (b @ now)
+        yield (c @ h).real + skip @ now
 
 
 def mamba(w, x):
@@ -53,6 +54,7 @@ def mamba(w, x):
 BLOCKS = {
     "min_gru": (d.min_gru(5), min_gru),
     "lru": (d.lru(5), lru),
+    "lru of the input's width": (d.lru(3), lru),
     "mamba": (d.mamba(state=2), mamba),
     "mamba with no memory in its convolution": (d.mamba(1, expand=1, kernel=1), mamba),
 }
@@ -64,7 +66,10 @@ def test_values_and_gradients(plan, random, name):
     model = random_model(layer(X), random)
 
     def expected(params):
-        w = {key.partition(".")[2]: np.float64(each) for key, each in params.items()}
+        w = {
+            key.partition(".")[2].removeprefix("scan."): np.float64(each)
+            for key, each in params.items()
+        }
         return np.array([y for row in x for y in equations(w, np.float64(row))])
 
     network = plan.compile(model)
@@ -128,3 +133,11 @@ def test_pointwise_loops(scope, random, name, direction):
 
     layer = d.scan(step, state={"a": 3, "b": 3}, direction=direction)
     assert_matches_reference(scope, layer(X), random, {"x": [9, 0, 18, 1, 9, 2]}, seed=1)
+
+
+@pytest.mark.hardware
+def test_long_rows_run_in_windows(scope, random):
+    model = random_model(d.lru(40)(X), random)
+    x = [normal(random, length, 3) for length in (700, 0, 1500, 30)]
+    w = {k.partition(".")[2].removeprefix("scan."): np.float64(v) for k, v in model.params.items()}
+    assert_close(np.vstack(scope.compile(model)(x)), [y for row in x for y in lru(w, row)])

@@ -113,7 +113,9 @@ def test_the_crf_of_pytorch_crf(scope, torch, random):
 def test_min_gru(scope, torch, random):
     def forward(w, x):
         z, candidate = (
-            torch.nn.functional.linear(x, w[f"min_gru.{key}.weight"], w[f"min_gru.{key}.bias"])
+            torch.nn.functional.linear(
+                x, w[f"min_gru.scan.{key}.weight"], w[f"min_gru.scan.{key}.bias"]
+            )
             for key in ("gate", "candidate")
         )
         states = [0]
@@ -128,11 +130,14 @@ def test_min_gru(scope, torch, random):
 def test_lru(scope, torch, random):
     def forward(w, x):
         rate = torch.complex(-w["lru.nu_log"].exp(), w["lru.theta_log"].exp()).exp()
+        b, c = (
+            torch.complex(*(w[f"lru.scan.{key}_{part}.weight"] for part in ("real", "imag")))
+            for key in "BC"
+        )
         states = [0]
-        for u in torch.complex(*(x @ w["lru.B.weight"].T).chunk(2, 1)):
+        for u in x.cdouble() @ b.T:
             states.append(rate * states[-1] + w["lru.gamma_log"].exp() * u)
-        c = torch.complex(*w["lru.C.weight"].chunk(2, 1)).conj()
-        return (torch.stack(states[1:]) @ c.T).real + x @ w["lru.D.weight"].T
+        return (torch.stack(states[1:]) @ c.T).real + x @ w["lru.scan.D.weight"].T
 
     model = random_model(d.lru(21)(d.sequence(5)), random)
     assert_agrees(scope, torch, model, {"x": rows(random, 5)}, forward, random)

@@ -1,6 +1,7 @@
 """Turns the strings of an input into ids."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,7 @@ class Vocabularies:
         if not self._features:
             return found
         words = rows.values.tolist()
-        distinct = {word: position for position, word in enumerate(dict.fromkeys(words))}
+        distinct = dict(zip(dict.fromkeys(words), count()))
         table = np.hstack([_columns(node, index, [*distinct]) for node, index in self._features])
         memory.need(8 * len(words) * table.shape[1])
         columns = table[np.fromiter(map(distinct.__getitem__, words), np.intp, len(words))]
@@ -45,4 +46,4 @@ def _columns(node: Node, index: Mapping[str, int], words: Sequence[str]) -> NDAr
 
 
 def _index(node: Node) -> dict[str, int]:
-    return {word: position for position, word in enumerate(node.options["vocabulary"], 1)}
+    return dict(zip(node.options["vocabulary"], count(1)))

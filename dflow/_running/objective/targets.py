@@ -82,6 +82,9 @@ class TargetReader:
 
     def read(self, y: Any, form: Form) -> Target:
         rows, cost = self._rows(y, form), self._cost
+        plain = rows.values.dtype == np.float32 and not (cost.classifies or cost.pools)
+        if plain and np.isfinite(rows.values).all():  # One pass over the targets is enough.
+            return Target(rows.form, np.require(rows.values, requirements="CA"), cost.weight_width)
         named = cost.takes_classes and _are_names(rows.values)
         if named and self.labels is None:
             raise ShapeError(

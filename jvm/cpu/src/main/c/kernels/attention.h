@@ -28,27 +28,42 @@ INLINE Seen seen_by(const Head *head, Size query, Size queries) {
   return (Seen){least(end, most(0, query + head->span.lead - head->window + 1)), end};
 }
 
-// Turns the scores of the keys in `all` into weights, which are 0 outside `own`.
-static void weigh_keys(const Head *head, float *scores, Seen all, Seen own) {
+// Turns the scores of the keys in `all` into odds, which are 0 outside `own`. It gives the factor
+// that makes those weights.
+static float odds_of_keys(const Head *head, float *scores, Seen all, Seen own) {
   Size count = all.end - all.first;
   Vector hidden = splat(-__builtin_inff()), tops = hidden;
-  for (Size at = 0; at < count; at += LANES) {
+  Size at = 0, plain = head->present || own.first > all.first ? 0 : own.end - all.first;
+  for (; at + LANES <= plain; at += LANES) tops = at_least(tops, load(scores + at));
+  for (; at < count; at += LANES) {
     Mask keys = lane_numbers() + (int32_t)(all.first + at);
     Mask shown = (keys >= (int32_t)own.first) & (keys < (int32_t)own.end);
     if (head->present) shown &= load_some(head->present + all.first + at, count - at) != 0;
-    Vector score = pick(shown, load(scores + at) * head->scale, hidden);
+    Vector score = pick(shown, load(scores + at), hidden);
     store(scores + at, score);
     tops = at_least(tops, score);
   }
-  float top = largest_lane(tops), shift = top == hidden[0] ? 0 : top;
-  Doubles sums = {0};
-  for (Size at = 0; at < count; at += LANES) {
-    Vector weight = exponential(load(scores + at) - shift);
-    store(scores + at, weight);
-    sums += widen(weight);
+  float top = largest_lane(tops), shift = top == hidden[0] ? 0 : top, scale = head->scale;
+  double total = 0;
+  for (at = 0; at < count;) {
+    Vector sum = splat(0);
+    for (Size end = least(count, at + BLOCK_TERMS); at < end; at += LANES) {
+      Vector odds = exponential((load(scores + at) - shift) * scale);
+      store(scores + at, odds);
+      sum += odds;
+    }
+    total += total_of_lanes(sum);
   }
-  float sum = sum_of_lanes(sums), factor = sum == 0 ? 0 : 1 / sum;
-  for (Size at = 0; at < count; at += LANES) store(scores + at, load(scores + at) * factor);
+  return total == 0 ? 0 : 1 / (float)total;
+}
+
+INLINE void scale_floats(float *values, Size count, float factor) {
+  for (Size at = 0; at < count; at += LANES)
+    store_some(values + at, load_some(values + at, count - at) * factor, count - at);
+}
+
+static void weigh_keys(const Head *head, float *scores, Seen all, Seen own) {
+  scale_floats(scores, round_up(all.end - all.first, LANES), odds_of_keys(head, scores, all, own));
 }
 
 // Turns the gradient of a query's weights into that of its scores.
@@ -177,15 +192,15 @@ static Sheets take_sheets(Room *room, const Attend *self, Span span) {
   return sheets;
 }
 
-INLINE bool has_nan(const float *rows, Size count, Size width, Size stride) {
+INLINE bool all_finite(const float *rows, Size count, Size width, Size stride) {
   Mask found = {0};
   for (Size row = 0; row < count; row++) {
     for (Size at = 0; at < width; at += LANES) {
       Vector value = load_some(rows + row * stride + at, width - at);
-      found |= value != value;
+      found |= value - value != 0;
     }
   }
-  return total_of_lanes(one_if(found)) > 0;
+  return total_of_lanes(one_if(found)) == 0;
 }
 
 // Gives false if it did not finish: a weight of 0 may have met a value that is not finite.
@@ -200,14 +215,19 @@ static bool attend_strip(const Head *head, Sheets sheets, Size query, Size rows)
   Sheet mixed = sheet_from(sheets.mixed, seen.first, 0);
   multiply_sheet(rows, depth, count, asked, sheet_from(sheets.keys_across, 0, seen.first), false,
                  weights, stride);
-  for (Size row = 0; row < rows; row++)
-    weigh_keys(head, weights + row * stride, seen, seen_by(head, query + row, 1));
   if (!head->gradient) {
-    float *result = head->result + query * value_stride;
+    float *result = head->result + query * value_stride, factors[QUERY_STRIP];
+    for (Size row = 0; row < rows; row++)
+      factors[row] =
+          odds_of_keys(head, weights + row * stride, seen, seen_by(head, query + row, 1));
     multiply_sheet(rows, count, width, (Strided){weights, stride, 1}, mixed, false, result,
                    value_stride);
-    return !has_nan(result, rows, width, value_stride);
+    for (Size row = 0; row < rows; row++)
+      scale_floats(result + row * value_stride, width, factors[row]);
+    return all_finite(result, rows, width, value_stride);
   }
+  for (Size row = 0; row < rows; row++)
+    weigh_keys(head, weights + row * stride, seen, seen_by(head, query + row, 1));
   Strided gradient = {head->gradient + query * value_stride, value_stride, 1};
   multiply_sheet(rows, width, count, gradient, sheet_from(sheets.values_across, 0, seen.first),
                  false, slopes, stride);

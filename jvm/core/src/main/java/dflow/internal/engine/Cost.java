@@ -192,6 +192,11 @@ public final class Cost {
             ? new Value[] {scores, targets}
             : new Value[] {scores, targets, Movement.constant(tape, spread, levels)};
     Value costs = formula.apply(tape, scores.rows(), operands)[0];
+    if (spread == 1 && weights == null) {
+      // The formula's gradient rule repeats a lone value itself.
+      tape.contribute(costs, Movement.constant(tape, 1, scale).tensor());
+      return tape.workspace().kernels().total(List.of(costs.tensor()), false);
+    }
     return weigh(tape, spread == 1 ? costs : Rowwise.sum(spread).apply(tape, costs), column, scale);
   }
 

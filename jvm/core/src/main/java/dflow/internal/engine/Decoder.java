@@ -17,8 +17,8 @@ import java.util.List;
 
 /** Writes sequences a token at a time. The live paths of all a shard's rows step as one batch. */
 public final class Decoder {
-  /** About the most paths that step together, which bounds the memory of wide beams. */
-  private static final int MOST_PATHS = 1024;
+  /** About the most paths that step together, so that their values stay in cache. */
+  private static final int MOST_PATHS = 256;
 
   /** A guess at the tokens that a row will have, to judge whether threads would pay. */
   private static final int USUAL_STEPS = 8;

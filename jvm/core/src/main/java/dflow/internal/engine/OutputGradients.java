@@ -37,7 +37,10 @@ final class OutputGradients {
 
   private static Value part(Pass pass, Signal output, FloatBuffer all, int before, int width) {
     FloatBuffer own = all.slice(before * width, output.value().rows() * width);
-    return alongside(pass.tape(), output, own, width);
+    return packed(
+        pass.tape(),
+        output,
+        Movement.borrow(pass.tape(), own, output.value().rows(), width, false));
   }
 
   /** Gives the outputs and the last state these gradients. Null means zeros. */
@@ -62,7 +65,10 @@ final class OutputGradients {
 
   /** Uploads values that have an output's rows and steps, and packs them the same way. */
   private static Value alongside(Tape tape, Signal output, FloatBuffer values, int width) {
-    Value rows = Movement.upload(tape, values, output.value().rows(), width, false);
+    return packed(tape, output, Movement.upload(tape, values, output.value().rows(), width, false));
+  }
+
+  private static Value packed(Tape tape, Signal output, Value rows) {
     Packing packing = output.packing();
     return packing == null ? rows : Movement.permute(tape, rows, packing.fromRows());
   }

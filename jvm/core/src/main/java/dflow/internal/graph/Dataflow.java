@@ -52,6 +52,9 @@ final class Dataflow {
   /** Whether its operations depend on the data's values, so that a recording would be wrong. */
   boolean varies;
 
+  /** Whether any of its layers has dropout. */
+  boolean drops;
+
   private final Map<Integer, Integer> parameters = new HashMap<>();
 
   /** By the slot of a sequence, its twin whose rows lie one after another. */
@@ -222,6 +225,7 @@ final class Dataflow {
   void inherit(Symbol operation, Dataflow step) {
     choices.set(operation.slot(), !step.choices.isEmpty());
     varies |= step.varies;
+    drops |= step.drops;
   }
 
   private Symbol append(Shape shape, Body body, Pointwise pointwise, Symbol... arguments) {

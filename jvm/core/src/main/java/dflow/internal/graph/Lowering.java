@@ -3,6 +3,7 @@ package dflow.internal.graph;
 import dflow.internal.tape.Rowwise;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Stream;
 
 /** Spells each kind of node in primitive operations. The table has checked it, and gives shapes. */
 final class Lowering {
@@ -13,6 +14,9 @@ final class Lowering {
     Kind kind = Kind.of(node);
     kind.checkInputs(node, shapes);
     graph.layer = node.name();
+    graph.drops |=
+        Stream.of("rate", "dropout", "word_dropout")
+            .anyMatch(key -> node.has(key) && node.number(key) > 0);
     return graph.declarations.admit(
         node,
         shapes,

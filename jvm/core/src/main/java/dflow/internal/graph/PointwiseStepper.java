@@ -13,7 +13,7 @@ import java.util.BitSet;
 import java.util.List;
 
 /**
- * Trains a step whose next state is one formula, as a linear recurrence's is. That formula alone is
+ * Runs a step whose next state is one formula, as a linear recurrence's is. That formula alone is
  * in the loop. All else comes before or after it, and runs over all tokens at once.
  *
  * @param results the slots of the output, and of each entry of the next state

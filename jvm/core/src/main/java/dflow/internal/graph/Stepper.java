@@ -11,6 +11,7 @@ import dflow.internal.tape.Value;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
+import java.util.function.BiFunction;
 
 /**
  * Runs a step's dataflow through time, for one direction. What does not depend on the state is
@@ -39,7 +40,7 @@ final class Stepper implements Stack.Sweeper {
   private final int windowTokens;
   private final boolean varies;
 
-  /** The way to train, if the next state is one formula. Otherwise null. */
+  /** The faster way, if the next state is one formula. Otherwise null. */
   private final PointwiseStepper pointwise;
 
   /** {@code given} are the output, and then each entry of the next state. */
@@ -98,12 +99,17 @@ final class Stepper implements Stack.Sweeper {
     Tape tape = pass.tape();
     int width = slots.get(results[0]).shape().width();
     List<Signal> outer = arguments.subList(arguments.size() - outers, arguments.size());
-    if (pointwise != null && tape.tracksAnything()) {
-      return pointwise.sweep(pass, packing, in, outer);
+    // Dropout masks count steps from the start of the sequence, not of a window.
+    boolean whole = tape.tracksAnything() || pass.feed().dropout() != null;
+    if (pointwise != null && packing.steps() > 1) {
+      BiFunction<Packing, Flow, Flow> sweep =
+          (steps, flow) -> pointwise.sweep(pass, steps, flow, outer);
+      return whole
+          ? sweep.apply(packing, in)
+          : Loop.windowed(tape, packing, width, windowTokens, in, sweep);
     }
     Loop.Body body = (window, sequence) -> begin(pass, window, sequence, outer);
-    // Dropout masks count steps from the start of the sequence, not of a window.
-    return tape.tracksAnything() || pass.feed().dropout() != null || varies
+    return whole || varies
         ? Loop.recorded(tape, packing, width, in, body)
         : Loop.forgetful(tape, packing, width, windowTokens, in, body);
   }

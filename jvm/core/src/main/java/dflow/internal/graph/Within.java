@@ -9,6 +9,7 @@ import dflow.internal.tape.Packing;
 import dflow.internal.tape.Tape;
 import dflow.internal.tape.Value;
 import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -79,9 +80,13 @@ final class Within implements Dataflow.Body {
       arrays = Joins.common(pass, name, arrays, argument);
     }
     Signal x = arguments.get(0);
+    // A word that comes again is spelled once, unless its place or its row makes a difference.
+    boolean alike =
+        x.ids() != null && outer.isEmpty() && !(graph.drops && pass.feed().dropout() != null);
+    int[] places = alike ? new int[x.ids().length / stepsIn] : null;
     Signal steps =
         x.ids() != null
-            ? characters(x.ids())
+            ? characters(alike ? distinct(x.ids(), places) : x.ids())
             : numbers(
                 tape,
                 x.over(tape, arrays),
@@ -94,16 +99,35 @@ final class Within implements Dataflow.Body {
     }
     schedule.run(inner, inner.signals);
     Signal y = inner.signals[result.slot()];
-    return Signal.numbers(stepsOut == 0 ? y.value() : padded(tape, y), arrays);
+    Value each = stepsOut == 0 ? y.value() : padded(tape, y);
+    return Signal.numbers(alike ? Movement.gather(tape, each, places) : each, arrays);
+  }
+
+  /** The ids of each different word. It fills in where each word is among those. */
+  private int[] distinct(int[] ids, int[] places) {
+    Map<IntBuffer, Integer> seen = new HashMap<>();
+    IntBuffer words = IntBuffer.allocate(ids.length);
+    for (int word = 0; word < places.length; word++) {
+      IntBuffer letters = IntBuffer.wrap(ids, word * stepsIn, length(ids, word));
+      places[word] = seen.computeIfAbsent(letters, fresh -> seen.size());
+      if (words.position() == places[word] * stepsIn) {
+        words.put(ids, word * stepsIn, stepsIn);
+      }
+    }
+    return Arrays.copyOf(words.array(), words.position());
+  }
+
+  private int length(int[] ids, int word) {
+    int length = 0;
+    while (length < stepsIn && ids[word * stepsIn + length] >= 0) {
+      length++;
+    }
+    return length;
   }
 
   private Signal characters(int[] ids) {
     int[] lengths = new int[ids.length / stepsIn];
-    for (int word = 0; word < lengths.length; word++) {
-      while (lengths[word] < stepsIn && ids[word * stepsIn + lengths[word]] >= 0) {
-        lengths[word]++;
-      }
-    }
+    Arrays.setAll(lengths, word -> length(ids, word));
     Packing packing = new Packing(lengths);
     return Signal.ids(packing.map((word, step) -> ids[word * stepsIn + step]), packing);
   }

@@ -7,6 +7,7 @@ import dflow.internal.tape.Recurrence.Flow;
 import java.util.ArrayList;
 import java.util.LinkedList;
 import java.util.List;
+import java.util.function.BiFunction;
 import java.util.function.IntConsumer;
 
 /** A sweep made of other operations, one step at a time. It needs no gradient rule of its own. */
@@ -23,6 +24,11 @@ public final class Loop {
   public interface Step {
     /** The output and then the next state, for the window's tokens from {@code start}. */
     Value[] apply(int time, int start, int rows, Value[] state);
+  }
+
+  /** Fills the outputs of some steps, and moves the state on. */
+  private interface Window {
+    void run(Packing window, Value sequence, Value[] state, Tensor outputs);
   }
 
   /** Runs forward in time, and keeps every step's values. */
@@ -62,6 +68,32 @@ public final class Loop {
    */
   public static Flow forgetful(
       Tape tape, Packing packing, int width, int windowTokens, Flow in, Body body) {
+    Window each =
+        (window, sequence, state, outputs) ->
+            overwrite(tape, window, body.begin(window, sequence), state, outputs);
+    return inWindows(tape, packing, width, windowTokens, in, each);
+  }
+
+  /** The same for a sweep that takes a whole window at once. */
+  public static Flow windowed(
+      Tape tape,
+      Packing packing,
+      int width,
+      int windowTokens,
+      Flow in,
+      BiFunction<Packing, Flow, Flow> sweep) {
+    Window each =
+        (window, sequence, state, outputs) -> {
+          Flow out = sweep.apply(window, new Flow(sequence, List.of(state)));
+          List<Value> next = new ArrayList<>(List.of(out.sequence()));
+          next.addAll(out.state());
+          keep(tape, next.toArray(new Value[0]), state, outputs);
+        };
+    return inWindows(tape, packing, width, windowTokens, in, each);
+  }
+
+  private static Flow inWindows(
+      Tape tape, Packing packing, int width, int windowTokens, Flow in, Window each) {
     Tensor outputs = tape.arena().allocate(packing.tokens(), width);
     Value[] state = new Value[in.state().size()];
     for (int entry = 0; entry < state.length; entry++) {
@@ -70,8 +102,8 @@ public final class Loop {
     for (int time = 0, start = 0; start < packing.tokens(); ) {
       Arena.Mark mark = tape.arena().mark();
       Packing window = packing.window(time, windowTokens);
-      Step step = body.begin(window, Movement.rows(tape, in.sequence(), start, window.tokens()));
-      overwrite(tape, window, step, state, outputs.slice(start, window.tokens()));
+      Value sequence = Movement.rows(tape, in.sequence(), start, window.tokens());
+      each.run(window, sequence, state, outputs.slice(start, window.tokens()));
       tape.arena().rewind(mark);
       time += window.steps();
       start += window.tokens();

@@ -65,13 +65,19 @@ public final class Movement {
   public static Value permute(Tape tape, Value source, Permutation permutation) {
     if (permutation.identity()) {
       return source;
+    } else if (source.restoring == permutation.index()) {
+      return source.unpermuted;
     }
     Tensor result = tape.arena().like(source.tensor);
     tape.kernels().gather(source.tensor, permutation.index(), result);
-    return tape.derived(
-        result,
-        source,
-        (gradient, into) -> tape.kernels().gather(gradient, permutation.inverseIndex(), into));
+    Value permuted =
+        tape.derived(
+            result,
+            source,
+            (gradient, into) -> tape.kernels().gather(gradient, permutation.inverseIndex(), into));
+    permuted.unpermuted = source;
+    permuted.restoring = permutation.inverseIndex();
+    return permuted;
   }
 
   /** The rows that the index names, with zeros for -1. */

@@ -82,7 +82,7 @@ public final class Packing {
   }
 
   /** The length of the longest sequence. */
-  int steps() {
+  public int steps() {
     return stepStarts.length - 1;
   }
 

@@ -17,6 +17,11 @@ public final class Value {
 
   boolean homeTaken;
 
+  /** If its rows are another value's in a new order: that value, and the order that restores it. */
+  Value unpermuted;
+
+  int[] restoring;
+
   Value(Tensor tensor, boolean tracked) {
     this.tensor = tensor;
     this.tracked = tracked;
