@@ -35,9 +35,10 @@ format: .venv/.lint
 	$(BIN)/clang-format -i $(C_SOURCES)
 	$(MAVEN) --activate-profiles peers --quiet spotless:apply
 
-bench: .venv/.dflow .venv/.peers
+bench: .venv/.dflow .venv/.peers .venv/.forecasters
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/text_jobs.py
+	.venv/forecasters/bin/python benchmarks/forecasters.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/exchange.py
 
@@ -58,6 +59,15 @@ $(BIN)/python:
 # The simulated GPU needs NVIDIA's headers too. PyTorch pins the same wheels, so it comes first.
 .venv/.simulated-gpu: pyproject.toml | .venv/.peers
 	$(BIN)/python -m pip install --quiet --editable ".[cuda]" "nvidia-cuda-crt==13.*" "nvidia-cuda-cccl==13.*"
+	touch $@
+
+# These peers pin other versions, so they get an environment that only borrows from the main one.
+SITE := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+.venv/.forecasters: | .venv/.peers
+	$(BIN)/python -m venv .venv/forecasters
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(.venv/forecasters/bin/python $(SITE))/main.pth"
+	.venv/forecasters/bin/python -m pip install --quiet "neuralforecast==3.*" datasets deprecated einops
+	.venv/forecasters/bin/python -m pip install --quiet --no-deps granite-tsfm==0.3.12
 	touch $@
 
 .venv/.lint .venv/.peers: .venv/.%: pyproject.toml | .venv/.dflow

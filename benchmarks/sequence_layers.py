@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ def attention(rounds: int) -> None:
     random = np.random.default_rng(0)
     lengths = np.append(random.integers(1, LONGEST, ROWS - 1), LONGEST)
     x = {name: [random.standard_normal((n, WIDTH), np.float32) for n in lengths] for name in "qkv"}
-    model = d.init(d.attention(*(d.sequence(WIDTH, name=name) for name in "qkv"), heads=HEADS))  # type: ignore[call-arg, arg-type, misc]
+    query, keys, values = (d.sequence(WIDTH, name=name) for name in "qkv")
+    model = d.init(d.attention(query, keys, values, heads=HEADS))
 
     def split(array: Any) -> Any:
         return array.unflatten(2, (HEADS, -1)).transpose(1, 2).contiguous()
@@ -34,8 +36,8 @@ def attention(rounds: int) -> None:
     padded = [split(torch.nn.utils.rnn.pad_sequence(each, batch_first=True)) for each in rows]
     apart = [[split(each[None]) for each in row] for row in zip(*rows, strict=True)]
     mask = torch.tensor(np.arange(LONGEST) < lengths[:, None])[:, None, None]
-    attend = functional.scaled_dot_product_attention
-    peers = {
+    attend: Any = functional.scaled_dot_product_attention
+    peers: dict[str, Callable[[], Any]] = {
         "masked": lambda: attend(*padded, mask),
         "row by row": lambda: [attend(*row) for row in apart],
     }
@@ -43,7 +45,7 @@ def attention(rounds: int) -> None:
         turns = {}
         for threads in timing.THREAD_COUNTS:
             network = scopes.enter_context(d.scope(threads=threads)).compile(model)
-            turns["dflow", threads] = timing.repeating(lambda n=network: n(x), 30)  # type: ignore[misc]
+            turns["dflow", threads] = timing.repeating(partial(network, x), 30)
             turns |= {(name, threads): _in_torch(peers[name], threads, 30) for name in peers}
         first = peers["masked"]()[0].transpose(0, 1).flatten(1)[: lengths[0]]
         np.testing.assert_allclose(network(x)[0], first, atol=1e-5)

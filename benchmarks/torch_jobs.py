@@ -130,7 +130,8 @@ class Tagger:
 
     def classify(self, x: Rows) -> list[list[str]]:
         """The best path by Viterbi's algorithm, for whole batches, which pytorch-crf's is not."""
-        (scores, lengths), crf, found = self._reader(x), self.module.eval().crf, {}
+        (scores, lengths), crf = self._reader(x), self.module.eval().crf
+        found: dict[int, Any] = {}
         with torch.inference_mode():
             for rows in lengths.argsort(descending=True).split(256):
                 padded, mask = scores(rows)
@@ -206,7 +207,8 @@ class Pronouncer:
         _fit(module, loss, lengths, size, rate, epochs, seed)
 
     def pronounce(self, words: Rows, beam: int, max_steps: int) -> list[list[str]]:
-        (letters, lengths), found = _encode(words, self.letters), {}
+        letters, lengths = _encode(words, self.letters)
+        found: dict[int, Any] = {}
         with torch.inference_mode():
             for rows in lengths.argsort(descending=True).split(256):
                 paths = self._search(*self._encoded(letters[rows], lengths[rows]), beam, max_steps)

@@ -8,7 +8,7 @@ The examples in each name's help assume:
     from toolz import pipe
 """
 
-from dflow import _released, dnnl, interop, ops, spark
+from dflow import _released, dnnl, interop, ops, pretrained, spark
 from dflow._base.errors import (
     ClosedError,
     Error,
@@ -25,7 +25,8 @@ from dflow._blueprint.layer import Layer
 from dflow._data.metrics.classes import accuracy, confusion_matrix, perplexity, precision_recall_f1
 from dflow._data.metrics.confusion import ConfusionMatrix
 from dflow._data.metrics.entities import entity_scores
-from dflow._data.metrics.errors import coverage, mae, mase, mse, rmse
+from dflow._data.metrics.errors import coverage, mae, mse, pinball, rmse
+from dflow._data.metrics.scaled import mase
 from dflow._data.pipelines.batching import batches, shuffle
 from dflow._data.pipelines.source import Source
 from dflow._data.pipelines.splits import Fold, backtest, split
@@ -39,17 +40,21 @@ from dflow._exchange.api import (
     to_onnx,
     to_state_dict,
 )
+from dflow._forecasting.calibration import calibrate
+from dflow._forecasting.forecast import forecast
 from dflow._layers.arithmetic import parameter, stop_gradient
 from dflow._layers.attention import attention
 from dflow._layers.axes import reshape
+from dflow._layers.centering import centered
 from dflow._layers.combinators import block, branch, chain, residual, shared
 from dflow._layers.convolution import conv1d
 from dflow._layers.crf import crf
 from dflow._layers.inputs import category, sequence, tokens, vector
 from dflow._layers.joins import add, concat, multiply, outputs, subtract
+from dflow._layers.likelihoods import Likelihood, gaussian, negative_binomial, student_t
 from dflow._layers.linear_recurrences import lru, mamba, min_gru
 from dflow._layers.recurrent import final_state, gru, lstm, rnn
-from dflow._layers.scaling import centered, standardize, unstandardize
+from dflow._layers.scaling import standardize, unstandardize
 from dflow._layers.scan import scan
 from dflow._layers.stepwise import (
     activation,
@@ -110,6 +115,7 @@ __all__ = [
     "Gradients",
     "KeyedStreams",
     "Layer",
+    "Likelihood",
     "Loss",
     "Model",
     "Network",
@@ -140,6 +146,7 @@ __all__ = [
     "batches",
     "block",
     "branch",
+    "calibrate",
     "category",
     "centered",
     "chain",
@@ -163,9 +170,11 @@ __all__ = [
     "extend",
     "final_state",
     "fit",
+    "forecast",
     "from_keras",
     "from_onnx",
     "from_torch",
+    "gaussian",
     "generate",
     "gru",
     "init",
@@ -183,10 +192,12 @@ __all__ = [
     "min_gru",
     "mse",
     "multiply",
+    "negative_binomial",
     "ops",
     "outputs",
     "parameter",
     "perplexity",
+    "pinball",
     "plot_attention",
     "plot_confusion",
     "plot_forecast",
@@ -195,6 +206,7 @@ __all__ = [
     "pool",
     "precision_recall_f1",
     "predict",
+    "pretrained",
     "quantile",
     "read_params",
     "repeat",
@@ -215,6 +227,7 @@ __all__ = [
     "standardize",
     "step_decay",
     "stop_gradient",
+    "student_t",
     "subtract",
     "tap",
     "to_onnx",

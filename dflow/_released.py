@@ -7,7 +7,17 @@ from typing import Any
 
 from dflow._blueprint.layer import Layer
 from dflow._data.pipelines import clock, table, timeline, windows
-from dflow._layers import combinators, convolution, recurrent, scaling, scan, stepwise, text, time
+from dflow._layers import (
+    centering,
+    combinators,
+    convolution,
+    recurrent,
+    scaling,
+    scan,
+    stepwise,
+    text,
+    time,
+)
 
 _MOVED = {"_pipelines": (clock, table, timeline, windows), "_preprocessing": (scaling, text)}
 
@@ -68,5 +78,6 @@ def install() -> None:
             sys.modules[f"dflow.{package}.{module.__name__.rpartition('.')[2]}"] = module
     for module, names in _RULES.items():
         vars(module).update({name: None for name in names if name not in vars(module)})
+    vars(scaling)["_center"] = centering.center
     Layer.__setstate__ = _unpickle_layer  # type: ignore[attr-defined]
     windows.Windows.__setstate__ = _unpickle_windows  # type: ignore[attr-defined]

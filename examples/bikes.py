@@ -14,7 +14,8 @@ DATA = Path(__file__).parent / "data" / "bike_sharing_hour.csv"
 WEEK, DAY = 168, 24
 PAST = ["cnt", "temp", "hum"]
 LEVELS = [0.1, 0.5, 0.9]
-CUTOFFS = pd.date_range("2012-07-01", "2012-12-31")
+# May and June only serve to calibrate the first band that is scored.
+CUTOFFS, SCORED_FROM = pd.date_range("2012-05-01", "2012-12-31"), pd.Timestamp("2012-07-01")
 
 
 def read() -> pd.DataFrame:
@@ -58,33 +59,39 @@ def train(windows: d.Windows, epochs: int) -> d.Model:
     )
 
 
-def backtest(table: pd.DataFrame, cutoffs: pd.DatetimeIndex, epochs: int) -> pd.DataFrame:
-    """A forecast at each cut-off, from a model that is trained anew every two months."""
-    days = []
+def backtest(table: pd.DataFrame, cutoffs: pd.DatetimeIndex, epochs: int) -> list[pd.DataFrame]:
+    """The forecasts at each cut-off, before and after calibration.
+
+    Every two months a new model is trained, and is calibrated on the backtest so far.
+    """
+    plain: list[pd.DataFrame] = []
+    calibrated = []
     folds = d.backtest(cut(table), cutoffs, skip_gaps=True)
-    for _, period in groupby(folds, lambda fold: (fold.cutoff.month - 1) // 2):
-        model = None
-        for fold in period:
-            model = model or train(fold.train, epochs)
-            day = pd.DataFrame(d.predict(model, fold.test)[0], fold.test.times[0], LEVELS)
-            past, actual = fold.test.x["past"][0, :, 0], fold.test.y[0, :, 0]
-            days.append(day.assign(actual=actual, last_week=past[:DAY], yesterday=past[-DAY:]))
-    return pd.concat(days)
+    for _, group in groupby(folds, lambda fold: (fold.cutoff.month - 1) // 2):
+        period = list(group)
+        model = train(period[0].train, epochs)
+        calibrated.append(d.forecast(d.calibrate(model, plain) if plain else model, period))
+        plain.append(d.forecast(model, period))
+    return [pd.concat(each) for each in (plain, calibrated)]
 
 
 def main() -> None:
     table = read()
     print(cut(table), end="\n\n")
-    result = backtest(table, CUTOFFS, epochs=4)
+    plain, result = (each[each["cutoff"] >= SCORED_FROM] for each in backtest(table, CUTOFFS, 4))
 
-    actual = result["actual"]
-    history, _ = d.split(table["cnt"].asfreq("h"), CUTOFFS[0])
+    rentals, actual = table["cnt"].asfreq("h"), result["cnt_actual"]
+    history, _ = d.split(rentals, SCORED_FROM)
     print(f"{len(result) // DAY} forecasts at midnight, of the {DAY} hours that follow")
-    for name, column in ("Model", 0.5), ("Last week", "last_week"), ("Yesterday", "yesterday"):
-        error = d.mae(result[column], actual)
-        scaled = d.mase(result[column], actual, history=history, period=WEEK)
-        print(f"{name}: MAE {error:.1f} rentals an hour, MASE {scaled:.2f}")
-    print(f"The 80% band held {d.coverage(result[LEVELS], actual):.1%} of the hours.")
+    for name, forecast in (
+        ("Model", result["cnt"]),
+        ("Last week", rentals.shift(WEEK)[result["time"]]),
+        ("Yesterday", rentals.shift(DAY)[result["time"]]),
+    ):
+        scaled = d.mase(forecast, actual, history=history, period=WEEK)
+        print(f"{name}: MAE {d.mae(forecast, actual):.1f} rentals an hour, MASE {scaled:.2f}")
+    before, after = (d.coverage(each[["cnt_0.1", "cnt_0.9"]], actual) for each in (plain, result))
+    print(f"The 80% band held {after:.1%} of the hours. Without calibration: {before:.1%}.")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def network(sentences: Sentences, tags: list[str]) -> d.Blueprint:
         d.characters(sentences, min_count=2),
         d.within(d.embedding(32), d.lstm(32, direction="both"), d.abbreviate(), name="spelling"),
     )
-    return pipe(
+    result: d.Blueprint = pipe(
         words,
         d.branch(meaning, spelling),
         d.dropout(0.3),
@@ -29,6 +29,7 @@ def network(sentences: Sentences, tags: list[str]) -> d.Blueprint:
         d.labels(tags),
         d.crf(constraints="bio" if marks_entities(tags) else None),
     )
+    return result
 
 
 def marks_entities(tags: list[str]) -> bool:

@@ -57,13 +57,14 @@ def network(entries: Entries) -> d.Blueprint:
 
     first = pipe(encoded, d.abbreviate(), d.dense(WIDTH, activation="tanh", name="bridge"))
     state = dict.fromkeys(["h", "c", "found"], WIDTH)
-    return pipe(
+    result: d.Blueprint = pipe(
         d.tokens([START, *sounds], name="sounds"),
         d.embedding(64, name="sound_table"),
         d.scan(step, state=state, initial={"h": first}, name="decoder"),
         d.dense(1 + len(sounds), name="head"),
         d.labels([END, *sounds]),
     )
+    return result
 
 
 def train(model: d.Model, entries: Entries, epochs: int, seed: int) -> d.Model:

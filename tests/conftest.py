@@ -144,3 +144,12 @@ def in_a_folder(tmp_path, monkeypatch):
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(scope="session")
+def flowstate_weights():
+    """Downloads them, unless they are in the cache."""
+    try:
+        d.pretrained.flowstate(season=1, horizon=1)
+    except d.SetupError as error:
+        pytest.skip(str(error))

@@ -21,6 +21,8 @@ def as_array(subject: str, data: object, dtype: Any = None) -> NDArray[Any]:
     try:
         if isinstance(data, np.ma.MaskedArray):
             data = np.ma.filled(data.astype(np.float64), np.nan)
+        elif type(data).__module__.startswith("polars."):
+            data = _without_128_bits(data)
         array = np.asarray(data, dtype)
         # Beside a string, NumPy would turn a number or a NaN into text.
         mixed = array.dtype.kind == "U" and not isinstance(data, np.ndarray)
@@ -28,6 +30,13 @@ def as_array(subject: str, data: object, dtype: Any = None) -> NDArray[Any]:
     except (ValueError, TypeError, RuntimeError) as error:
         reason = "its items differ in shape" if "inhomogeneous" in str(error) else error
         raise ShapeError(f"{subject} is not a rectangular array: {reason}.") from None
+
+
+def _without_128_bits(data: Any) -> Any:
+    """Polars panics if it is asked for such integers as an array."""
+    if hasattr(data, "columns"):
+        return data.cast({name: float for name in data.columns if "128" in str(data.schema[name])})
+    return data.to_list() if "128" in str(getattr(data, "dtype", "")) else data
 
 
 def each_series(data: Any) -> list[Any]:

@@ -188,6 +188,15 @@ def items(subject: str, values: object, of: str) -> tuple[Any, ...]:
     return tuple(values)
 
 
+def levels(subject: str, values: object) -> tuple[float, ...]:
+    """Those of some quantiles."""
+    given = items(f"{subject}: levels", values, "numbers")
+    if not given:
+        raise refuse(f"{subject}: levels", "a list of at least one number", values)
+    each = f"{subject}: each level"
+    return tuple(fraction(each, positive(each, level)) for level in given)
+
+
 def names(subject: str, values: object) -> list[str]:
     """One name, or any collection of them."""
     if isinstance(values, str) or not np.iterable(values):

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from dflow._base.errors import OptionError, ShapeError
+from dflow._blueprint import causality
 from dflow._blueprint.kinds import KINDS
 from dflow._blueprint.naming import Names, Pins
 from dflow._blueprint.node import INPUTS, Node, Parameter, parameter_name, post_order
@@ -115,23 +116,17 @@ class Graph:
             raise OptionError(f"{subject} feeds sequences a piece at a time, but {self.obstacle}")
 
     @cached_property
+    def horizons(self) -> dict[Node, int]:
+        """The length of each sequence that is made from vectors, and so anew for every event."""
+        return causality.horizons(self.nodes)
+
+    @cached_property
     def obstacle(self) -> str | None:
         """Why the graph is not causal, or None if it is."""
         if not any(node.shape.sequence for node in self.inputs.values()):
             return "no input is a sequence."
-        summaries: set[Node] = set()
-        for node in self.nodes:
-            reason = node.outline.needs_whole
-            summarised = not summaries.isdisjoint(node.inputs)
-            if summarised and node.shape.sequence:
-                reason = "spreads a summary of the whole sequence over time"
-            if reason:
-                return f"layer {self.names[node]!r} {reason}. Give it whole sequences."
-            if not node.shape.sequence and (
-                summarised or any(n.shape.sequence for n in node.inputs)
-            ):
-                summaries.add(node)
-        return None
+        found = causality.first_obstacle(self.nodes, self.horizons)
+        return found and f"layer {self.names[found[0]]!r} {found[1]}. Give it whole sequences."
 
     @cached_property
     def json(self) -> str:

@@ -14,6 +14,9 @@ from dflow._blueprint.blueprint import COMPARISONS, FUNCTIONS, Blueprint, single
 from dflow._blueprint.kinds import KINDS
 from dflow._blueprint.layer import attach, operate
 
+# NumPy for layers that are written with it. Its stubs do not know that it can give blueprints.
+numpy: Any = np
+
 
 @checks.public
 def parameter(

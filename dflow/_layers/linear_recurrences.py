@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from functools import partial, update_wrapper
 from typing import Any
 
-import numpy as np
-
 from dflow._base import checks
 from dflow._blueprint.blueprint import Blueprint, single
 from dflow._blueprint.kinds import need_numbers, need_sequence
 from dflow._blueprint.layer import Layer
 from dflow._blueprint.node import title
+from dflow._layers.arithmetic import numpy as np
 from dflow._layers.arithmetic import parameter
 from dflow._layers.combinators import block
 from dflow._layers.joins import concat
@@ -19,9 +18,6 @@ from dflow._layers.scan import scan
 from dflow._layers.stepwise import activation, dense
 
 State = Mapping[str, Blueprint]
-
-# NumPy's stubs do not know that its functions give blueprints.
-numpy: Any = np
 
 sigmoid, silu, softplus = map(activation, ("sigmoid", "silu", "softplus"))
 
@@ -67,10 +63,10 @@ def _lru(x: Blueprint, width: int) -> Blueprint:
     order = np.arange(width) + 0.5
     radii = np.sqrt(0.9**2 + order / width * (0.999**2 - 0.9**2))
     angles = order * math.pi * (3 - 5**0.5) % math.tau
-    radius = numpy.exp(-numpy.exp(parameter(width, np.log(-np.log(radii)), name="nu_log")))
-    angle = numpy.exp(parameter(width, np.log(angles), name="theta_log"))
-    gamma = numpy.exp(parameter(width, np.log(1 - radii**2) / 2, name="gamma_log"))
-    a, b = radius * numpy.cos(angle), radius * numpy.sin(angle)
+    radius = np.exp(-np.exp(parameter(width, np.log(-np.log(radii)), name="nu_log")))
+    angle = np.exp(parameter(width, np.log(angles), name="theta_log"))
+    gamma = np.exp(parameter(width, np.log(1 - radii**2) / 2, name="gamma_log"))
+    a, b = radius * np.cos(angle), radius * np.sin(angle)
 
     def times(matrix: str, value: Blueprint) -> Blueprint:
         return dense(width, bias=False, name=matrix)(value)
@@ -114,12 +110,12 @@ def _mamba(x: Blueprint, state: int, expand: int, kernel: int) -> Blueprint:
     # The steps start from 0.001 to 0.1, and this bias is their inverse softplus.
     bias = parameter(inner, np.log(np.expm1(np.geomspace(1e-3, 0.1, inner))), name="dt_proj.bias")
     delta = softplus(dense(inner, bias=False, name="dt_proj")(chosen[..., :rank]) + bias)
-    a = -numpy.exp(parameter((inner, state), np.log(np.arange(1, state + 1)), name="A_log"))
+    a = -np.exp(parameter((inner, state), np.log(np.arange(1, state + 1)), name="A_log"))
 
     def step(now: Blueprint, before: State) -> tuple[Blueprint, State]:
         delta, u = now[..., :inner, None], now[..., inner : 2 * inner, None]
         b, c = now[..., None, 2 * inner : -state], now[..., -state:, None]
-        h = numpy.exp(delta * a) * before["h"] + delta * u * b
+        h = np.exp(delta * a) * before["h"] + delta * u * b
         return (h @ c)[..., 0], {"h": h}
 
     y = scan(step, state={"h": (*u.shape, state)})(concat(delta, u, chosen[..., rank:]))

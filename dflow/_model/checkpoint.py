@@ -8,7 +8,7 @@ from typing import Any
 
 from dflow._base import checks
 from dflow._base.arrays import Floats
-from dflow._model.model import Model, history_of, with_history
+from dflow._model.model import Model, history_of, schema_of, with_history, with_schema
 
 # The running averages that each family of optimizers keeps for every parameter.
 SLOTS = {"sgd": ("momentum",), "adam": ("mean", "square")}
@@ -96,7 +96,8 @@ def to_stored(checkpoint: Checkpoint) -> tuple[dict[str, Any], dict[str, Floats]
 
 def from_stored(model: Model, stored: Any, tensors: Mapping[str, Floats]) -> Checkpoint:
     def group(suffix: str) -> Model:
-        return Model(model.blueprint, {name: tensors[f"{name}.{suffix}"] for name in model.params})
+        params = {name: tensors[f"{name}.{suffix}"] for name in model.params}
+        return with_schema(Model(model.blueprint, params), schema_of(model))
 
     optimizer = checks.choice("Its optimizer", stored["settings"]["optimizer"]["kind"], SLOTS)
     updates = checks.count("Its count of updates", stored["updates"], least=0, most=2**62)

@@ -1,7 +1,7 @@
 """New models from the layers of an old one, with their names and weights."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from dflow._base import checks
@@ -11,7 +11,8 @@ from dflow._blueprint.graph import Graph
 from dflow._blueprint.kinds import need_numbers
 from dflow._blueprint.naming import unused_name
 from dflow._blueprint.node import Node
-from dflow._model.model import Model, draw, need_model
+from dflow._layers.joins import outputs
+from dflow._model.model import Model, draw, need_model, schema_of, with_schema
 
 BlueprintOrModel = TypeVar("BlueprintOrModel", bound=Blueprint | Model)
 
@@ -177,7 +178,7 @@ def extend(
         name: model.params[name] if name in kept else draw(seed, name, parameter)
         for name, parameter in new.parameters.items()
     }
-    return Model(blueprint, params)
+    return with_schema(Model(blueprint, params), schema_of(model).kept_for(new.inputs, {}))
 
 
 def _blueprint_of(subject: str, model: object) -> Blueprint:
@@ -190,8 +191,23 @@ def _like(model: BlueprintOrModel, blueprint: Blueprint) -> BlueprintOrModel:
     """The blueprint, or for a model, a model of it with the same weights."""
     if not isinstance(model, Model):
         return cast(BlueprintOrModel, blueprint)
-    params = {name: model.params[name] for name in graph_of(blueprint).parameters}
-    return cast(BlueprintOrModel, Model(blueprint, params))
+    old, new = graph_of(model.blueprint), graph_of(blueprint)
+    keys = {new.names[node]: key for key, node in new.outputs.items()}
+    stay = {
+        key: keys[old.names[node]] for key, node in old.outputs.items() if old.names[node] in keys
+    }
+    result = Model(blueprint, {name: model.params[name] for name in new.parameters})
+    return cast(BlueprintOrModel, with_schema(result, schema_of(model).kept_for(new.inputs, stay)))
+
+
+def with_ends(model: Model, ends: Mapping[str, Callable[[Blueprint], Blueprint]]) -> Model:
+    """A model with a layer that has no parameters after some of its outputs."""
+    graph = graph_of(model.blueprint)
+    parts = {name: part_of(model.blueprint, node) for name, node in graph.outputs.items()}
+    parts |= {name: layer(parts[name]) for name, layer in ends.items()}
+    result = Model(outputs(**parts) if graph.named_outputs else parts.popitem()[1], model.params)
+    names = dict(zip(graph.outputs, graph_of(result.blueprint).outputs, strict=True))
+    return with_schema(result, schema_of(model).kept_for(graph.inputs, names))
 
 
 def _layers(graph: Graph) -> dict[str, Node]:

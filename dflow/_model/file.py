@@ -16,13 +16,15 @@ from dflow._base.arrays import Floats
 from dflow._base.errors import FormatError, OptionError
 from dflow._base.paths import file_errors, write_atomically
 from dflow._blueprint.blueprint import Blueprint, graph_of
+from dflow._data.schema import NO_SCHEMA, Schema
 from dflow._model.checkpoint import Checkpoint, from_stored, to_stored
 from dflow._model.history import History, chosen_epoch
-from dflow._model.model import Model, history_of, need_model, with_history
+from dflow._model.model import Model, history_of, need_model, schema_of, with_history, with_schema
 
 VERSIONS = ("1", "2")
 _DIGEST = "dflow.digest"
 _BEST = "dflow.best_epoch"
+_SCHEMA = "dflow.schema"
 _MAX_HEADER = 100_000_000
 
 
@@ -46,6 +48,8 @@ def save(model: Model | Checkpoint, path: str | os.PathLike[str]) -> None:
     graph = graph_of(need_model("save", model).blueprint)
     metadata |= {"dflow.version": str(graph.format), "dflow.blueprint": graph.json}
     metadata["dflow.history"] = json.dumps(model.history)
+    if schema_of(model) != NO_SCHEMA:
+        metadata[_SCHEMA] = schema_of(model).to_json()
     if best := chosen_epoch(history_of(model)):
         metadata[_BEST] = str(best)
     tensors.update(model.params)
@@ -131,10 +135,11 @@ def _size(name: str, tensor: Any) -> int:
 def _value(metadata: Mapping[str, str], tensors: dict[str, Floats]) -> Model | Checkpoint:
     blueprint = Blueprint.from_json(metadata["dflow.blueprint"])
     history = _history(metadata["dflow.history"], metadata.get(_BEST))
+    schema = Schema.from_json(metadata[_SCHEMA]) if _SCHEMA in metadata else NO_SCHEMA
     if "dflow.checkpoint" not in metadata:
-        return with_history(Model(blueprint, tensors), history)
+        return with_history(with_schema(Model(blueprint, tensors), schema), history)
     params = {name: tensors.pop(name) for name in graph_of(blueprint).parameters}
-    model = with_history(Model(blueprint, params), history)
+    model = with_history(with_schema(Model(blueprint, params), schema), history)
     checkpoint = from_stored(model, json.loads(metadata["dflow.checkpoint"]), tensors)
     if unused := tensors.keys() - to_stored(checkpoint)[1].keys():
         raise ValueError(f"Its optimizer has no use for {min(unused)!r}.")

@@ -14,6 +14,8 @@ from dflow._blueprint.blueprint import Blueprint, graph_of, node_of, part_of
 from dflow._blueprint.kinds import need_numbers
 from dflow._blueprint.node import Parameter, labels_of
 from dflow._blueprint.picture import to_html
+from dflow._data.pipelines.windows import as_list
+from dflow._data.schema import NO_SCHEMA, Schema
 from dflow._model.history import Record, best_epoch
 
 
@@ -34,13 +36,14 @@ class Model:
     array([[1., 2.]], dtype=float32)
     """
 
-    __slots__ = ("_blueprint", "_history", "_params")
+    __slots__ = ("_blueprint", "_history", "_params", "_schema")
 
     @checks.public
     def __init__(self, blueprint: Blueprint, params: Mapping[str, Any]) -> None:
         self._blueprint = part_of(_complete("Model", blueprint), node_of(blueprint))
         self._params = _checked(graph_of(self._blueprint).parameters, params)
         self._history: tuple[Record, ...] = ()
+        self._schema = NO_SCHEMA
 
     @property
     def blueprint(self) -> Blueprint:
@@ -92,6 +95,28 @@ class Model:
         names = {key: labels_of(node) for key, node in graph.outputs.items()}
         return names if graph.named_outputs else labels_of(graph.root)
 
+    @property
+    def input_columns(self) -> dict[str, list[Any]]:
+        """By input, the `[width]` columns that it was fitted on, if those were a table's.
+
+        >>> windows = d.windows(np.ones((9, 3)), 2, 2, inputs=[0, 2], targets=[1])
+        >>> model = d.fit(d.init(pipe(d.sequence(2), d.dense(1))), windows, loss="mse")
+        >>> model.input_columns
+        {'x': [0, 2]}
+        """
+        return {name: [*as_list(each)] for name, each in schema_of(self).inputs.items()}
+
+    @property
+    def target_columns(self) -> dict[str, list[Any]]:
+        """By output, the `[width]` columns that it was fitted to, if those were a table's.
+
+        >>> windows = d.windows(np.ones((9, 3)), 2, 2, inputs=[0, 2], targets=[1])
+        >>> model = d.fit(d.init(pipe(d.sequence(2), d.dense(1))), windows, loss="mse")
+        >>> model.target_columns
+        {'dense': [1]}
+        """
+        return {name: [*as_list(each)] for name, each in schema_of(self).targets.items()}
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model):
             return NotImplemented
@@ -126,8 +151,18 @@ def history_of(model: Model) -> tuple[Record, ...]:
 
 
 def with_history(model: Model, history: Iterable[Record]) -> Model:
-    result = Model(model.blueprint, model.params)
+    result = with_schema(model, schema_of(model))
     result._history = history if isinstance(history, tuple) else tuple(history)
+    return result
+
+
+def schema_of(model: Model) -> Schema:
+    return getattr(model, "_schema", NO_SCHEMA)  # The first release's pickles have none.
+
+
+def with_schema(model: Model, schema: Schema) -> Model:
+    result = Model(model.blueprint, model.params)
+    result._history, result._schema = model._history, schema
     return result
 
 

@@ -9,7 +9,7 @@ from dflow._base import checks
 from dflow._base.arrays import as_floats
 from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import graph_of
-from dflow._model.model import Model, need_model
+from dflow._model.model import Model, need_model, schema_of, with_schema
 
 
 @checks.public
@@ -61,4 +61,4 @@ def with_vectors(
     (name,) = graph.parameters_of(node)
     weight = np.array(model.params[name])
     weight[list(found)] = values[list(found.values())]
-    return Model(model.blueprint, {**model.params, name: weight})
+    return with_schema(Model(model.blueprint, {**model.params, name: weight}), schema_of(model))

@@ -12,7 +12,7 @@ from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node
 from dflow._blueprint.outlines import outer_inputs
 from dflow._model.editing import tap
-from dflow._model.model import Model, need_model
+from dflow._model.model import Model, need_model, schema_of
 from dflow._running.inputs.feed import FeedReader
 from dflow._running.scope import Scope, check_settings, compile_in
 
@@ -37,7 +37,7 @@ def attention_weights(
     graph = graph_of(need_model("attention_weights", model).blueprint)
     node, names = _find(graph, layer)
     tapped = tap(model, *names)
-    feed = FeedReader(graph_of(tapped.blueprint)).read(x, lengths)
+    feed = FeedReader(graph_of(tapped.blueprint), schema_of(model)).read(x, lengths)
     with Scope(*check_settings("cpu", None, "float32")) as scope:
         outputs = compile_in(scope, tapped).predict(feed)
     rows = {

@@ -7,7 +7,7 @@ from dflow._base.arrays import Floats
 from dflow._blueprint.blueprint import graph_of
 from dflow._jvm import bridge
 from dflow._model.file import digest_of
-from dflow._model.model import Model
+from dflow._model.model import Model, schema_of
 from dflow._running.inputs.feed import Feed, FeedReader
 from dflow._running.state import State, StateLayout
 
@@ -19,7 +19,7 @@ class Compiled:
         self.scope = scope  # A scope closes itself when nothing refers to it.
         self.model = model
         self.graph = graph = graph_of(model.blueprint)
-        self.reader = FeedReader(graph)
+        self.reader = FeedReader(graph, schema_of(model))
         program = bridge.call("parse", graph.json)
         # Parameters and state entries go in Java's order.
         self.parameters = [str(name) for name in bridge.call("parameterNames", program)]

@@ -71,7 +71,7 @@ class KeyedStreams:
         outputs = feed.blanks()
         frame = [*(rows.values for rows in feed.inputs), *outputs]
         bridge.call_with(_JAVA + "step", frame, self._handle, texts, self._now())
-        return feed.as_result(outputs)
+        return feed.as_step(outputs)
 
     @checks.public
     def state(self, key: str | int) -> State | None:

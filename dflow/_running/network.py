@@ -113,7 +113,8 @@ class Network:
     def step(self, x: Any, state: Mapping[str, Any] | None = None) -> tuple[Any, State]:
         """One step of a stream: `x` and the output are `[batch, width]`. A None state starts one.
 
-        A model that needs the future, or the whole sequence, is refused.
+        A model that needs the future, or the whole sequence, is refused. One that decodes a horizon
+        gives all of that, `[batch, steps, width]`.
 
         >>> with d.scope() as scope:
         ...     net = scope.compile(d.init(pipe(d.sequence(3), d.gru(8))))
@@ -125,8 +126,8 @@ class Network:
             return result
         self._compiled.graph.need_causal("step")
         feed = self._compiled.reader.read(x, None, one_step=True)
-        outputs, last, _ = self._compiled.forward("run", feed, state)
-        return feed.as_result(outputs), last
+        outputs, last, _ = self._compiled.forward("runStep", feed, state)
+        return feed.as_step(outputs), last
 
     @checks.public
     def stream(self, items: Iterable[Any], state: Mapping[str, Any] | None = None) -> Stream:

@@ -14,7 +14,7 @@ from dflow._blueprint.blueprint import graph_of
 from dflow._data.pipelines.source import Source, as_source, windows_of
 from dflow._data.pipelines.windows import Windows, in_batches, index_of
 from dflow._data.rows import Form, Selection
-from dflow._model.model import Model, need_model
+from dflow._model.model import Model, need_model, schema_of
 from dflow._running.classes import best_classes
 from dflow._running.decoding import Choice, Decoding, Generated
 from dflow._running.inputs.feed import Feed, FeedReader
@@ -124,7 +124,7 @@ def generate(
     graph = graph_of(need_model("generate", model).blueprint)
     choice = Choice.checked(beam, length_penalty, temperature, top_k, seed)
     decoding = Decoding(graph, max_steps, end, choice, feedback)
-    feed = FeedReader(graph).read(x, lengths)
+    feed = FeedReader(graph, schema_of(model)).read(x, lengths)
     with Scope(*check_settings(device, threads, precision)) as scope:
         return decoding.run(compile_in(scope, model), feed)
 
@@ -139,7 +139,7 @@ def _run(
 ) -> tuple[Feed, list[Floats]]:
     """The outputs' forms over all the rows, and their compact values."""
     size, graph = checks.count("batch_size", batch_size), graph_of(model.blueprint)
-    feeds = _feeds(FeedReader(graph), x, lengths, size)
+    feeds = _feeds(FeedReader(graph, schema_of(model)), x, lengths, size)
     first = next(feeds, None)  # Most faults show here, before any work.
     if first is None:
         raise ShapeError("The source gave no batches. It must give them afresh when it is read.")
@@ -159,7 +159,7 @@ def _run(
 def _feeds(reader: FeedReader, x: Any, lengths: Any, size: int) -> Iterator[Feed]:
     if not _is_source(reader, x):
         return iter([reader.read(x, lengths)])
-    source = as_source("predict", x)
+    source = as_source("predict", reader.schema.in_order(x))
     if (of_epoch := windows_of(source)) is None:
         if lengths is not None:
             raise OptionError("A source gives its own lengths, in batches (x, y, lengths).")

@@ -29,7 +29,7 @@ class Shortcut:
         flat = len(first.shape.dims) == len(output.shape.dims) == 1
         suits = small and flat and first.shape.sequence and not (others or first.shape.ids)
         self._input_width = first.shape.width if suits and not graph.named_outputs else None
-        self._step_width = None if graph.obstacle else self._input_width
+        self._step_width = None if graph.obstacle or graph.horizons else self._input_width
         self._keeps_lengths = not any(node.outline.lengths for node in graph.nodes)
         self._gives_sequences = output.shape.sequence
         self._output_width = output.shape.width

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dflow._base.errors import ShapeError
+from dflow._base.errors import OptionError, ShapeError
 from dflow._data.rows import Selection
 from dflow._running.inputs.feed import Feed
 from dflow._running.objective.objective import Scored
@@ -57,6 +57,12 @@ class Examples:
     def __post_init__(self) -> None:
         if self.batching.truncate is not None:
             self.feed.graph.need_causal("truncate")
+            if self.feed.graph.horizons:
+                name = self.feed.graph.names[next(iter(self.feed.graph.horizons))]
+                raise OptionError(
+                    f"truncate feeds sequences a piece at a time, but layer {name!r} makes its own "
+                    "time axis. Give it whole sequences."
+                )
             if any(not np.array_equal(each, self._lengths[0]) for each in self._lengths):
                 raise ShapeError("truncate needs every sequence input to have the same lengths.")
 

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from dflow._base import checks
+from dflow._base.arrays import as_floats
 from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.graph import Graph
 from dflow._data.pipelines.batching import batches, shuffle
 from dflow._data.pipelines.source import Source, as_source, length_of, windows_of
 from dflow._data.pipelines.windows import Windows, index_of
+from dflow._data.schema import Schema
 from dflow._running.inputs.feed import FeedReader
 from dflow._running.objective.objective import Objective
 from dflow._running.sources import Given, each_batch
@@ -24,12 +27,13 @@ class Reader:
 
     subject: str
     graph: Graph
+    schema: Schema
     objective: Objective
     batching: Batching
 
     @cached_property
     def _feeds(self) -> FeedReader:
-        return FeedReader(self.graph)
+        return FeedReader(self.graph, self.schema)
 
     def data(self, given: Given, options: Mapping[str, Any]) -> Given | Source:
         """Tells arrays from a source. `options` are those that a source has settled already."""
@@ -43,6 +47,8 @@ class Reader:
             raise OptionError(
                 f"{self.subject} needs y, unless it is given windows or a source of batches."
             )
+        if isinstance(given.x, Windows) and given.sample_weights is not None:
+            given = Given(_weighted(given.x, given.sample_weights), lengths=given.lengths)
         source = as_source(self.subject, given.x)
         settled = {"lengths": given.lengths, "sample_weights": given.sample_weights}
         for option, value in (settled if windows_of(source) else {**settled, **options}).items():
@@ -98,14 +104,25 @@ class Reader:
     def _each(self, source: Source, epoch: int, read: Callable[[Given], Any]) -> Iterator[Any]:
         return each_batch(source.epoch(epoch), read, f"With no y, {self.subject} expects")
 
-    def _batched(self, source: Source) -> Source:
+    def _batched(self, given: Source) -> Source:
+        source: Source = self.schema.in_order(given)
         if (of_epoch := windows_of(source)) is None:
             return source
         windows, seed = of_epoch(1), self.batching.seed
-        if not len(windows) or not index_of(windows).horizon:
+        if not len(windows) or not index_of(windows).targets:
             raise ShapeError(f"{self.subject} needs windows with targets, got {windows!r}.")
         index_of(windows).need_inputs()
         return batches(source if seed is None else shuffle(source, seed), self.batching.size)
+
+
+def _weighted(windows: Windows, given: Any) -> Windows:
+    weights = as_floats("sample_weights", given)
+    if weights.shape[:1] != (len(windows),) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ShapeError(
+            f"sample_weights expects a finite weight of 0 or more for each of {len(windows):,} "
+            f"windows, or for each of their target steps, got {checks.describe(given)}."
+        )
+    return Windows(replace(index_of(windows), weights=weights))
 
 
 class Streamed:

@@ -8,7 +8,7 @@ from typing import Any
 from dflow._base import checks
 from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.node import final_crf
-from dflow._model.model import Model, need_model
+from dflow._model.model import Model, need_model, schema_of
 from dflow._running.compiled import Compiled
 from dflow._running.objective.objective import Objective, Sums
 from dflow._running.scope import Scope, check_settings, compile_in
@@ -53,7 +53,7 @@ def evaluate(
     settings = check_settings(device, threads, precision)
     objective = Objective(graph, loss, loss_weights, class_weights, ignore)
     size = 256 if batch_size is None else checks.count("batch_size", batch_size)
-    reader = Reader("evaluate", graph, objective, Batching(size))
+    reader = Reader("evaluate", graph, schema_of(model), objective, Batching(size))
     given = Given(x, y, lengths, sample_weights)
     data = reader.read(reader.data(given, {"batch_size": batch_size}))
     wanted = assign(metrics, graph, objective)

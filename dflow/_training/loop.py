@@ -5,17 +5,17 @@ import warnings
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
-from dflow._blueprint.blueprint import graph_of, part_of
+from dflow._blueprint.blueprint import graph_of
+from dflow._data.pipelines.batching import first_windows
 from dflow._data.pipelines.source import Source
-from dflow._layers.joins import outputs
 from dflow._layers.stepwise import labels
 from dflow._model.checkpoint import Checkpoint
-from dflow._model.model import Model, need_model
+from dflow._model.editing import with_ends
+from dflow._model.model import Model, need_model, schema_of, with_schema
 from dflow._running.inputs.names import about_output
 from dflow._running.objective.objective import Objective
 from dflow._running.scope import check_settings
@@ -83,7 +83,7 @@ def epochs(
     seed: fixes the order of the rows and the dropout masks.
     shuffle: False keeps the given order, in place of random batches of similar length.
     frozen: names of layers or parameters that do not change.
-    sample_weights: one for each row, or for each step of a sequence output.
+    sample_weights: one for each row or window, or for each step of a sequence output.
     class_weights: one for each class, or a dict by id or label name.
     ignore: a label that counts for nothing.
     truncate: makes one update for every so many steps, carrying the state between them.
@@ -106,12 +106,13 @@ def epochs(
         None if truncate is None else checks.count("truncate", truncate),
     )
 
-    reader = Reader("fit", graph, objective, batching)
+    schema = schema_of(model).fitted_on(first_windows(x) or x, y, [*graph.inputs], [*graph.outputs])
+    model, reader = with_schema(model, schema), Reader("fit", graph, schema, objective, batching)
     given = Given(x, y, lengths, sample_weights)
     training = reader.data(given, {"batch_size": batch_size, "shuffle": shuffle})
     if found := reader.label_names(training):
         model = _labelled(model, found)
-        reader = replace(reader, graph=graph_of(model.blueprint))
+        reader = replace(reader, graph=graph_of(model.blueprint), schema=schema_of(model))
     data = _datasets(reader, training, validation, metrics)
 
     if patience is not None and validation is None and monitor is None:
@@ -174,7 +175,7 @@ fit.__signature__ = _signature_of_fit()  # type: ignore[attr-defined]
 
 
 def _labelled(model: Model, found: Mapping[str, set[str]]) -> Model:
-    graph, part = graph_of(model.blueprint), partial(part_of, model.blueprint)
+    graph = graph_of(model.blueprint)
     for name, names in found.items():
         if len(names) != (width := graph.outputs[name].shape.width):
             raise ShapeError(
@@ -182,11 +183,7 @@ def _labelled(model: Model, found: Mapping[str, set[str]]) -> Model:
                 f"output has width {width}. Match the width, or name every class by ending the "
                 "blueprint with labels([...])."
             )
-    ends = {
-        name: labels(sorted(found[name]))(part(node)) if name in found else part(node)
-        for name, node in graph.outputs.items()
-    }
-    return Model(outputs(**ends) if graph.named_outputs else ends.popitem()[1], model.params)
+    return with_ends(model, {name: labels(sorted(names)) for name, names in found.items()})
 
 
 def _datasets(reader: Reader, data: Given | Source, validation: Any, metrics: Metrics) -> Datasets:

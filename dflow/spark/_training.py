@@ -8,9 +8,10 @@ from dflow._base import checks
 from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, graph_of
 from dflow._blueprint.node import Shape
-from dflow._model.model import Model, need_model, with_history
+from dflow._model.model import Model, need_model, schema_of, with_history, with_schema
 from dflow._running.inputs.names import by_output
 from dflow._running.objective.costs import Cost, read_loss, traced
+from dflow._running.objective.objective import Objective
 from dflow._running.objective.tracing import Dims
 from dflow._running.updates.optimizers import DEFAULT_OPTIMIZER, Optimizer, hyperparameters_of
 from dflow._running.updates.schedules import rate_at
@@ -70,7 +71,8 @@ def fit(
                 coming = [rate_at(optimizer.rate, update) for update in updates]
                 rates.extend(coming)
                 history.append({"epoch": epoch + 1, "loss": training.epoch(), "rate": coming[-1]})
-            return with_history(gateway.model(training.model()), history)
+            schema = Objective(graph, loss).described(schema_of(model))
+            return with_history(with_schema(gateway.model(training.model()), schema), history)
 
 
 def _target_shape(frame: Any, y: str, output: Shape) -> Dims:

@@ -305,7 +305,10 @@ def cut(data=TABLE, **options):
         (cut(max_gap=HOUR), "longest stretch with no gap has 1"),
         (cut(pd.concat([TABLE, TABLE])), r"row 6 \(time 2024-01-01\) repeats the time.*by="),
         (cut(TABLE.assign(when=TABLE["when"].shift())), "lack row 0"),
-        (cut(TABLE.assign(when="01/02/2024")), "got '01/02/2024' in row 0. Parse them first"),
+        (
+            cut(TABLE.assign(when="01/02/2024")),
+            "got '01/02/2024' in row 0. That spelling is ambiguous",
+        ),
         (cut(TABLE.assign(when="20240102")), "Parse them first"),
         (cut(TABLE[:2].assign(when=["2024-01-02T03:00Z", "2024-01-03"])), "in some rows only"),
         (cut(TABLE.assign(b=None), by="b"), "names no series in row 0"),

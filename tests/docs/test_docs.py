@@ -73,12 +73,18 @@ def test_the_examples_of_calls(owner):
     [
         pytest.param(page, marks=[pytest.mark.heavy] * ("import torch" in page.read_text("utf-8")))
         for page in PAGES
-        if blocks(page, "python") and page.name not in PEER_SETTINGS
+        if blocks(page, "python") and page.name not in (*PEER_SETTINGS, "zero-shot.md")
     ],
     ids=lambda page: page.name,
 )
 def test_pages(page, in_a_folder):
     run_page(page)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["README.md", "docs/zero-shot.md"])
+def test_pages_that_download(name, in_a_folder, flowstate_weights):
+    run_page(ROOT / name, downloads=True)
 
 
 @pytest.mark.heavy

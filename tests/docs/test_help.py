@@ -10,6 +10,7 @@ from support.documented import run_example
 import dflow as d
 
 PAGES = {d.ops: "operators", d.dnnl: "onednn", d.interop: "interop", d.spark: "spark"}
+PAGES[d.pretrained] = "zero-shot"
 
 
 def public(*modules):

@@ -24,10 +24,11 @@ def figure(output, prefix):
 
 def test_no_value_after_a_cutoff_changes_its_forecast(random):
     bikes = runpy.run_path(str(EXAMPLES / "bikes.py"))
-    table, cutoff = bikes["read"]().loc["2012-05-01":].astype(float), pd.Timestamp("2012-06-01")
+    table, cutoff = bikes["read"]().loc["2012-06-01":].astype(float), pd.Timestamp("2012-07-01")
 
     def forecast(table):
-        return bikes["backtest"](table, [cutoff], epochs=1)[bikes["LEVELS"]].to_numpy()
+        results = bikes["backtest"](table, [pd.Timestamp("2012-06-30"), cutoff], epochs=1)[1]
+        return results.filter(like="cnt_0").to_numpy()
 
     expected = forecast(table)
     assert np.isfinite(expected).all()
@@ -59,7 +60,14 @@ def test_the_tagger_reads_both_formats_as_people_save_them(tmp_path, start, newl
 def test_bikes():
     output = run("bikes.py")
     assert figure(output, "Model: MAE") < 0.9 * figure(output, "Last week: MAE")
-    assert 65 < figure(output, "The 80% band held") < 90
+    assert 77 <= figure(output, "The 80% band held") <= 83
+
+
+@pytest.mark.heavy
+def test_zero_shot(reference_data, flowstate_weights):
+    output = run("zero_shot.py", reference_data / "data/ETTh1.csv")
+    assert figure(output, "Bikes, 151 origins: MAE") <= 46
+    assert figure(output, "ETTh1, 97 origins: MSE") <= 0.37
 
 
 @pytest.mark.heavy

@@ -9,6 +9,7 @@ import time
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import assert_close, normal, python_command, random_inputs, random_model, reference
 from support.documented import run_example
@@ -351,3 +352,20 @@ def test_partitions_with_fewer_rows_than_batches_still_fill_each_batch(spark, ra
 @pytest.mark.parametrize("name", dflow.spark.__all__)
 def test_the_examples_in_the_help(spark, name):
     run_example(dflow.spark, name, spark=spark)
+
+
+def test_a_forecaster_finds_the_columns_that_it_was_fitted_on(table, random):
+    x = normal(random, 9, 2)
+    windows = d.windows(pd.DataFrame(x, columns=["price", "sales"]), 3, 2, targets=["sales"])
+    net = pipe(d.sequence(2), d.gru(3), d.abbreviate(), d.dense(2), d.unflatten(2))
+    model = d.fit(random_model(net, random), windows, loss="mse", epochs=1)
+    rows = [{"id": 1, "t": t, "price": a, "sales": b} for t, (a, b) in enumerate(x.tolist())]
+    events = table(
+        "sales double, id int, t int, price float", [*rows, {"id": 1, "t": 9, "price": 1}]
+    )
+    *found, last = dflow.spark.step(model, events, key="id", time="t").orderBy("t").collect()
+    expected = np.reshape(d.predict(model, [x[: t + 1] for t in range(9)]), (9, 2))
+    assert_close([row.prediction for row in found], expected)
+    assert last.status.startswith("rejected")
+    with pytest.raises(d.ShapeError, match="one column named 'price'"):
+        dflow.spark.step(model, events.drop("price"), key="id", time="t")

@@ -31,7 +31,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-def run_page(page):
+def run_page(page, downloads=False):
     """Runs the Python, then each Java program by the command after it, in the current folder.
 
     It gives the names that the Python made.
@@ -39,7 +39,8 @@ def run_page(page):
     Path("examples").symlink_to(ROOT / "examples")
     namespace = {}
     for block in blocks(page, "python"):
-        exec(compile(block, str(page), "exec"), namespace)
+        if downloads or "d.pretrained" not in block:
+            exec(compile(block, str(page), "exec"), namespace)
     programs = (blocks(page, language) for language in ("java", "sh", "text"))
     for block, command, expected in zip(*programs, strict=True):
         Path(re.search(r"public class (\w+)", block)[1] + ".java").write_text(block, "utf-8")

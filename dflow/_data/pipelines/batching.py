@@ -1,7 +1,7 @@
 """Shuffles examples, and gathers them into batches."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from toolz import partition_all
 
 from dflow._base import checks
 from dflow._base.errors import ShapeError
-from dflow._data.pipelines.source import Source, as_source, length_of, windows_of
-from dflow._data.pipelines.windows import Windows, in_batches
+from dflow._data.pipelines.source import Source, as_source, batched_windows, length_of, windows_of
+from dflow._data.pipelines.windows import Windows, in_batches, index_of
 
 # How many batches' worth of examples are sorted by length together.
 _POOL = 50
@@ -74,15 +74,45 @@ def batches(source: Any, size: int, *, by_length: bool = False) -> Source:
     examples, size = as_source("batches", source), checks.count("batches: size", size)
     by_length = checks.flag("batches: by_length", by_length)
 
-    def read(epoch: int) -> Iterator[tuple[Any, Any]]:
+    def read(epoch: int) -> Iterator[tuple[Any, ...]]:
         if windows := windows_of(examples):
-            return ((part.x, part.y) for part in in_batches(windows(epoch), size))
+            return map(_as_batch, in_batches(windows(epoch), size))
         pairs = itertools.starmap(_pair, enumerate(examples.epoch(epoch)))
         groups = _by_length(pairs, size) if by_length else partition_all(size, pairs)
         return ((_collate(x), _collate(y)) for x, y in (zip(*each, strict=True) for each in groups))
 
     length = None if (count := length_of(examples)) is None else -(-count // size)
-    return Source(f"batches({examples!r}, {size})", read, length)
+    batched = (examples, size) if windows_of(examples) else None
+    return Source(f"batches({examples!r}, {size})", read, length, None, batched)
+
+
+def _as_batch(windows: Windows) -> tuple[Any, ...]:
+    weights = index_of(windows).weights
+    return (windows.x, windows.y) if weights is None else (windows.x, windows.y, None, weights)
+
+
+def first_windows(data: object) -> Windows | None:
+    """The windows that some data comes from, if it does: those of its first epoch."""
+    if isinstance(data, Source):
+        examples, _ = batched_windows(data) or (data, 0)
+        of_epoch = windows_of(examples)
+        return of_epoch(1) if of_epoch else None
+    return data if isinstance(data, Windows) else None
+
+
+def map_windows(change: Callable[[Windows], Windows], data: Any) -> Any:
+    """Windows, or a source of them or of their batches, after a change. Other data as it is."""
+    if not isinstance(data, Source):
+        return change(data) if isinstance(data, Windows) else data
+    if batched := batched_windows(data):
+        return batches(map_windows(change, batched[0]), batched[1])
+    if not (of_epoch := windows_of(data)):
+        return data
+
+    def changed(epoch: int) -> Windows:
+        return change(of_epoch(epoch))
+
+    return Source(repr(data), lambda epoch: iter(changed(epoch)), len(data), changed)
 
 
 def _pair(position: int, example: Any) -> Any:

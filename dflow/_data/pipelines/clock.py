@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dflow._base import checks
+from dflow._base.arrays import as_array
 from dflow._base.errors import ShapeError
 from dflow._data.missing import are_missing
-from dflow._data.pipelines.table import ISO_DATE, Table
+from dflow._data.pipelines import dates
+from dflow._data.pipelines.table import Table
 
 _SECOND = np.timedelta64(1, "s")
+DAY = np.timedelta64(24, "h")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Clock:
                 raise checks.refuse(subject, "a whole time or row, not a share", given)
             return number
         try:
-            moment = _datetime(given)
+            moment = dates.as_datetime(given)
         except ValueError:
             raise checks.refuse(subject, "a date, such as '2024-03-01 12:00'", given) from None
         if moment.tzinfo and not self.zone:
@@ -45,6 +48,32 @@ class Clock:
             moment = moment.replace(tzinfo=moment.tzinfo or self.zone)
             moment = moment.astimezone(datetime.timezone.utc).replace(tzinfo=None)
         return np.datetime64(moment)
+
+    def to_wall(self, times: Any) -> Any:
+        """What a clock on the wall shows at these times."""
+        return self._moved(times, datetime.timezone.utc, self.zone)
+
+    def from_wall(self, times: Any) -> Any:
+        return self._moved(times, self.zone, datetime.timezone.utc)
+
+    def _moved(self, times: Any, source: Any, target: Any) -> Any:
+        if not self.zone:
+            return times
+        seconds, places = np.unique(np.asarray(times, "datetime64[s]"), return_inverse=True)
+        shifts = [
+            each.replace(tzinfo=source).astimezone(target).replace(tzinfo=None) - each
+            for each in seconds.tolist()
+        ]
+        return times + np.array(shifts, "timedelta64[s]")[places].reshape(np.shape(times))
+
+    def exceeds(self, earlier: Any, later: Any, span: Any) -> Any:
+        """Where more than a span lies between times. A day is a day, even if it has 25 hours."""
+        over = later - earlier > span
+        if self.zone and span >= DAY:
+            earlier, later = np.broadcast_arrays(earlier, later)
+            close = over & (later - earlier < span + DAY // 2)
+            over[close] = self.to_wall(later[close]) - self.to_wall(earlier[close]) > span
+        return over
 
     def duration(self, subject: str, given: Any) -> Any:
         if self.dated and not isinstance(given, datetime.timedelta | np.timedelta64):
@@ -61,16 +90,6 @@ def _number(subject: str, given: Any, expected: str, fix: str = "") -> Any:
     return given
 
 
-def _datetime(given: Any) -> datetime.datetime:
-    if isinstance(given, str) and len(given) > len("2024-03-01"):
-        given = datetime.datetime.fromisoformat(given.replace("Z", "+00:00"))
-    elif isinstance(given, str | np.datetime64 | datetime.date) and not hasattr(given, "hour"):
-        given = np.array(given, "datetime64[us]").item()
-    if not isinstance(given, datetime.datetime) or given != given:
-        raise ValueError(given)
-    return given
-
-
 def read_times(subject: str, table: Table, time: Any) -> tuple[Clock, NDArray[Any] | None]:
     """The times of a table's rows, or None if no column is named."""
     if time is None:
@@ -79,7 +98,9 @@ def read_times(subject: str, table: Table, time: Any) -> tuple[Clock, NDArray[An
     zone = getattr(column.dtype, "tz", None) or getattr(column.dtype, "time_zone", None)
     if hasattr(column.dtype, "freq"):  # Periods count by their start.
         column = getattr(column, "dt", column).to_timestamp()
-    times = np.asarray(column, "datetime64[ns]" if zone else None)
+    times = as_array(subject, column, "datetime64[ns]" if zone else None)
+    if times.ndim > 1:
+        raise ShapeError(f"{subject} must be one for each row, got {column.dtype}.")
     if (missing := are_missing(times)).any():
         raise ShapeError(f"{subject} lack row {missing.argmax()}. Drop such rows first.")
     if times.dtype.kind in "iu":
@@ -87,22 +108,14 @@ def read_times(subject: str, table: Table, time: Any) -> tuple[Clock, NDArray[An
     if times.dtype.kind in "fm":
         return Clock(whole=False), times if times.dtype.kind == "f" else times / _SECOND
     if times.dtype.kind != "M":
-        return _parsed(subject, times)
+        return _parsed(subject, times, table.library)
+    zone = getattr(zone, "zone", None) or zone  # A zone of pytz's has one fixed offset.
     return Clock(True, ZoneInfo(zone) if isinstance(zone, str) else zone), times
 
 
-def _parsed(subject: str, texts: NDArray[Any]) -> tuple[Clock, NDArray[Any]]:
+def _parsed(subject: str, texts: NDArray[Any], library: str | None) -> tuple[Clock, NDArray[Any]]:
     """Dates as a CSV reader leaves them. If their offsets from UTC differ, their zone is UTC."""
-    moments = {}
-    for text in dict.fromkeys(texts.tolist()):
-        try:
-            moments[text] = _datetime(text if ISO_DATE.match(str(text)) else None)
-        except ValueError:
-            raise ShapeError(
-                f"{subject} must be dates, numbers, or text like '2024-03-01 12:00', got {text!r} "
-                f"in row {texts.tolist().index(text)}. Parse them first, or if they are no times, "
-                "pass time=False."
-            ) from None
+    moments = dates.parse(subject, texts.tolist(), library)
     zones = {moment.tzinfo for moment in moments.values()}
     if None in zones and len(zones) > 1:
         raise ShapeError(f"{subject} have a zone in some rows only. Give all of them one.")

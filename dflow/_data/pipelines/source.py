@@ -28,6 +28,8 @@ class Source:
     _length: int | None
     # If the items are windows: those of an epoch, which can be read many at a time.
     _windows: Callable[[int], Windows] | None = None
+    # If the items are batches of windows: the source of those, and the size of a batch.
+    _batched: "tuple[Source, int] | None" = None
 
     @checks.public
     def epoch(self, number: int) -> Iterator[Any]:
@@ -60,6 +62,10 @@ def length_of(source: Source) -> int | None:
 def windows_of(source: Source) -> Callable[[int], Windows] | None:
     """If the items are windows, the function that gives an epoch's."""
     return source._windows
+
+
+def batched_windows(source: Source) -> tuple[Source, int] | None:
+    return source._batched
 
 
 def as_source(subject: str, given: Any) -> Source:

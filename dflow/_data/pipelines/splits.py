@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from dflow._base.errors import OptionError, ShapeError
 from dflow._data.pipelines.clock import Clock, read_times
 from dflow._data.pipelines.table import Table
 from dflow._data.pipelines.timeline import show
-from dflow._data.pipelines.windows import Windows, index_of
+from dflow._data.pipelines.windows import WindowIndex, Windows, index_of
 
 
 class Fold(NamedTuple):
@@ -88,8 +89,8 @@ def backtest(
     """A lazy fold for each cut-off, with what a forecaster would have had at that moment.
 
     `train` has the windows that end before the cut-off. `test` has those whose horizon starts at
-    it: one for each series with no gap there. Only `test.y` and the `future` inputs hold anything
-    later.
+    it: one for each series with no gap there, whatever the stride. Only `test.y` and the
+    `future` inputs hold anything later.
 
     cutoffs: as for `split`.
     span: trains on only this much time before each cut-off: a timedelta, or a number.
@@ -106,11 +107,12 @@ def backtest(
         raise OptionError("backtest needs windows that have a horizon.")
     clock, skip_gaps = index.timeline.clock, checks.flag("backtest: skip_gaps", skip_gaps)
     span = None if span is None else clock.duration("backtest: span", span)
-    steps = -index.look_back, -1, 0, index.horizon - 1
-    first, latest, origin, last = map(index.times_at, steps)
+    first, last = index.times_at(-index.look_back), index.times_at(index.horizon - 1)
+    every = _at_every_step(index)
+    latest, origin = every.times_at(-1), every.times_at(0)
 
     def trains(moment: Any) -> Any:
-        return (last < moment) & (span is None or first >= moment - span)
+        return (last < moment) & (span is None or ~clock.exceeds(first, moment, span))
 
     def tests(moment: Any) -> Any:
         return (latest < moment) & (origin >= moment)
@@ -127,9 +129,27 @@ def backtest(
             usable.append((cutoff, moment))
         elif not skip_gaps:
             raise ShapeError(
-                f"backtest: no window's horizon starts at {cutoff}. A gap, the end of the data or "
-                "the stride is in the way. Move that cut-off, or pass skip_gaps=True."
+                f"backtest: no window's horizon starts at {cutoff}. A gap or the end of the data "
+                "is in the way. Move that cut-off, or pass skip_gaps=True."
             )
     if not usable:
         raise ShapeError("backtest: no window's horizon starts at any of the cut-offs.")
-    return (Fold(cutoff, windows[trains(at)], windows[tests(at)]) for cutoff, at in usable)
+    return (Fold(cutoff, windows[trains(at)], Windows(every)[tests(at)]) for cutoff, at in usable)
+
+
+def _at_every_step(index: WindowIndex) -> WindowIndex:
+    """With the windows that the stride passed over, and those that reach before a series' start."""
+    timeline = index.timeline
+    if index.stride == 1 and not timeline.lead:
+        return index
+    origins = np.arange(1, timeline.size)
+    starts, stops = timeline.stretch_of(origins)
+    fits = (origins - index.look_back >= starts - (timeline.lead or 0)) & (
+        origins + index.horizon <= stops
+    )
+    origins = origins[fits]
+    if not index.complete:  # A choice of windows keeps to its own rows.
+        counts = np.r_[0, np.cumsum(np.bincount(index.covered(), minlength=timeline.size))]
+        inside = counts[origins + index.horizon] - counts[origins - index.look_back]
+        origins = origins[inside == index.look_back + index.horizon]
+    return replace(index, origins=origins, weights=None).readable()

@@ -38,6 +38,13 @@ class Table:
             self.names = list(range(len(self._source)))
         self.rows = len(data)
 
+    @property
+    def library(self) -> str | None:
+        """ "pandas" or "polars", or None for an array."""
+        if self._levels:
+            return "pandas"
+        return "polars" if hasattr(self._source, "columns") else None
+
     def default_time(self) -> Any:
         """The level of a pandas index that tells the time, if any. Alone, one of text must."""
         levels = self._levels
@@ -83,7 +90,14 @@ class Table:
 
     def column(self, name: Any) -> NDArray[Any]:
         if name not in self._read:
-            self._read[name] = np.asarray(self.original(name))
+            subject, column = f"{self._subject}: column {name!r}", self.original(name)
+            values = as_array(subject, column)
+            if values.ndim > 1:
+                raise ShapeError(
+                    f"{subject} expects one value in each row, got {column.dtype}. Give each of "
+                    "its parts a column of its own."
+                )
+            self._read[name] = values
         return self._read[name]
 
     def numbers(self, name: Any) -> NDArray[Any]:
@@ -117,7 +131,7 @@ def _index_levels(data: Any) -> dict[Any, Any]:
 
 
 def _tells_time(column: Any) -> bool:
-    first = np.asarray(column[:1])
+    first = as_array("A column", column[:1])
     if first.dtype.kind in "Mm" or hasattr(column.dtype, "freq"):
         return True
-    return first.dtype.kind in "OU" and any(ISO_DATE.match(str(each)) for each in first)
+    return first.dtype.kind in "OU" and any(ISO_DATE.match(str(each)) for each in first.flat)

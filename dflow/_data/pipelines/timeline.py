@@ -1,14 +1,17 @@
 """The rows of one or many series in order, and where they break."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dflow._base import memory
 from dflow._base.arrays import each_series
 from dflow._base.errors import OptionError, ShapeError
 from dflow._data.missing import are_missing
+from dflow._data.pipelines.cadence import Cadence, usual_step
 from dflow._data.pipelines.clock import read_times
 from dflow._data.pipelines.table import Table
 
@@ -17,18 +20,33 @@ Positions = NDArray[np.intp]
 # Months and clock changes make steps somewhat unequal, but a missing row doubles one.
 _UNEVEN = 1.5
 
+# Past this many positions, a hundred for each row suggests that a time is wrong.
+_MOST_FILLED = 10**6
+
 
 class Timeline:
-    """Gives each row a position: series after series, each in order of time."""
+    """Gives each row a position: series after series, each in order of time.
 
-    def __init__(self, data: Any, time: Any, by: list[Any] | None, max_gap: Any) -> None:
+    With a `lead`, absent times get positions too, and so do that many steps before each stretch.
+    """
+
+    # The first release's pickles lack these.
+    time: Any = None
+    max_gap: Any = None
+    lead: int | None = None
+    # With a lead, whether each position has no row. It then stands beside its neighbour's.
+    _unfilled: NDArray[np.bool_] | None = None
+
+    def __init__(
+        self, data: Any, time: Any, by: list[Any] | None, max_gap: Any, lead: int | None = None
+    ) -> None:
         self.tables = [Table("windows", each) for each in each_series(data)]
         first = self.tables[0]
         if time is None and (time := first.default_time()) is None:
             first.need_no_times()
         by = first.default_series(time) if by is None else by
         time = None if time is False else time
-        self.by = by
+        self.time, self.by, self.lead = time, by, lead
         self.columns = [name for name in first.names if name not in (time, *by)]
         self._offsets = np.cumsum([0, *(table.rows for table in self.tables)])
         self.size = int(self._offsets[-1])
@@ -51,6 +69,8 @@ class Timeline:
         # The usual step, if it had to be found, and where each stretch with no gap starts.
         self.step: Any = None
         self.breaks = self._find_breaks(max_gap)
+        if lead is not None:
+            self._fill(lead)
 
     def _sort(self, by: list[Any]) -> None:
         series = self._codes(by) if by else np.repeat(self._keys, np.diff(self._offsets))
@@ -95,16 +115,60 @@ class Timeline:
             raise OptionError("windows: max_gap needs times. Name their column with time=.")
         if self._times is None or self.size == len(self._starts):
             return self._starts
-        steps = np.diff(self._times)
         if max_gap is None:
-            # The lower quartile is misled neither by many gaps nor by some extra rows.
-            within = np.delete(steps, self._starts[1:] - 1)
-            self.step = np.partition(within, len(within) // 4)[len(within) // 4]
+            steps = np.diff(self._times)
+            self.step = usual_step(np.delete(steps, self._starts[1:] - 1))
             ratios = steps / self.step
-            gaps = (ratios > _UNEVEN) | (ratios < 1 / _UNEVEN)
+            gaps = ((ratios > _UNEVEN) & (self.lead is None)) | (ratios < 1 / _UNEVEN)
         else:
-            gaps = steps > self.clock.duration("windows: max_gap", max_gap)
+            self.max_gap = self.clock.duration("windows: max_gap", max_gap)
+            gaps = self.clock.exceeds(self._times[:-1], self._times[1:], self.max_gap)
         return np.union1d(self._starts, np.flatnonzero(gaps) + 1)
+
+    @cached_property
+    def cadence(self) -> Cadence | None:
+        """None if there are no times, or no series has two."""
+        if self._times is None or self.size == len(self._starts):
+            return None
+        pairs = (np.delete(t, self._starts[1:] - 1) for t in (self._times[:-1], self._times[1:]))
+        return Cadence.of(self.clock, *pairs)
+
+    def _fill(self, lead: int) -> None:
+        # The positions that each row takes up, with those before it and the absent ones after it.
+        spans, before = np.ones(self.size), np.zeros(self.size, np.intp)
+        if cadence := self.cadence:
+            assert self._times is not None
+            spans[:-1] = np.maximum(cadence.count(self._times[:-1], self._times[1:]), 1)
+            spans[self.breaks - 1] = 1
+        before[self.breaks] = lead
+        if spans.sum() > max(_MOST_FILLED, 100 * self.size):
+            raise ShapeError(
+                f"windows: missing=True would fill in {spans.sum() - self.size:,.0f} absent times, "
+                f"the most after {self.describe(spans.argmax())}. Correct that, or set max_gap=."
+            )
+        sizes = spans.astype(np.intp) + before
+        memory.need(48 * int(sizes.sum()))
+        rows, firsts = np.repeat(np.arange(self.size), sizes), np.cumsum(sizes) - sizes
+        steps = np.arange(len(rows)) - (firsts + before)[rows]
+        self._unfilled = absent = steps != 0
+        if self._times is not None:
+            self._times = self._times[rows]
+            if cadence:
+                self._times[absent] = cadence.shift(self._times[absent], steps[absent])
+        self._order = rows if self._order is None else self._order[rows]
+        self.size, self._starts, self.breaks = len(rows), firsts[self._starts], firsts[self.breaks]
+
+    def stretch_of(self, positions: Positions) -> tuple[Positions, Positions]:
+        """Where the rows of each position's stretch start, and where they end."""
+        at = np.searchsorted(self.breaks, positions, side="right") - 1
+        return self.breaks[at] + (self.lead or 0), np.r_[self.breaks[1:], self.size][at]
+
+    def has_rows(self, starts: Positions, stops: Positions) -> Any:
+        """Whether each range of positions has any that is a row of the table."""
+        if self._unfilled is None:
+            return starts < stops
+        counts = np.r_[0, np.cumsum(~self._unfilled)]
+        return counts[starts] < counts[stops]
 
     def describe_series(self) -> str:
         count, step = len(self._keys), self.step
@@ -132,21 +196,32 @@ class Timeline:
     def times(self, positions: Any) -> Any:
         """Without times, a row's number within its series serves."""
         if self._times is None:
-            return positions - self._starts[self._series(positions)]
+            return positions - self._starts[self._series(positions)] - (self.lead or 0)
         return self._times[positions]
 
     def _series(self, positions: Any) -> Any:
         return np.searchsorted(self._starts, positions, side="right") - 1
 
-    def read(self, columns: Any, positions: Positions) -> NDArray[Any]:
-        """A list of columns as float32, with a last axis for them, or one column as it is."""
+    def read(self, columns: Any, positions: Positions, dtype: Any = np.float32) -> NDArray[Any]:
+        """A list of columns as floats, with a last axis for them, or one column as it is."""
+        values = self.read_nearest(columns, positions, dtype)
+        if self._unfilled is not None and (absent := self._unfilled[positions]).any():
+            if values.dtype.kind != "f":
+                values = values.astype(np.float64 if values.dtype.kind in "biu" else object)
+            values[absent] = np.nan
+        return values
+
+    def read_nearest(
+        self, columns: Any, positions: Positions, dtype: Any = np.float32
+    ) -> NDArray[Any]:
+        """The same, with the latest row before it in place of an absent one."""
         if not isinstance(columns, list):
             kinds = {table.column(columns).dtype for table in self.tables}
             result = np.empty(positions.shape, np.result_type(*kinds))
             for table, where, rows in self._by_table(positions):
                 result[where] = table.column(columns)[rows]
             return result
-        result = np.empty((*positions.shape, len(columns)), np.float32)
+        result = np.empty((*positions.shape, len(columns)), dtype)
         with np.errstate(over="ignore"):
             for table, where, rows in self._by_table(positions):
                 for place, name in enumerate(columns):
@@ -165,25 +240,34 @@ class Timeline:
                 where, owner = np.unravel_index(group, rows.shape), owners[group[0]]
                 yield self.tables[owner], where, rows[where] - self._offsets[owner]
 
-    def missing(self, name: Any) -> Positions:
-        """The positions at which a column has no value, or an infinite one, in order."""
-        if name not in self._faults:
-            flags = np.concatenate([_unusable(table.column(name)) for table in self.tables])
-            self._faults[name] = np.flatnonzero(
-                flags if self._order is None else flags[self._order]
+    def faults(self, name: Any, *, missing: bool, absent: bool) -> Positions:
+        """The sorted positions at which a column is infinite or, if asked, missing or absent."""
+        if (key := (name, missing, absent)) not in self._faults:
+            flags = np.concatenate(
+                [_unusable(table.column(name), missing) for table in self.tables]
             )
-        return self._faults[name]
+            flags = flags if self._order is None else flags[self._order]
+            if absent and self._unfilled is not None:
+                flags |= self._unfilled
+            self._faults[key] = np.flatnonzero(flags)
+        return self._faults[key]
 
     def describe(self, position: Any) -> str:
         """Where the caller finds a position."""
         row = position if self._order is None else self._order[position]
         table = np.searchsorted(self._offsets, row, side="right") - 1
         place = f"row {row - self._offsets[table]}" + f" of table {table}" * (len(self.tables) > 1)
-        return place if self._times is None else f"{place} (time {show(self._times[position])})"
+        if self._unfilled is not None and self._unfilled[position]:
+            place = f"an absent row beside {place}"
+        notes = [f"series {self.keys(position)!r}"] if self.by else []
+        notes += [] if self._times is None else [f"time {show(self._times[position])}"]
+        return place + f" ({', '.join(notes)})" * bool(notes)
 
 
-def _unusable(values: NDArray[Any]) -> Any:
-    return ~np.isfinite(values) if values.dtype.kind == "f" else are_missing(values)
+def _unusable(values: NDArray[Any], missing: bool) -> Any:
+    if values.dtype.kind == "f":
+        return ~np.isfinite(values) if missing else np.isinf(values)
+    return are_missing(values) & missing
 
 
 def show(time: Any) -> str:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +35,8 @@ def windows(
     max_gap: Any = None,
     skip_missing: bool = False,
     latest: bool = False,
+    missing: bool = False,
+    reconstruct: bool = False,
 ) -> Windows:
     """Every `look_back` steps with the `horizon` that follows, never across a series or a gap.
 
@@ -59,6 +60,9 @@ def windows(
     skip_missing: leaves out the windows that lack an input. Otherwise reading one is an error.
     latest: gives only the window that ends at each series' last row, to forecast from.
         Any horizon must be rows that you have added, with missing targets.
+    missing: keeps missing inputs, absent times and the start of a short series as NaN, for an input
+        that has `missing=True`. Only `max_gap` then breaks a series.
+    reconstruct: with a horizon of 0, makes the look-back the target too, for an autoencoder.
 
     >>> table = np.array([[0, 10], [1, 11], [2, 12], [5, 15], [6, 16], [7, 17]])
     >>> windows = d.windows(table, 2, 1, time=0)
@@ -70,26 +74,33 @@ def windows(
     stride = checks.count("windows: stride", stride)
     if by is not None:
         by = [] if by is False else as_list(read_columns("windows: by", by))
-    timeline = Timeline(data, time, by, max_gap)
+    if checks.flag("windows: reconstruct", reconstruct) and horizon:
+        raise OptionError(
+            "windows: reconstruct takes its targets from the look-back. Pass a horizon of 0."
+        )
+    lead = look_back - 1 if checks.flag("windows: missing", missing) else None
+    timeline = Timeline(data, time, by, max_gap, lead)
     inputs = timeline.columns if inputs is None else inputs
-    if targets is None and horizon and isinstance(inputs, Mapping):
+    if targets is None and (horizon or reconstruct) and isinstance(inputs, Mapping):
         raise OptionError("windows: with a dict of inputs, say which columns are the targets=.")
     if future and not horizon:
         raise OptionError("windows: future needs a horizon. Add rows for it, with missing targets.")
-    ahead = range(horizon)
-    y = _parts("targets", inputs if targets is None else targets, ahead)
-    x = _inputs(_parts("inputs", inputs, range(-look_back, 0)), future, static, ahead, y)
+    behind, ahead = range(-look_back, 0), range(horizon)
+    y = _parts("targets", inputs if targets is None else targets, behind if reconstruct else ahead)
+    x = _inputs(_parts("inputs", inputs, behind), future, static, ahead, y)
     for table in timeline.tables:
         for part in (*x.values(), *y.values()):
             for name in part.names:
                 (table.numbers if isinstance(part.columns, list) else table.column)(name)
     origins = _origins(timeline, look_back, horizon, stride, checks.flag("windows: latest", latest))
-    index = WindowIndex(timeline, look_back, horizon, x, y if horizon else {}, origins)
-    if checks.flag("windows: skip_missing", skip_missing):
-        for _, spoiled, _ in index.holes():
-            origins = np.where(spoiled, -1, origins)
-        index = replace(index, origins=origins[origins >= 0])
-    if latest:
+    y, skips = (
+        y if horizon or reconstruct else {},
+        checks.flag("windows: skip_missing", skip_missing),
+    )
+    index = WindowIndex(
+        timeline, look_back, horizon, x, y, origins, stride, skips, not latest
+    ).readable()
+    if latest and horizon:
         _need_unknown_targets(index)
     if absent := timeline.absent(index.origins - 1):
         _warn(
@@ -98,7 +109,7 @@ def windows(
         )
     elif (
         timeline.step
-        and not latest
+        and not (latest or missing)
         and 2 * stride * len(origins) < timeline.possible(look_back + horizon)
     ):
         _warn(
@@ -115,11 +126,12 @@ def _warn(message: str) -> None:
 def _need_unknown_targets(index: WindowIndex) -> None:
     for part in index.targets.values():
         values = index.timeline.read(part.columns, index.positions(part.steps))
-        if not are_missing(values).all():
+        if len(known := np.argwhere(~are_missing(values))):
+            place = index.timeline.describe(index.origins[known[0, 0]] + known[0, 1])
             raise OptionError(
                 f"windows: with latest=True, the last {index.horizon} rows of each series would "
-                "be forecast, but their targets are known. Pass a horizon of 0, or add that many "
-                "rows with missing targets."
+                f"be forecast, but their targets are known, as in {place}. Pass a horizon of 0, "
+                "or add that many rows with missing targets."
             )
 
 
@@ -157,16 +169,19 @@ def _origins(
     timeline: Timeline, look_back: int, horizon: int, stride: int, latest: bool
 ) -> Positions:
     size = look_back + horizon
-    starts, stops = timeline.breaks, np.r_[timeline.breaks[1:], timeline.size]
+    starts, stops = timeline.stretch_of(timeline.breaks)
+    if timeline.lead:  # A short stretch starts early enough for one window.
+        starts = np.clip(stops - size, timeline.breaks, starts)
     if latest:
         last = timeline.last_stretches()
         starts, stops = np.maximum(starts, stops - size)[last], stops[last]
     counts = np.maximum((stops - starts - size) // stride + 1, 0)
     if not counts.any():
+        lead = timeline.lead or 0
         raise ShapeError(
-            f"windows needs {size} rows in a row, but the longest {'last ' * latest}stretch with "
-            f"no gap has {(stops - starts).max()}. Shorten the window, or if the times are "
-            "irregular, set max_gap=."
+            f"windows needs {size - lead} rows in a row, but the longest {'last ' * latest}stretch "
+            f"with no gap has {(stops - starts).max() - lead}. Shorten the window, or if the "
+            "times are irregular, set max_gap=."
         )
     origins = np.repeat(starts + look_back - (np.cumsum(counts) - counts) * stride, counts)
     origins += np.arange(0, len(origins) * stride, stride)

@@ -40,6 +40,12 @@ class WindowIndex:
     targets: Mapping[Any, Part]
     # The position that follows each look-back.
     origins: Positions
+    stride: int = 1
+    skips_missing: bool = False
+    # Whether these are all that `windows` gave, and not a choice among those.
+    complete: bool = False
+    # One for each window, or for each of its target steps.
+    weights: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -73,12 +79,16 @@ class WindowIndex:
         if list(self.targets) != [None]:
             raise OptionError("These windows have no targets, or several by name. Pass arrays.")
         rows = self.covered()
-        values = self.timeline.read(self.targets[None].names, rows)
+        names = self.targets[None].names
+        kinds = {table.numbers(name).dtype for table in self.timeline.tables for name in names}
+        values = self.timeline.read(
+            names, rows, np.float32 if np.dtype(np.float32) in kinds else float
+        )
         starts = np.flatnonzero(
             (np.diff(rows, prepend=-2) > 1) | np.isin(rows, self.timeline.breaks)
         )
         pieces: dict[Any, list[NDArray[Any]]] = {}
-        gap = np.full((min(period, len(rows)), values.shape[1]), np.nan)
+        gap = np.full((min(period, len(rows)), values.shape[1]), np.nan, values.dtype)
         for key, piece in zip(
             self.timeline.keys(rows[starts]), np.split(values, starts)[1:], strict=True
         ):
@@ -102,18 +112,31 @@ class WindowIndex:
                 )
             # The result, and a few arrays of positions.
             memory.need(4 * size + 32 * len(self) * len(part.steps))
-            array = self.timeline.read(part.columns, self.positions(part.steps))
+            read = self.timeline.read_nearest if part.static else self.timeline.read
+            array = read(part.columns, self.positions(part.steps))
             arrays[name] = array[:, 0] if part.static else array
         return arrays.get(None, arrays or None)
 
     def holes(self) -> Iterator[tuple[Any, NDArray[np.bool_], Positions]]:
         """For each input column with missing values: which windows read one, and their first."""
         for part in self.inputs.values():
+            refused = self.timeline.lead is None or not isinstance(part.columns, list)
             for name in part.names:
-                if len(holes := self.timeline.missing(name)):
+                absent = refused and not part.static
+                if len(holes := self.timeline.faults(name, missing=refused, absent=absent)):
                     start, stop = self.origins + part.steps.start, self.origins + part.steps.stop
                     first = holes.take(np.searchsorted(holes, start), mode="clip")
                     yield name, (start <= first) & (first < stop), first
+
+    def readable(self) -> WindowIndex:
+        """Without the windows that have no row to look back on or to forecast, or are skipped."""
+        timeline, origins = self.timeline, self.origins
+        kept = timeline.has_rows(origins - self.look_back, origins)
+        if self.horizon:
+            kept &= timeline.has_rows(origins, origins + self.horizon)
+        for _, spoiled, _ in self.holes() if self.skips_missing else ():
+            kept &= ~spoiled
+        return self if kept.all() else replace(self, origins=origins[kept])
 
     def need_inputs(self) -> None:
         for name, spoiled, first in self.holes():
@@ -122,6 +145,8 @@ class WindowIndex:
                 raise ShapeError(
                     f"windows: an input is missing or infinite in {place}, column {name!r}. "
                     "Fill it, or pass skip_missing=True to leave such windows out."
+                    + " With missing=True, numbers may be NaN."
+                    * (self.timeline.lead is None)
                 )
 
 
@@ -203,7 +228,8 @@ class Windows:
             raise ShapeError(f"Cannot choose these of {len(self):,} windows: {error}") from None
         if origins.ndim != 1:
             raise checks.refuse("A choice of windows", "a slice, a mask or positions", which)
-        return Windows(replace(self._index, origins=origins))
+        weights = None if self._index.weights is None else self._index.weights[which]
+        return Windows(replace(self._index, origins=origins, complete=False, weights=weights))
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         for part in in_batches(self, 64):

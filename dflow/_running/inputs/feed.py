@@ -14,6 +14,7 @@ from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node
 from dflow._data import reading
 from dflow._data.rows import Form, Rows, Selection
+from dflow._data.schema import NO_SCHEMA, Schema, in_order
 from dflow._running.inputs.lengths import output_forms
 from dflow._running.inputs.names import check_keys
 from dflow._running.inputs.vocabularies import Vocabularies
@@ -26,6 +27,7 @@ class Feed:
     graph: Graph
     inputs: list[Rows]
     outputs: list[Form]
+    schema: Schema = NO_SCHEMA
 
     @property
     def rows(self) -> int:
@@ -53,6 +55,16 @@ class Feed:
         pairs = zip(self.outputs, values, strict=True)
         return self.as_result([form.restore(each) for form, each in pairs])
 
+    def as_step(self, values: list[NDArray[Any]]) -> Any:
+        """The compact outputs of one step of a stream. Only a horizon keeps its time axis."""
+        horizons = map(self.graph.horizons.get, self.graph.outputs.values())
+        return self.as_result(
+            [
+                each if steps is None else each.reshape(self.rows, steps, *each.shape[1:])
+                for each, steps in zip(values, horizons, strict=True)
+            ]
+        )
+
     def as_result(self, results: list[Any]) -> Any:
         """One value for each output, as a dict if they are named."""
         if self.graph.named_outputs:
@@ -63,8 +75,8 @@ class Feed:
 class FeedReader:
     """Checks inputs against one graph."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, schema: Schema) -> None:
+        self._graph, self.schema = graph, schema
         self._sequences = [name for name, node in graph.inputs.items() if node.shape.sequence]
         self._vocabularies = {
             name: Vocabularies(graph, node)
@@ -94,7 +106,7 @@ class FeedReader:
         counts = {name: rows.form.rows for name, rows in zip(names, inputs, strict=True)}
         if len(set(counts.values())) > 1:
             raise ShapeError(f"Every input must have the same number of rows, got {counts}.")
-        return Feed(self._graph, inputs, output_forms(self._graph, inputs))
+        return Feed(self._graph, inputs, output_forms(self._graph, inputs), self.schema)
 
     def _read(self, name: str, node: Node, data: object, lengths: Any, one_step: bool) -> Rows:
         subject, shape = f"Input {name!r}", node.shape
@@ -105,7 +117,7 @@ class FeedReader:
         expected = reading.Expected(
             subject, shape.sequence and not one_step, dims, dtype=object if vocabularies else None
         )
-        rows = reading.read_rows(expected, data, lengths)
+        rows = reading.read_rows(expected, in_order(data, self.schema.inputs.get(name)), lengths)
         if one_step and shape.sequence:
             rows = Rows(rows.values, Form(rows.form.rows, np.ones(rows.form.rows, np.int32), 1))
         if vocabularies:

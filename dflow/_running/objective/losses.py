@@ -35,11 +35,4 @@ def quantile(levels: Iterable[float]) -> Loss:
     >>> d.quantile([0.1, 0.5, 0.9]).levels
     (0.1, 0.5, 0.9)
     """
-    given = checks.items("quantile: levels", levels, "numbers")
-    if not given:
-        raise checks.refuse("quantile: levels", "a list of at least one number", levels)
-    subject = "quantile: each level"
-    return Loss(
-        "quantile",
-        tuple(checks.fraction(subject, checks.positive(subject, each)) for each in given),
-    )
+    return Loss("quantile", checks.levels("quantile", levels))

@@ -1,6 +1,7 @@
 """The loss of each output of a network, and how they add up."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,14 @@ from dflow._base import checks
 from dflow._base.arrays import Floats
 from dflow._base.errors import OptionError
 from dflow._blueprint.graph import Graph
+from dflow._data.schema import Schema, in_order
 from dflow._jvm import bridge
+from dflow._layers.likelihoods import Likelihood
 from dflow._running.compiled import Compiled
 from dflow._running.inputs.feed import Feed
 from dflow._running.inputs.names import about_output, by_output, need_dict
 from dflow._running.objective.costs import Cost, read_loss, traced
+from dflow._running.objective.losses import Loss
 from dflow._running.objective.targets import Classes, Target, TargetReader, target_shape
 
 NO_DROPOUT = -1
@@ -72,7 +76,21 @@ class Objective:
         )
         # What goes before the name of each output's figures.
         self.prefixes = [f"{name}." if graph.named_outputs else "" for name in graph.outputs]
+        self._given = dict(zip(graph.outputs, given, strict=True))
         self._handle: Any = None
+
+    def described(self, schema: Schema) -> Schema:
+        """A model's schema after training on this. A function of the user's own changes nothing."""
+        levels, likelihoods = dict(schema.levels), dict(schema.likelihoods)
+        for name, loss in self._given.items():
+            if isinstance(loss, str | Loss | Likelihood):
+                levels.pop(name, None)
+                likelihoods.pop(name, None)
+            if isinstance(loss, Likelihood):
+                likelihoods[name] = loss.name
+            elif isinstance(loss, Loss) and loss.levels:
+                levels[name] = list(loss.levels)
+        return replace(schema, levels=levels, likelihoods=likelihoods)
 
     @property
     def costs(self) -> list[Cost]:
@@ -99,7 +117,10 @@ class Objective:
         weights = by_output(graph, "sample_weights", sample_weights)
         for at, (name, values) in enumerate(_by_name(graph, y)):
             loss, form, node = self._losses[at], feed.outputs[at], graph.outputs[name]
-            subject = about_output(graph, "y", name)
+            subject, values = (
+                about_output(graph, "y", name),
+                in_order(values, feed.schema.targets.get(name)),
+            )
             if not isinstance(loss, Cost):
                 loss = traced(loss, node.shape, target_shape(subject, values, node.shape))
             reader = TargetReader(subject, node, loss, self.classes[at])

@@ -82,9 +82,13 @@ class TargetReader:
 
     def read(self, y: Any, form: Form) -> Target:
         rows, cost = self._rows(y, form), self._cost
-        plain = rows.values.dtype == np.float32 and not (cost.classifies or cost.pools)
+        plain = rows.values.dtype == np.float32 and not (
+            cost.classifies or cost.pools or cost.counts
+        )
         if plain and np.isfinite(rows.values).all():  # One pass over the targets is enough.
-            return Target(rows.form, np.require(rows.values, requirements="CA"), cost.weight_width)
+            return Target(
+                rows.form, np.require(rows.values, requirements=["C", "A"]), cost.weight_width
+            )
         named = cost.takes_classes and _are_names(rows.values)
         if named and self.labels is None:
             raise ShapeError(
@@ -176,7 +180,10 @@ class TargetReader:
         if cost.kind == "binary_cross_entropy":
             return _probabilities(f"{subject}, for binary_cross_entropy,", rows)
         if not cost.takes_classes:
-            return reading.numbers(subject, rows)
+            rows = reading.numbers(subject, rows)
+            if cost.counts:
+                _need_nonnegative(f"{subject}, as counts,", rows.values)
+            return rows
         if self.labels and _are_names(rows.values):
             return _label_ids(subject, rows, self.labels)
         fix = "Ids count from 0, and ignore= can pass over one label."

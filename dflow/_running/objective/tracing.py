@@ -12,6 +12,7 @@ from dflow._blueprint.blueprint import Blueprint, graph_of
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Shape
 from dflow._layers.inputs import sequence, vector
+from dflow._layers.likelihoods import Likelihood
 from dflow._model.model import Model, need_model
 
 Dims = tuple[int, ...]
@@ -146,5 +147,7 @@ def _squeezed(dims: Dims) -> Dims:
 
 def name_of(function: object) -> str:
     """A function's name, that of the function in a partial, or else that of its class."""
+    if isinstance(function, Likelihood):
+        return repr(function)
     inner = getattr(function, "func", function)
     return str(getattr(function, "__name__", getattr(inner, "__name__", type(function).__name__)))

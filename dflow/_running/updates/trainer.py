@@ -12,7 +12,7 @@ from dflow._base.errors import OptionError, TrainingError
 from dflow._blueprint.graph import Graph
 from dflow._jvm import bridge
 from dflow._model.checkpoint import SLOTS
-from dflow._model.model import Model, Params
+from dflow._model.model import Model, Params, schema_of, with_schema
 from dflow._running.compiled import Compiled
 from dflow._running.objective.objective import Objective, Scored, Sums
 from dflow._running.updates.optimizers import Optimizer, hyperparameters_of
@@ -88,7 +88,8 @@ class Trainer:
         if not all(np.isfinite(array).all() for array in frame):
             raise self.diverged("weight")
         params, *slots = (adopt(Params, group) for group in groups)
-        return Model(network.model.blueprint, params), tuple(slots)
+        schema = self.objective.described(schema_of(network.model))
+        return with_schema(Model(network.model.blueprint, params), schema), tuple(slots)
 
     def diverged(self, what: str) -> TrainingError:
         own = " Check that the loss and its slope are finite for every prediction and target."

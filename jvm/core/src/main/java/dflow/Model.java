@@ -139,6 +139,17 @@ public final class Model {
     return output(output).labels();
   }
 
+  /** The columns of the table that an input was fitted on, in order, or an empty list. */
+  public List<String> inputColumns(String input) {
+    position("input", inputNames(), input);
+    return file.columns("inputs").getOrDefault(input, List.of());
+  }
+
+  /** The columns of the table that an output was fitted to, in order, or an empty list. */
+  public List<String> targetColumns(String output) {
+    return file.columns("targets").getOrDefault(output(output).name(), List.of());
+  }
+
   private static int position(String kind, List<String> names, String name) {
     if (name == null || !names.contains(name)) {
       throw new ShapeException("There is no %s '%s'. The %ss are %s.", kind, name, kind, names);

@@ -148,7 +148,7 @@ public final class Network implements AutoCloseable {
 
   /**
    * One step of each row of a {@linkplain Model#checkStreamable streamable} model. Neither the
-   * inputs nor the outputs have a time axis: they are vectors or categories.
+   * inputs nor the outputs have a time axis: they are vectors or categories. An output that is a horizon has all its steps in one vector.
    */
   public Result step(Map<String, Batch> inputs, State state) {
     model.checkStreamable();
@@ -157,7 +157,7 @@ public final class Network implements AutoCloseable {
     float[] first = first(state, feed.rows());
     float[][] outputs =
         feed.rows() == 0 || feed.rows() > StepPlan.MAX_ROWS
-            ? runner.run(feed, first, last).values()
+            ? runner.stepMany(feed, first, last)
             : runner.step(feed.inputs(), feed.rows(), first, last);
     return new Result(batches(outputs, null), new State(model.layout, feed.rows(), last));
   }
@@ -214,7 +214,8 @@ public final class Network implements AutoCloseable {
     Map<String, Batch> outputs = new LinkedHashMap<>();
     for (int output = 0; output < values.length; output++) {
       Port port = model.outputs().get(output);
-      Batch vectors = Batch.adopt(values[output], port.width());
+      int width = lengths == null ? model.program.outputs().get(output).stepWidth() : port.width();
+      Batch vectors = Batch.adopt(values[output], Math.max(1, width));
       boolean grouped = lengths != null && port.sequence();
       outputs.put(port.name(), grouped ? vectors.group(lengths[output]) : vectors);
     }

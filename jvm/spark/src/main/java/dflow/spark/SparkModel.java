@@ -22,11 +22,12 @@ import java.util.function.UnaryOperator;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructType;
 
 /**
  * A model, and the columns that it reads and writes. It is immutable, and lives on the driver.
  *
- * <p>An input reads the column of its own name. A lone output is written to {@code prediction}, and
+ * <p>An input reads the column of its own name or, if there is none, those that it was fitted on. A lone output is written to {@code prediction}, and
  * several outputs each to its name.
  */
 public final class SparkModel {
@@ -130,15 +131,21 @@ public final class SparkModel {
   }
 
   private List<Field> fields(Dataset<Row> data, UnaryOperator<Port> form) {
-    return model.inputs().stream()
-        .map(
-            port ->
-                Field.of(
-                    given("data", data).schema(),
-                    inputs.get(port.name()),
-                    form.apply(port),
-                    model.admitsMissing(port.name())))
-        .toList();
+    StructType schema = given("data", data).schema();
+    return model.inputs().stream().map(port -> field(schema, form.apply(port))).toList();
+  }
+
+  private Field field(StructType schema, Port port) {
+    String column = inputs.get(port.name());
+    List<String> remembered = model.inputColumns(port.name());
+    boolean holes = model.admitsMissing(port.name());
+    if (!column.equals(port.name()) || List.of(schema.fieldNames()).contains(column)) {
+      return Field.of(schema, column, port, holes);
+    }
+    if (remembered.size() > 1 && !port.sequence()) {
+      return Field.of(schema, remembered, port, holes);
+    }
+    return Field.of(schema, remembered.size() == 1 ? remembered.get(0) : column, port, holes);
   }
 
   private Wiring wiring(Dataset<Row> data, UnaryOperator<Port> form) {

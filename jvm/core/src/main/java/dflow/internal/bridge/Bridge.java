@@ -100,6 +100,16 @@ public final class Bridge {
     executable.run(feed(frame, program, rows, -1, 0), results -> read(frame, program, results));
   }
 
+  /** As {@link #run}, for one event of a stream. */
+  public static void runStep(long address, int count, Executable executable, int rows) {
+    Frame frame = new Frame(address, count);
+    Program program = executable.program();
+    Feed feed = feed(frame, program, rows, -1, 0);
+    executable.run(
+        new Feed(rows, feed.inputs(), program.carried(feed.state()), null),
+        results -> read(frame, program, results));
+  }
+
   /** As {@link #run}, for {@link Executable#classify}. */
   public static void classify(long address, int count, Executable executable, int rows) {
     Frame frame = new Frame(address, count);

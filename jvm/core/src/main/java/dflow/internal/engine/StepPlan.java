@@ -10,6 +10,7 @@ import dflow.internal.graph.Feed;
 import dflow.internal.graph.Pass;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Shard;
+import dflow.internal.graph.Signal;
 import dflow.internal.graph.Tracking;
 import dflow.internal.tape.Tape;
 import java.nio.FloatBuffer;
@@ -155,7 +156,7 @@ public final class StepPlan {
           new Feed.Input(null, input.shape().ids() ? ids.apply(inputs.size()) : null, lengths));
     }
     Feed feed = new Feed(rows, inputs, Collections.nCopies(program.states().size(), null), null);
-    Shard shard = new Shard(feed, 0, rows, new Shard.Resident(into.inputs, entries(into.state)));
+    Shard shard = new Shard(feed, 0, rows, new Shard.Resident(into.inputs, program.carried(entries(into.state))));
     Pass pass =
         executable.forward(shard, Tracking.NOTHING, new Tape(new Workspace(kernels, arena), false));
     List<Tensor> next = entries(into.next);
@@ -163,7 +164,8 @@ public final class StepPlan {
       kernels.copy(pass.lastState(entry).tensor(), next.get(entry));
     }
     for (int output = 0; output < program.outputs().size(); output++) {
-      into.outputs.add(pass.output(output).value().tensor());
+      Signal signal = pass.output(output);
+      into.outputs.add((signal.packing() == null ? signal : signal.byRow(pass.tape())).value().tensor());
     }
     into.ids = pass.ids();
   }

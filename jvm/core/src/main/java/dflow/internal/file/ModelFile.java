@@ -30,6 +30,7 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
   private static final String DIGEST = "dflow.digest";
   private static final String BLUEPRINT = "dflow.blueprint";
   private static final String HISTORY = "dflow.history";
+  private static final String SCHEMA = "dflow.schema";
   private static final int MAX_BYTES = 2_000_000_000;
 
   /** The order of names in every stored form: that of their UTF-8 bytes. */
@@ -69,6 +70,8 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
     if (!isHistory(file.metadata.getOrDefault(HISTORY, ""))) {
       throw new FormatException("Its history is not a list of figures by name.");
     }
+    file.columns("inputs");
+    file.columns("targets");
     file.arrays.forEach(ModelFile::checkFinite);
     return file;
   }
@@ -76,6 +79,22 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
   /** The blueprint's JSON. */
   public String blueprint() {
     return metadata.get(BLUEPRINT);
+  }
+
+  /** The columns that it was fitted on, of its "inputs" or "targets", by input or output. */
+  public Map<String, List<String>> columns(String side) {
+    Map<String, List<String>> columns = new LinkedHashMap<>();
+    try {
+      JsonElement schema = Json.parse(metadata.getOrDefault(SCHEMA, "{\"" + side + "\":{}}"));
+      for (var entry : schema.getAsJsonObject().get(side).getAsJsonObject().entrySet()) {
+        JsonElement each = entry.getValue();
+        List<JsonElement> names = each.isJsonArray() ? each.getAsJsonArray().asList() : List.of(each);
+        columns.put(entry.getKey(), names.stream().map(JsonElement::getAsString).toList());
+      }
+    } catch (RuntimeException error) {
+      throw new FormatException("Its schema does not list columns by name.");
+    }
+    return columns;
   }
 
   /** Whether the tensors include an optimizer's. */
@@ -88,11 +107,12 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
     return digest(metadata.subMap(BLUEPRINT, BLUEPRINT + "\0"));
   }
 
-  /** A file with this blueprint, other values in its tensors, and no history. */
+  /** A file with this blueprint and schema, other values in its tensors, and no history. */
   public ModelFile retrained(Map<String, FloatBuffer> values) {
     ModelFile file = new ModelFile();
     file.metadata.putAll(
         Map.of(VERSION, metadata.get(VERSION), BLUEPRINT, blueprint(), HISTORY, "[]"));
+    file.metadata.putAll(metadata.subMap(SCHEMA, SCHEMA + "\0"));
     arrays.forEach(
         (name, array) -> {
           ByteBuffer bytes = Format.buffer(array.bytes.limit());

@@ -2,6 +2,8 @@ package dflow.internal.graph;
 
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -25,6 +27,8 @@ final class Causality {
   private final List<Entry> entries = new ArrayList<>();
   private final Set<String> sequences = new HashSet<>();
 
+  private final Map<String, Integer> horizons = new HashMap<>();
+
   /** The vectors that depend on a sequence. */
   private final Set<String> summaries = new HashSet<>();
 
@@ -36,11 +40,25 @@ final class Causality {
     Kind kind = Kind.of(node);
     hasSequence |= inputs.isEmpty() && shape.sequence();
     boolean summarised = !Collections.disjoint(summaries, node.inputs());
+    int inStep = kind.inStep(node, inputs);
+    List<String> names = node.inputs();
+    List<String> sources = names.subList(0, inStep).stream().filter(sequences::contains).toList();
+    if (shape.sequence() && !names.isEmpty() && horizons.keySet().containsAll(sources)) {
+      int steps = sources.isEmpty() ? node.count("steps") : horizons.get(sources.get(0));
+      horizons.put(node.name(), node.kind().equals("conv1d") ? Convolution.length(node, steps) : steps);
+    }
     String own = kind.needsWhole(node, inputs);
-    String reason =
-        summarised && shape.sequence()
-            ? SPREADS
-            : own != null ? own : kind.readsWhole(node, inputs);
+    String reason = own != null ? own : kind.readsWhole(node, inputs);
+    if (horizons.containsKey(node.name()) || names.stream().noneMatch(this::isStreamed)) {
+      // A decoder starts from a copy of its encoder's state, and reads none of its steps.
+      boolean starts = node.has("initial") ? node.flag("initial") : node.has("layers");
+      boolean reads = names.stream().skip(starts ? 2 : 1).anyMatch(this::isStreamed);
+      reason = reads ? kind.readsWhole(node, inputs) : null;
+    } else if (shape.sequence() && summarised) {
+      reason = SPREADS;
+    } else if (shape.sequence() && sources.stream().anyMatch(horizons::containsKey)) {
+      reason = "joins the stream to a sequence that has its own time axis";
+    }
     if (obstacle == null && reason != null) {
       obstacle = "layer '" + node.name() + "' " + reason + ". Give it whole sequences.";
     }
@@ -49,8 +67,6 @@ final class Causality {
     } else if (summarised || inputs.stream().anyMatch(Shape::sequence)) {
       summaries.add(node.name());
     }
-    int inStep = kind.inStep(node, inputs);
-    List<String> names = node.inputs();
     entries.add(
         new Entry(
             node.name(),
@@ -58,6 +74,15 @@ final class Causality {
             names.subList(inStep, names.size()),
             // Unlike a stream, decoding can keep every earlier key.
             node.kind().equals("attention") ? null : own));
+  }
+
+  private boolean isStreamed(String name) {
+    return sequences.contains(name) && !horizons.containsKey(name);
+  }
+
+  /** The length of a sequence that is made from vectors, and so anew for every event; or else -1. */
+  int horizon(String name) {
+    return horizons.getOrDefault(name, -1);
   }
 
   String obstacle() {

@@ -72,8 +72,18 @@ final class Convolution implements Dataflow.Body {
     return Signal.numbers(pass.linear(product).apply(windows), out).merged(tape, positions, arrays);
   }
 
+  /** The steps that a node makes of so many. */
+  static int length(Node node, int length) {
+    int reach = (node.count("kernel") - 1) * node.count("dilation");
+    return length(length, node.text("padding").equals("valid") ? reach : 0, node.count("stride"));
+  }
+
   private int outputLength(int length) {
-    int starts = padding == Padding.VALID ? length - reach : length;
+    return length(length, padding == Padding.VALID ? reach : 0, stride);
+  }
+
+  private static int length(int length, int lost, int stride) {
+    int starts = length - lost;
     return starts <= 0 ? 0 : (starts - 1) / stride + 1;
   }
 

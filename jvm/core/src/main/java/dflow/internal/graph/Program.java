@@ -73,8 +73,14 @@ public final class Program {
    *
    * @param labels the name of each column, or an empty list
    * @param crf what it ends in, or null
+   * @param horizon its length, if it is a sequence that is made anew for every event; or else -1
    */
-  public record Output(String name, int slot, Shape shape, List<String> labels, Crf crf) {
+  public record Output(String name, int slot, Shape shape, List<String> labels, Crf crf, int horizon) {
+    /** The number of values that one event of a stream gives. */
+    public int stepWidth() {
+      return Tensor.checkSize((long) shape.width() * (horizon < 0 ? 1 : horizon));
+    }
+
     int slot(Tracking.Reading reading) {
       return crf == null ? slot : crf.slot(reading);
     }
@@ -116,6 +122,9 @@ public final class Program {
 
   private final BitSet reachedByGaps;
 
+  /** The state entries of decoders, which each event of a stream starts afresh. */
+  private final BitSet ofHorizons = new BitSet();
+
   private final Declarations declarations = graph.declarations;
   private final List<Input> inputs = new ArrayList<>();
   private final List<Output> outputs = new ArrayList<>();
@@ -134,8 +143,10 @@ public final class Program {
       if (node.kind().equals("outputs")) {
         Kind.of(node).checkInputs(node, Lowering.shapes(arguments));
       } else {
+        int firstState = states().size();
         Symbol symbol = lower(node, arguments);
         causality.add(node, Lowering.shapes(arguments), symbol.shape());
+        ofHorizons.set(firstState, states().size(), causality.horizon(node.name()) >= 0);
         symbols.put(node.name(), symbol);
       }
     }
@@ -154,7 +165,7 @@ public final class Program {
               symbol.slot(),
               symbol.shape(),
               labels,
-              graph.crfs.get(last.name())));
+              graph.crfs.get(last.name()), causality.horizon(last.name())));
     }
     schedule(Tracking.NOTHING);
     beforeChoices = graph.beforeChoices();
@@ -180,6 +191,13 @@ public final class Program {
   /** Why it cannot take its sequences in pieces, as the end of a sentence, or null if it can. */
   public String obstacle() {
     return causality.obstacle();
+  }
+
+  /** What one event of a stream starts from: the entries of a state, with null for a decoder's. */
+  public <T> List<T> carried(List<T> state) {
+    List<T> carried = new ArrayList<>(state);
+    ofHorizons.stream().forEach(position -> carried.set(position, null));
+    return carried;
   }
 
   /** Whether its operations depend on the data's values, so that it cannot be recorded. */

@@ -53,7 +53,7 @@ public record Signal(Value value, int[] ids, Packing packing, Extents extents) {
   }
 
   /** A packed sequence, with its rows one after another. */
-  Signal byRow(Tape tape) {
+  public Signal byRow(Tape tape) {
     Value rows = Movement.permute(tape, value, packing.fromRows().inverse());
     return byRow(rows, Extents.of(packing.lengths()));
   }

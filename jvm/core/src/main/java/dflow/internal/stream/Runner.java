@@ -68,6 +68,12 @@ public final class Runner {
     return run(executable::run, feed, first, last);
   }
 
+  /** As {@link #step}, for any number of rows. */
+  public float[][] stepMany(Feed feed, float[] first, float[] last) {
+    List<FloatBuffer> state = first == null ? feed.state() : program.carried(entries(first, feed.rows()));
+    return run(new Feed(feed.rows(), feed.inputs(), state, null), null, last).values;
+  }
+
   /** See {@link Executable#classify}. */
   public Outputs classify(Feed feed) {
     return run(executable::classify, feed, null, null);
@@ -122,7 +128,7 @@ public final class Runner {
   float[][] blankOutputs(int rows) {
     float[][] outputs = new float[program.outputs().size()][];
     for (int output = 0; output < outputs.length; output++) {
-      long width = program.outputs().get(output).shape().width();
+      long width = program.outputs().get(output).stepWidth();
       outputs[output] = new float[Tensor.checkSize(rows * width)];
     }
     return outputs;

@@ -23,13 +23,15 @@ import scala.jdk.javaapi.CollectionConverters;
 /**
  * A column that holds the data of a port. Any numeric type serves, and a number for width 1.
  *
+ * @param positions that of the column, or those of several that each hold one number of a vector
  * @param holes whether numbers may be null or NaN, as in targets and inputs that admit that
  */
-public record Field(String column, int position, Port port, boolean holes) implements Serializable {
+public record Field(String column, List<Integer> positions, Port port, boolean holes)
+    implements Serializable {
   /** The column, if its type suits the port. */
   public static Field of(StructType schema, String column, Port port, boolean holes) {
-    Field field = new Field(column, find(schema, column), port, holes);
-    DataType type = schema.fields()[field.position].dataType();
+    int position = find(schema, column);
+    DataType type = schema.fields()[position].dataType();
     DataType item = itemType(type, port);
     boolean suits =
         switch (port.items()) {
@@ -55,7 +57,23 @@ public record Field(String column, int position, Port port, boolean holes) imple
           column,
           type.simpleString());
     }
-    return field;
+    return new Field(column, List.of(position), port, holes);
+  }
+
+  /** A vector from a column for each of its numbers. */
+  public static Field of(StructType schema, List<String> columns, Port port, boolean holes) {
+    List<Integer> positions = new ArrayList<>();
+    for (String column : columns) {
+      int position = find(schema, column);
+      DataType type = schema.fields()[position].dataType();
+      if (!(type instanceof NumericType)) {
+        throw new ShapeException(
+            "'%s' was fitted on the columns %s, so it expects a number in '%s', which is %s.",
+            port.name(), columns, column, type.simpleString());
+      }
+      positions.add(position);
+    }
+    return new Field(String.join(", ", columns), positions, port, holes);
   }
 
   /** The column of an output's targets, which may hold label names in place of ids. */
@@ -85,14 +103,20 @@ public record Field(String column, int position, Port port, boolean holes) imple
 
   /** Whether a row has nothing to read. A null vector that may have holes is all holes. */
   boolean isAbsent(Row row) {
-    return row.isNullAt(position) && (port.sequence() || !holes);
+    return (port.sequence() || !holes) && positions.stream().anyMatch(row::isNullAt);
+  }
+
+  private Object cell(Row row) {
+    return positions.size() == 1
+        ? row.get(positions.get(0))
+        : positions.stream().map(row::get).toList();
   }
 
   Batch read(List<Row> rows) {
     List<Object> items = new ArrayList<>();
     int[] lengths = new int[rows.size()];
     for (int row = 0; row < lengths.length; row++) {
-      Object cell = rows.get(row).get(position);
+      Object cell = cell(rows.get(row));
       List<?> steps = port.sequence() ? elements(present(cell)) : Collections.singletonList(cell);
       steps.forEach(step -> items.add(holes ? step : present(step)));
       lengths[row] = steps.size();
@@ -143,7 +167,7 @@ public record Field(String column, int position, Port port, boolean holes) imple
   }
 
   private static List<?> elements(Object array) {
-    return CollectionConverters.asJava((Seq<?>) array);
+    return array instanceof List<?> list ? list : CollectionConverters.asJava((Seq<?>) array);
   }
 
   /** The type of one step, or null if the column has no steps where it should. */
