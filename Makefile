@@ -41,6 +41,7 @@ bench: .venv/.dflow .venv/.peers .venv/.forecasters
 	.venv/forecasters/bin/python benchmarks/forecasters.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/exchange.py
+	$(BIN)/python benchmarks/one_step.py
 
 gpu-bundle: .venv/.dflow
 	$(BIN)/python jvm/cudnn/bundle/build.py

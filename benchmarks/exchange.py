@@ -3,11 +3,8 @@
 import argparse
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -17,6 +14,7 @@ from typing import Any
 import numpy as np
 import timing
 import torch
+from wheels import unpacked
 
 import dflow as d
 
@@ -48,12 +46,7 @@ class SpeakerEncoder(torch.nn.Module):  # type: ignore[misc]
 
 def fetch_speaker_weights(folder: Path) -> Path:
     """Resemblyzer's (Apache-2.0), out of its wheel. The package is not installed."""
-    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--dest", str(folder)]
-    subprocess.run(
-        [sys.executable, "-m", "pip", "download", *options, "resemblyzer==0.1.4"], check=True
-    )
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        return Path(wheel.extract("resemblyzer/pretrained.pt", folder))
+    return unpacked("resemblyzer==0.1.4", folder) / "resemblyzer/pretrained.pt"
 
 
 def speaker(weights: Path, scope: d.Scope, threads: int) -> Iterator[Contest]:

@@ -72,6 +72,7 @@ from dflow._layers.within import within
 from dflow._model.checkpoint import Checkpoint
 from dflow._model.editing import cut, extend, tap
 from dflow._model.file import load, save
+from dflow._model.freezing import unfreeze
 from dflow._model.model import Model, init
 from dflow._model.vectors import with_vectors
 from dflow._plots.forecast import plot_forecast
@@ -235,6 +236,7 @@ __all__ = [
     "tokens",
     "trace_loss",
     "unflatten",
+    "unfreeze",
     "unstandardize",
     "vector",
     "vocabulary",

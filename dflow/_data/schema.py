@@ -1,4 +1,4 @@
-"""What a model remembers of the table that it was fitted on, and of what its outputs mean."""
+"""What a model remembers: the table that it was fitted on, what its outputs mean, how it trains."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Columns = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Cutting:
-    """The options of `windows`. `future` and `static` name inputs, and `max_gap` is in seconds."""
+    """The options of `windows`. `future` and `static` name inputs, and spans are in seconds."""
 
     look_back: int
     horizon: int
@@ -31,11 +31,12 @@ class Cutting:
     by: list[Any]
     max_gap: float | None
     missing: bool
+    step: float | None
 
     @staticmethod
     def of(index: WindowIndex) -> Cutting:
         timeline, parts = index.timeline, index.inputs.items()
-        gap = timeline.max_gap
+        step = timeline.cadence.span if timeline.cadence else None
         return Cutting(
             index.look_back,
             index.horizon,
@@ -43,8 +44,9 @@ class Cutting:
             [name for name, part in parts if part.static],
             _plain(timeline.time),
             _plain(timeline.by),
-            gap and float(gap / np.timedelta64(1, "s") if timeline.clock.dated else gap),
+            _seconds(timeline.max_gap),
             timeline.lead is not None,
+            _seconds(step),
         )
 
     def check(self) -> None:
@@ -53,18 +55,31 @@ class Cutting:
         checks.names("future and static", [*self.future, *self.static])
         checks.flag("missing", self.missing)
         read_columns("time and by", [*self.by, 0 if self.time is None else self.time])
-        checks.positive("max_gap", 1 if self.max_gap is None else self.max_gap)
+        for span in self.max_gap, self.step:
+            checks.positive("max_gap and step", 1 if span is None else span)
+
+
+def _seconds(span: Any) -> float | None:
+    dated = isinstance(span, np.timedelta64)
+    return None if span is None else float(span / np.timedelta64(1, "s") if dated else span)
 
 
 @dataclass(frozen=True)
 class Schema:
-    """No part of a model's value. `targets`, `levels` and `likelihoods` go by output."""
+    """No part of a model's value. `targets`, `levels` and `likelihoods` go by output.
+
+    frozen, tied: the parameters that are not trained, and groups that are trained as one.
+    padding: by parameter, a row that gets no gradient.
+    """
 
     inputs: Columns = field(default_factory=dict)
     targets: Columns = field(default_factory=dict)
     levels: Mapping[str, list[float]] = field(default_factory=dict)
     likelihoods: Mapping[str, str] = field(default_factory=dict)
     windows: Cutting | None = None
+    frozen: list[str] = field(default_factory=list)
+    tied: list[list[str]] = field(default_factory=list)
+    padding: Mapping[str, int] = field(default_factory=dict)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
@@ -85,6 +100,16 @@ class Schema:
             schema.windows.check()
         return schema
 
+    def among(self, params: Collection[str]) -> Schema:
+        """For a model that has only these parameters."""
+        ties = ([name for name in group if name in params] for group in self.tied)
+        return replace(
+            self,
+            frozen=[name for name in self.frozen if name in params],
+            tied=[group for group in ties if group[1:]],
+            padding={name: row for name, row in self.padding.items() if name in params},
+        )
+
     def kept_for(self, inputs: Collection[str], outputs: Mapping[str, str]) -> Schema:
         """For a model with some of the inputs. `outputs` gives the new name of each that stays."""
 
@@ -93,7 +118,7 @@ class Schema:
 
         kept = {name: each for name, each in self.inputs.items() if name in inputs}
         targets, levels, likelihoods = map(renamed, (self.targets, self.levels, self.likelihoods))
-        return Schema(kept, targets, levels, likelihoods, self.windows)
+        return replace(self, inputs=kept, targets=targets, levels=levels, likelihoods=likelihoods)
 
     def fitted_on(self, x: Any, y: Any, inputs: list[str], outputs: list[str]) -> Schema:
         """With the columns of some data. Those that it knows already keep their order."""
@@ -106,7 +131,7 @@ class Schema:
                 }
                 for names, parts in ((inputs, index.inputs), (outputs, index.targets))
             )
-            return Schema(read, forecast, self.levels, self.likelihoods, Cutting.of(index))
+            return replace(self, inputs=read, targets=forecast, windows=Cutting.of(index))
         return replace(
             self,
             inputs=_learned(self.inputs, x, inputs),

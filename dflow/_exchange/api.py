@@ -1,6 +1,7 @@
 """The public functions. Each imports its code and its framework only when it is called."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -57,13 +58,13 @@ def to_state_dict(model: Model, module: Any) -> dict[str, Any]:
 
 @checks.public
 def read_params(path: Path, key: str | None = None) -> dict[str, NDArray[Any]]:
-    """The arrays in a safetensors, npz or PyTorch file, for `Model(blueprint, params)`.
+    """The arrays in a safetensors, npz, PyTorch or Keras .h5 file, for `Model(blueprint, params)`.
 
     key: keeps what lies under this name, such as "model" or "state_dict.encoder", and takes that
     off the names. A checkpoint that holds just one state dict needs none.
 
-    Arrays keep their shapes, and every floating type becomes float32. It needs no PyTorch, and runs
-    nothing in the file as code.
+    Keras's arrays get the names and shapes that dflow's layers have, and others keep theirs. Every
+    floating type becomes float32. It needs no PyTorch, and runs nothing in the file as code.
 
     >>> np.savez("weights.npz", **{"net.dense.weight": np.ones((1, 2), np.float16)})
     >>> d.read_params("weights.npz", key="net")
@@ -75,11 +76,12 @@ def read_params(path: Path, key: str | None = None) -> dict[str, NDArray[Any]]:
 
 
 @checks.public
-def from_keras(path: Path, *, masking: bool = True) -> Model:
+def from_keras(path: Path, *, masking: bool = True, stateful: bool = True) -> Model:
     """The model in a `.keras` or `.h5` file, as the Keras that saved it computes it.
 
     masking: False ignores `Masking` and `mask_zero`, so that the faster fused layers run. Then
     pass only the real steps of each sequence.
+    stateful: False ignores which layers are stateful, so that a model with only some such imports.
 
     The model takes `[batch, time, width]`, as Keras does. It needs h5py and not Keras, and runs
     nothing in the file as code. What cannot be carried over exactly is an `UnsupportedError`.
@@ -92,25 +94,46 @@ def from_keras(path: Path, *, masking: bool = True) -> Model:
     optional("h5py", "keras")
     from dflow._exchange.keras.network import import_file
 
-    return import_file(path, checks.flag("from_keras: masking", masking))
+    masking = checks.flag("from_keras: masking", masking)
+    return import_file(path, masking, checks.flag("from_keras: stateful", stateful))
 
 
 @checks.public
-def from_onnx(path: Path) -> Model:
+def from_onnx(
+    path: Path,
+    *,
+    state: Mapping[str, str] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Model:
     """The sequence model in an ONNX file, for any batch size and length.
 
     The model takes `[batch, time, width]`, whatever order the graph has. Inputs that are lengths
     or a first state become the `lengths=` and `state=` of `run`, which also gives the last state.
     What cannot be carried over exactly is an `UnsupportedError`.
 
+    state: for a graph that computes one step, each input that is fed back, with its output. The
+        model runs the graph once for each step, from zeros. A step has the shape of the graph's
+        input or output, less a leading axis of size 1.
+    fixed: with `state`, constant values for some inputs.
+    shapes: with `state`, the shapes of inputs that have free axes. A free batch axis is 1.
+
     >>> d.to_onnx(d.init(pipe(d.sequence(3), d.gru(8))), "model.onnx")
     >>> d.predict(d.from_onnx("model.onnx"), np.ones((2, 5, 3))).shape
     (2, 5, 8)
     """
+    for option, given in ("state", state), ("fixed", fixed), ("shapes", shapes):
+        if given is not None and not isinstance(given, Mapping):
+            raise checks.refuse(f"from_onnx: {option}", "a dict by the name of an input", given)
+    if state is None and (fixed or shapes):
+        raise OptionError(
+            "from_onnx: fixed and shapes are for a graph of one step. Pass state= too, which is {} "
+            "if it has none."
+        )
     optional("onnx", "onnx")
     from dflow._exchange.onnx.reading import import_file
 
-    return import_file(path)
+    return import_file(path, state, fixed or {}, shapes or {})
 
 
 @checks.public

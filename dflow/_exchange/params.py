@@ -9,6 +9,7 @@ import safetensors
 
 from dflow._base import checks
 from dflow._base.errors import FormatError, OptionError
+from dflow._base.extras import optional
 from dflow._exchange.building.builder import Array
 from dflow._exchange.formats import in_float32, opening
 from dflow._exchange.pytorch.archive import read_archive, read_stream
@@ -18,7 +19,7 @@ _TYPES |= {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for si
 
 
 def read_file(path: object, key: str | None) -> dict[str, Array]:
-    expected = "a safetensors, npz or PyTorch file"
+    expected = "a safetensors, npz, PyTorch or HDF5 file"
     with opening(path, expected, *_READERS) as (file, kind):
         groups = {name: group for name, group in _groups(_READERS[kind](file), "") if group}
         only_one = key is None and len(groups) == 1
@@ -82,7 +83,15 @@ def _read_npz(file: Path) -> dict[str, Array]:
     )
 
 
+def _read_keras(file: Path) -> dict[str, Array]:
+    optional("h5py", "keras")
+    from dflow._exchange.keras.weights import read_layers
+
+    return {name: np.asarray(each) for name, each in read_layers(file).items()}
+
+
 _READERS = {
+    "hdf5": _read_keras,
     "safetensors": _read_safetensors,
     "npz": _read_npz,
     "pytorch": read_archive,

@@ -1,6 +1,7 @@
 """Conformal calibration of a forecaster's bands."""
 
 import math
+import re
 from dataclasses import replace
 from functools import partial, update_wrapper
 from typing import Any
@@ -12,10 +13,11 @@ from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import Blueprint, graph_of
 from dflow._data.pipelines.table import Table
 from dflow._data.pipelines.windows import as_list
-from dflow._forecasting.forecast import with_quantiles
+from dflow._forecasting.forecast import tidy, with_quantiles
 from dflow._layers.arithmetic import numpy as np
 from dflow._layers.axes import reshape
 from dflow._layers.combinators import block
+from dflow._layers.distributions import rounded
 from dflow._model.editing import with_ends
 from dflow._model.model import Model, need_model, schema_of, with_schema
 
@@ -53,14 +55,22 @@ def calibrate(model: Model, results: Any) -> Model:
             "forecast gives for windows, or for the folds of a backtest."
         )
     stems = (name.rpartition("_") for name in names)
-    levels = [float(end) for stem, _, end in stems if stem == found[0] and end[:1].isdigit()]
+    levels = [
+        float(end) for stem, _, end in stems if stem == found[0] and re.fullmatch(r"0\.\d+", end)
+    ]
+    counts = [
+        schema_of(model).likelihoods.get(name) == "negative_binomial"
+        for name in graph_of(model.blueprint).outputs
+    ]
     model = with_quantiles(model, levels) if levels else model
     schema, ends = schema_of(model), {}
-    for output in graph_of(model.blueprint).outputs:
-        if own := sorted(schema.levels.get(output, ())):
+    for output, whole in zip(graph_of(model.blueprint).outputs, counts, strict=True):
+        if own := sorted(tidy(schema.levels.get(output, ()))):
             groups = [[each] for each in as_list(schema.targets.get(output, []))] or [found]
             factors = np.array([_factors(tables, group, own) for group in groups])
-            ends[output] = block(update_wrapper(partial(_calibrated, own, factors), _calibrated))
+            ends[output] = block(
+                update_wrapper(partial(_calibrated, own, factors, whole), _calibrated)
+            )
     if not ends:
         raise OptionError(
             "calibrate needs a model that was fitted with quantile(levels) or a likelihood."
@@ -110,7 +120,7 @@ def _factors(tables: list[Table], targets: list[Any], levels: list[float]) -> An
     return factors
 
 
-def _calibrated(levels: list[float], factors: NDArray[Any], x: Any) -> Blueprint:
+def _calibrated(levels: list[float], factors: NDArray[Any], counts: bool, x: Any) -> Blueprint:
     """`factors` is `[targets, levels]`. A band that shrinks stops at the median."""
     each = np.sort(reshape((-1, *factors.shape))(x), axis=-1)
     moved = each + factors * (each - each[..., _partners(levels)])
@@ -119,4 +129,5 @@ def _calibrated(levels: list[float], factors: NDArray[Any], x: Any) -> Blueprint
         moved = np.clip(
             moved, median - np.where(above, 0, np.inf), median + np.where(above, np.inf, 0)
         )
+    moved = rounded(np.maximum(moved, 0)) if counts else moved
     return reshape(x.shape)(np.sort(moved, axis=-1))

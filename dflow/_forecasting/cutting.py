@@ -80,7 +80,12 @@ def jobs(
         if index is None:
             index = _latest(schema, cutting, data, options)
         return [Job(_reading(schema, cutting, index), columns)]
-    if cutting and known and [*schema.inputs.values()] != [known]:
+    if cutting and not known:
+        raise OptionError(
+            "forecast does not know what this model's output means, since it was changed after "
+            "fitting. Fit it on windows again, or use predict."
+        )
+    if cutting and (known[1:] or [*schema.inputs.values()] != [known]):
         raise OptionError(
             f"forecast: this model forecasts {known}, not {targets}. Leave targets out."
         )
@@ -108,7 +113,7 @@ def _latest(schema: Schema, cutting: Cutting, data: Any, options: Options) -> Wi
         for names in (cutting.future, cutting.static)
     )
     past = {name: each for name, each in schema.inputs.items() if name not in future | static}
-    ahead = f"; for its future inputs, the table must end in {cutting.horizon} rows with no targets"
+    ahead = f", whose series must end in {cutting.horizon} rows with future inputs and no targets"
     with checks.located("the table to forecast from" + ahead * bool(future)):
         return index_of(
             windows(

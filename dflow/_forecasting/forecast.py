@@ -12,6 +12,7 @@ from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.blueprint import graph_of
 from dflow._data.schema import Schema
 from dflow._forecasting.cutting import Job, Options, given_windows, jobs
+from dflow._forecasting.doubts import warn_of_blanks, warn_of_doubts
 from dflow._forecasting.frames import long_frame
 from dflow._layers.likelihoods import Likelihood
 from dflow._model.editing import with_ends
@@ -63,7 +64,7 @@ def forecast(
     (['day', 'y', 'y_0.1', 'y_0.5', 'y_0.9'], [10, 11])
     """
     need_model("forecast", model)
-    wanted = None if levels is None else sorted(set(checks.levels("forecast", levels)))
+    wanted = None if levels is None else sorted(set(tidy(checks.levels("forecast", levels))))
     shown = dict.fromkeys(schema_of(model).likelihoods, wanted or USUAL_LEVELS)
     if wanted and not (shown or schema_of(model).levels):
         raise OptionError(
@@ -79,7 +80,14 @@ def forecast(
     if not len(index):
         raise ShapeError("forecast has no windows to start from.")
     for job in passes:
-        job.index.need_inputs()
+        with checks.located("the table to forecast from" if given is None else "the windows"):
+            job.index.need_inputs()
+    if given is None:
+        read = [
+            column for job in passes for part in job.index.inputs.values() for column in part.names
+        ]
+        named = [column for job in passes for each in job.targets.values() for column in each]
+        warn_of_doubts(index, schema.windows, [each for each in named if each in read])
     with Scope(*check_settings(device, threads, precision)) as scope:
         network = compile_in(scope, model)
         for job in passes:
@@ -92,6 +100,11 @@ def forecast(
                         )
                         columns.append((f"{target}_actual", actual))
     return long_frame(index, columns[0][1].shape[1], columns, cutoffs=given is not None)
+
+
+def tidy(levels: Iterable[float]) -> list[float]:
+    """Levels become the names of columns, and `np.arange` gives such as 0.30000000000000004."""
+    return [float(f"{level:.7g}") for level in levels]
 
 
 def with_quantiles(model: Model, levels: list[float]) -> Model:
@@ -107,10 +120,16 @@ def with_quantiles(model: Model, levels: list[float]) -> Model:
 
 def _run(network: Compiled, job: Job) -> list[Floats]:
     """Each output, with a flat row for each window."""
-    parts = []
+    parts, blank = [], []
     for x in _inputs(job):
         feed = network.reader.read(x, None)
         parts.append([each.reshape(feed.rows, -1) for each in network.predict(feed)])
+        past = next(iter(x.values())) if isinstance(x, dict) else x
+        blank += [np.asarray(row).dtype.kind == "f" and np.isnan(row).all() for row in past]
+    if any(blank):
+        warn_of_blanks(
+            [*dict.fromkeys(job.index.timeline.keys(job.index.origins[blank] - 1).tolist())]
+        )
     return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
 
@@ -140,7 +159,8 @@ def _by_target(job: Job, schema: Schema, output: str, values: Floats) -> list[tu
     if rest or horizon < needed or (schema.windows and horizon > needed):
         raise ShapeError(
             f"forecast expects output {output!r} to hold {levels} values for each of {targets} at "
-            f"each of {needed or 'some'} steps, got {values.shape[1]} in all."
+            f"each of {needed or 'some'} steps, got {values.shape[1]} in all, which is "
+            f"{horizon} steps. Make the model's horizon that of the windows."
         )
     arranged = values.reshape(len(values), horizon, len(targets), levels)[:, : needed or None]
     return [(target, arranged[:, :, at]) for at, target in enumerate(targets)]
@@ -149,7 +169,7 @@ def _by_target(job: Job, schema: Schema, output: str, values: Floats) -> list[tu
 def _columns(target: Any, values: Floats, levels: Any, wanted: Any) -> list[tuple[Any, Floats]]:
     if not levels:
         return [(target, values[..., 0])]
-    levels, values = sorted(levels), np.sort(values, axis=-1)
+    levels, values = sorted(tidy(levels)), np.sort(values, axis=-1)
     if absent := [level for level in wanted or () if level not in levels]:
         raise OptionError(f"forecast: the model gives the levels {levels}, and not {absent[0]}.")
     # If the median is not among the levels, it lies between its neighbours.

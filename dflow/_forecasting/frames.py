@@ -27,7 +27,7 @@ def long_frame(
     names = [name for name, _ in columns]
     if twice := [name for name in names if names.count(name) > 1]:
         raise ShapeError(f"forecast would have two columns named {twice[0]!r}. Rename the table's.")
-    return frames.DataFrame(dict(columns))
+    return frames.DataFrame(dict(columns), **{"nan_to_null": True} if library == "polars" else {})
 
 
 def _times(index: WindowIndex, horizon: int) -> Any:

@@ -24,7 +24,7 @@ def attention(
 
     query: `[batch, time, width]`, or one vector for each row, `[batch, width]`.
     keys, values: sequences of equal lengths, `[batch, time', width]` and `[batch, time', width']`.
-    heads: cuts each of the three into so many adjacent runs of columns, which attend separately.
+    heads: splits the columns of all three into so many equal groups, which attend separately.
     causal: each step of the query sees only the keys up to its own step.
     window: with `causal`, it sees only so many of those, the latest. Such a layer can stream.
 

@@ -40,7 +40,8 @@ def centered(
     levels: how many adjacent output columns belong to each of those, as with `quantile`.
     scale: also divides by the sequence's standard deviation, or by 1 if that is 0, and multiplies
         it back. One model can then serve series of very different sizes.
-    likelihood: that of the loss, if the layers give its parameters. Only the right ones are moved.
+    likelihood: that of the loss, if the layers give its parameters. A location is shifted and a
+        spread is scaled. For counts, the mean alone is multiplied, by the sequence's mean.
 
     >>> no_change = d.affine(0, 0)
     >>> model = d.init(pipe(d.sequence(1), d.centered(d.abbreviate(), no_change, on="mean")))
@@ -103,6 +104,8 @@ def center(
         parts = [take_columns(column, column + 1)(value) for column in chosen]
         return concat(*(part for part in parts for _ in range(levels))) if parts[1:] else parts[0]
 
+    if likelihood and likelihood.name == "negative_binomial":
+        centre = centre if on in ("mean", "running") else moments(x)[0]
     factor = None if spread is None else for_result(spread)
     if likelihood:
         return attach("block", {}, [moved(likelihood, result, for_result(centre), factor)], name)

@@ -66,19 +66,19 @@ def count_quantiles(levels: Sequence[float], mean: Any, size: Any) -> list[Any]:
     """The bins hold one count each at first, and then widen, so as to reach far into the tail."""
     mean, size = mean[..., None], size[..., None]
     spread = np.sqrt(mean + mean**2 / size)
-    least = _rounded(np.maximum(mean - 8 * spread, 0))
+    least = rounded(np.maximum(mean - 8 * spread, 0))
     span = mean - least + 8 * spread + 16 * (1 + mean / size)
     numbers = np.arange(_BINS + 1)
-    edges = np.maximum(numbers, _rounded(np.exp(numbers / _BINS * np.log(span)) - 1))
+    edges = np.maximum(numbers, rounded(np.exp(numbers / _BINS * np.log(span)) - 1))
     widths = edges[..., 1:] - edges[..., :-1]
     masses = widths * np.exp(count_log_mass(least + edges[..., :-1] + (widths - 1) / 2, mean, size))
     masses /= np.sum(masses, axis=-1, keepdims=True)
     below = np.cumsum(masses, axis=-1) - masses
     passed = (np.clip((level - below) / np.maximum(masses, 1e-30), 0, 1) for level in levels)
-    return [least[..., 0] + _rounded(np.sum(each * widths, axis=-1) - 0.5) for each in passed]
+    return [least[..., 0] + rounded(np.sum(each * widths, axis=-1) - 0.5) for each in passed]
 
 
-def _rounded(x: Any) -> Any:
+def rounded(x: Any) -> Any:
     """Beside 1.5 * 2^23, float32 holds only whole numbers."""
     return x + 1.5 * 2**23 - 1.5 * 2**23
 

@@ -20,6 +20,16 @@ from dflow._layers.axes import reshape
 from dflow._layers.combinators import block
 from dflow._layers.stepwise import activation
 
+# The level of a sequence of counts that are all 0.
+_LEAST_COUNT = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantiles(Layer):
+    """It tells `extend` what the new output means."""
+
+    levels: tuple[float, ...]
+
 
 @dataclass(frozen=True, repr=False)
 class Likelihood:
@@ -69,7 +79,8 @@ class Likelihood:
         array([[10.  , 11.96]], dtype=float32)
         """
         shares = checks.levels("quantiles", levels)
-        return Layer(f"{self!r}.quantiles({list(shares)})", partial(_apply, self, shares), name)
+        description = f"{self!r}.quantiles({list(shares)})"
+        return Quantiles(description, partial(_apply, self, shares), name, shares)
 
     def __repr__(self) -> str:
         return f"{self.name}()"
@@ -112,10 +123,10 @@ def negative_binomial() -> Likelihood:
 def moved(
     kind: Likelihood, given: Blueprint, centre: Blueprint, spread: Blueprint | None
 ) -> Blueprint:
-    """The parameters for `target * spread + centre`. Of counts, only the mean is scaled."""
+    """The parameters for `target * spread + centre`. Counts are scaled by the centre."""
     first, second, *rest = _split("centered", kind, given)
     if kind.name == "negative_binomial":
-        first = first if spread is None else first + np.log(spread)
+        first += np.log(np.maximum(centre, _LEAST_COUNT))
     elif spread is None:
         first += centre
     else:

@@ -44,7 +44,8 @@ def final_state(encoder: Blueprint) -> FinalState:
     if node.kind not in RECURRENT:
         raise ShapeError(
             f"final_state expects a blueprint that ends in a recurrent layer, got {node.kind}. "
-            "Pass the blueprint as it is right after the recurrent layer."
+            "Pass the blueprint as it is right after lstm, gru, rnn or scan. After another layer, "
+            "such as min_gru, give initial= its abbreviate() instead."
         )
     return FinalState(encoder)
 

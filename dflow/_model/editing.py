@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from dflow._base import checks
@@ -12,6 +13,7 @@ from dflow._blueprint.kinds import need_numbers
 from dflow._blueprint.naming import unused_name
 from dflow._blueprint.node import Node
 from dflow._layers.joins import outputs
+from dflow._layers.likelihoods import Quantiles
 from dflow._model.model import Model, draw, need_model, schema_of, with_schema
 
 BlueprintOrModel = TypeVar("BlueprintOrModel", bound=Blueprint | Model)
@@ -152,11 +154,18 @@ def extend(
         raise OptionError("extend: the model has several outputs. Name a layer with after=.")
     if not layers:
         raise OptionError("extend needs at least one layer. To drop layers, use cut(model, name).")
+    # The new output means what the old one did, as long as the layers keep its shape.
+    schema, (output, *_) = schema_of(model), old.outputs
+    meant = after is None
     for layer in layers:
+        shape = node_of(blueprint).shape
         if not callable(layer):
             fix = f"Write after={layer!r}." if isinstance(layer, str) else ""
             raise checks.refuse("extend: each of layers", "a layer", layer, fix)
         blueprint = checks.instance(f"What follows {layer!r}", layer(blueprint), Blueprint)
+        if isinstance(layer, Quantiles):
+            schema = replace(schema, levels={output: [*layer.levels]}, likelihoods={})
+        meant &= isinstance(layer, Quantiles) or node_of(blueprint).shape == shape
     strangers = pins_of(blueprint).keys() - old.pins.keys()
     blueprint = Blueprint(node_of(blueprint), {**pins_of(blueprint), **old.pins})
     new = graph_of(blueprint)
@@ -178,7 +187,8 @@ def extend(
         name: model.params[name] if name in kept else draw(seed, name, parameter)
         for name, parameter in new.parameters.items()
     }
-    return with_schema(Model(blueprint, params), schema_of(model).kept_for(new.inputs, {}))
+    renamed = {output: next(iter(new.outputs))} if meant else {}
+    return with_schema(Model(blueprint, params), schema.among(kept).kept_for(new.inputs, renamed))
 
 
 def _blueprint_of(subject: str, model: object) -> Blueprint:

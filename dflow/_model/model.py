@@ -117,6 +117,15 @@ class Model:
         """
         return {name: [*as_list(each)] for name, each in schema_of(self).targets.items()}
 
+    @property
+    def frozen(self) -> tuple[str, ...]:
+        """The parameters that training leaves alone, since an import's source does not train them.
+
+        >>> d.init(pipe(d.vector(3), d.dense(2))).frozen
+        ()
+        """
+        return tuple(schema_of(self).frozen)
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model):
             return NotImplemented
@@ -162,7 +171,7 @@ def schema_of(model: Model) -> Schema:
 
 def with_schema(model: Model, schema: Schema) -> Model:
     result = Model(model.blueprint, model.params)
-    result._history, result._schema = model._history, schema
+    result._history, result._schema = model._history, schema.among(model.params)
     return result
 
 

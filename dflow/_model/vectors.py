@@ -46,7 +46,9 @@ def with_vectors(
     if values.shape != (len(given), node.shape.width):
         raise ShapeError(
             f"with_vectors expects a vector of width {node.shape.width} for each of "
-            f"{len(given):,} words, got {list(values.shape)}. Give embedding the vectors' width."
+            f"{len(given):,} words, got {list(values.shape)}."
+            + " Give embedding the vectors' width."
+            * (values.shape[:1] == (len(given),))
         )
     rows: dict[str, int] = {}
     for row, word in enumerate(given):
@@ -61,4 +63,6 @@ def with_vectors(
     (name,) = graph.parameters_of(node)
     weight = np.array(model.params[name])
     weight[list(found)] = values[list(found.values())]
-    return with_schema(Model(model.blueprint, {**model.params, name: weight}), schema_of(model))
+    twins = next((group for group in schema_of(model).tied if name in group), [name])
+    params = {**model.params, **dict.fromkeys(twins, weight)}
+    return with_schema(Model(model.blueprint, params), schema_of(model))

@@ -80,6 +80,16 @@ class Decoding:
                 "Leave that activation out, or use log_softmax."
             )
         self._labels = labels_of(output)
+        words = [each.options.get("vocabulary") for each in graph.inputs.values()]
+        known = {word for each in words if isinstance(each, tuple) for word in each}
+        spelled = any(node.kind in ("characters", "word_feature") for node in graph.nodes)
+        if known and self._labels and known.isdisjoint(self._labels) and not spelled:
+            raise ShapeError(
+                f"generate feeds each label back in, but no input knows one, such as "
+                f"{self._labels[0]!r}. Give tokens and labels the same vocabulary."
+            )
+        if isinstance(end, list | tuple | set):
+            raise checks.refuse("generate: end", "one label or one id", end)
         if isinstance(end, str):
             if end not in (self._labels or ()):
                 hint = checks.hint(end, self._labels) if self._labels else "Pass its id."

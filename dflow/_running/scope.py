@@ -78,7 +78,7 @@ class Scope:
         """
         graph = graph_of(need_model("train", model).blueprint)
         objective = Objective(graph, loss, loss_weights, class_weights, ignore)
-        updating = Updating.checked(graph, optimizer, frozen, seed)
+        updating = Updating.checked(model, optimizer, frozen, seed)
         return Training(Trainer(compile_in(self, model), objective, updating))
 
     def close(self) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dflow._base import checks
 from dflow._base.arrays import as_floats
 from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.graph import Graph
@@ -117,10 +116,15 @@ class Reader:
 
 def _weighted(windows: Windows, given: Any) -> Windows:
     weights = as_floats("sample_weights", given)
-    if weights.shape[:1] != (len(windows),) or not (np.isfinite(weights) & (weights >= 0)).all():
+    if weights.shape[:1] != (len(windows),):
         raise ShapeError(
-            f"sample_weights expects a finite weight of 0 or more for each of {len(windows):,} "
-            f"windows, or for each of their target steps, got {checks.describe(given)}."
+            f"sample_weights expects a weight for each of {len(windows):,} windows, or for each of "
+            f"their target steps, got the shape {list(weights.shape)}."
+        )
+    if len(bad := np.argwhere(~(np.isfinite(weights) & (weights >= 0)))):
+        raise ShapeError(
+            f"sample_weights must be finite and at least 0, got {weights[tuple(bad[0])]} for "
+            f"window {bad[0, 0]:,}, of series {windows.series.tolist()[bad[0, 0]]!r}."
         )
     return Windows(replace(index_of(windows), weights=weights))
 

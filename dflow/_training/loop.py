@@ -82,7 +82,7 @@ def epochs(
     maximize: True if a higher value of it is better. For accuracy and F1 it always is.
     seed: fixes the order of the rows and the dropout masks.
     shuffle: False keeps the given order, in place of random batches of similar length.
-    frozen: names of layers or parameters that do not change.
+    frozen: names of layers or parameters that do not change, besides those of `model.frozen`.
     sample_weights: one for each row or window, or for each step of a sequence output.
     class_weights: one for each class, or a dict by id or label name.
     ignore: a label that counts for nothing.
@@ -99,7 +99,7 @@ def epochs(
     model = resumed.model if resumed else need_model("fit", model)
     graph = graph_of(model.blueprint)
     objective = Objective(graph, loss, loss_weights, class_weights, ignore)
-    updating = Updating.checked(graph, optimizer, frozen, seed)
+    updating = Updating.checked(model, optimizer, frozen, seed)
     batching = Batching(
         32 if batch_size is None else checks.count("batch_size", batch_size),
         updating.seed if shuffle is None or checks.flag("shuffle", shuffle) else None,

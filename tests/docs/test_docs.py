@@ -37,7 +37,8 @@ NEEDS_A_PEER = re.compile(r">>> import (torch|keras)")
 SHAPELESS = re.compile(
     r"\w*Error|Scope(.close)?|Network.close|scope|memory|save|load|read_params|to_state_dict|"
     r"Optimizer|sgd|adamw?|Schedule|\w+_decay|warmup|Loss|Checkpoint.*|Explanation|"
-    r"Blueprint.\w+_json|Model.(blueprint|history|labels)|State.(digest|\w+_bytes)|plot_history|"
+    r"Blueprint.\w+_json|unfreeze|Model.(blueprint|history|labels|frozen)|"
+    r"State.(digest|\w+_bytes)|plot_history|"
     r"KeyedStreams.(reset|reset_all|counters|snapshot|restore)|"
     r"Training.(updates|model|close)|Fold|backtest|Source.*|shuffle"
 )

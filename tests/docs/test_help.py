@@ -37,7 +37,7 @@ def test_operators(module, name):
         *("read_params", "from_onnx", "to_onnx"),
         *(
             pytest.param(name, marks=[pytest.mark.heavy, pytest.mark.filterwarnings("ignore")])
-            for name in ("from_torch", "to_state_dict", "from_keras")
+            for name in ("from_torch", "to_state_dict", "from_keras", "unfreeze")
         ),
     ],
 )

@@ -67,7 +67,7 @@ def test_a_truncated_file(files, tmp_path, name):
 
 @pytest.mark.parametrize("name", READERS)
 def test_a_file_of_another_kind_gets_the_name_of_its_reader(files, name):
-    for reader in set(READERS.values()) - {READERS[name]}:
+    for reader in set(READERS.values()) - {READERS[name], name.endswith(".h5") and d.read_params}:
         with pytest.raises(d.FormatError, match=READERS[name].__name__):
             reader(files[name])
 

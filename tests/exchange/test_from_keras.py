@@ -110,7 +110,8 @@ def test_fine_tuning_leaves_masks_as_they_are(name):
     model, answers = d.from_keras(FOLDER / name), recorded(name)
     tuned = d.fit(model, answers["x0"], 0 * answers["y0"], loss="mse", epochs=5)
     moved = {key for key in model.params if (tuned.params[key] != model.params[key]).any()}
-    assert moved == {key for key in model.params if "mask" not in key}
+    assert moved == {*model.params} - {*model.frozen} and any("input" in key for key in moved)
+    assert {key for key in model.params if "mask" in key} - moved
 
 
 def test_a_mean_over_masked_steps_is_a_division():

@@ -273,8 +273,8 @@ LENGTH = [node("Shape", "x", "t", end=1), node("Cast", "t", "steps", to=1)]
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ([*GRU, node("Erf", "h")], "Erf 'erf': dflow has no layer.*from_torch"),
-        ([*GRU, node("Softmax", "h", axis=0)], "Softmax 'softmax': it works across time"),
+        ([*GRU, node("Tan", "h")], "Tan 'tan': dflow has no layer.*from_torch"),
+        ([*GRU, node("Softmax", "h", axis=1)], "Softmax 'softmax': it works across the batch"),
         ([*GRU, node("ReduceMean", "h one")], "ReduceMean.*across the batch"),
         ([*GRU, node("Gather", "h one")], "Gather.*step 1"),
         ([*GRU, node("Flatten", "h", axis=1)], "Flatten.*mixes the steps"),
@@ -349,7 +349,7 @@ def test_rarer_operators_on_vectors(tmp_path, random, nodes, opset):
         (
             [node("Transpose", "x", "a"), node("MatMul", "x a")],
             20,
-            "second factor must be constant",
+            "pairs each row or step",
         ),
         ([node("Tanh", "w")], 20, "depend on its inputs"),
         ([node("Loop", "sizes no x", body=branch("Tanh", "a"))], 20, "follows no loop"),

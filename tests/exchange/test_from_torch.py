@@ -111,9 +111,9 @@ def test_fine_tuned_parameters_go_back_by_their_own_names(torch, cases, scope, r
 def test_a_bias_that_the_module_lacks_cannot_go_back(torch, random):
     module, x = torch.nn.GRU(3, 4, bias=False, batch_first=True), normal(random, 2, 5, 3)
     model, y = d.from_torch(module, x), np.ones((2, 5, 4))
-    with pytest.raises(d.UnsupportedError, match=r"gru.bias_ih_l0.*frozen"):
-        d.to_state_dict(d.fit(model, x, y, loss="mse"), module)
-    tuned = d.fit(model, x, y, loss="mse", frozen=["gru.bias_ih_l0", "gru.bias_hh_l0"])
+    with pytest.raises(d.UnsupportedError, match=r"gru.bias_ih_l0.*unfreeze"):
+        d.to_state_dict(d.fit(d.unfreeze(model), x, y, loss="mse"), module)
+    tuned = d.fit(model, x, y, loss="mse")
     module.load_state_dict(d.to_state_dict(tuned, module))
     assert_close(d.predict(tuned, x), module(torch.tensor(x))[0])
 
@@ -222,8 +222,8 @@ def in_half_precision(nn):
     ("tail", "message"),
     [
         (lambda nn: nn.MaxPool1d(2), r"max_pool1d in 'tail' \(MaxPool1d\).*read_params"),
-        (lambda nn: nn.TransformerEncoderLayer(4, 2), "in 'tail.self_attn'.*no layer"),
-        (lambda nn: nn.Softmax(dim=1), r"'tail' \(Softmax\).*across time"),
+        (lambda nn: nn.TransformerEncoderLayer(4, 2), "in 'tail.self_attn'.*axes are not"),
+        (lambda nn: nn.Softmax(dim=0), r"'tail' \(Softmax\).*across the batch"),
         (lambda nn: nn.Flatten(), r"'tail' \(Flatten\).*mixes the steps"),
         (lambda nn: nn.Conv1d(6, 6, 1, groups=2), "'tail'.*groups=2"),
         (lambda nn: lambda y: y - y.mean(0), "mean in Net.*across the batch"),
@@ -239,7 +239,7 @@ def in_half_precision(nn):
         (lambda nn: lambda y: y[:, -512:].mean(1), "cuts long sequences at 512"),
         (lambda nn: lambda y: y[:, : min(y.shape[1], 512)], "some of the steps"),
         (lambda nn: lambda y: y[:, -512:] if y.size(1) > 512 else y, "some of the steps"),
-        (lambda nn: lambda y: -y if y.size(1) < 3 else y, "a length of 2.*off by"),
+        (lambda nn: lambda y: -y if y.size(1) < 3 else y, "a length of 1.*off by"),
         (lambda nn: scaled_if_short, "the length as a number"),
         (lambda nn: lambda y: y.new_tensor(y.numpy()), "numpy in Net"),
         (lambda nn: lambda y: y.half().float(), "half in Net"),

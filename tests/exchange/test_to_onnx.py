@@ -127,7 +127,7 @@ def test_an_export_imports_again(tmp_path, scope, seed):
 @pytest.mark.parametrize(
     ("layer", "message"),
     [
-        (d.lstm(4, projection=2, name="narrow"), "layer 'narrow'.*projection"),
+        (lambda _: d.embedding(2)(d.word_feature("case", [["a"]])(d.tokens(["a"]))), "letters"),
         (lambda x: d.outputs(x=d.dense(2)(x)), "two of its inputs and outputs would be 'x'"),
     ],
 )

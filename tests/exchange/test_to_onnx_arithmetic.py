@@ -25,13 +25,9 @@ X, GRID, V = d.sequence(3), d.sequence((2, 3, 4)), d.vector(4, name="v")
 EDGES = np.float32([np.nan, np.inf, -np.inf, 0, 1, -1, 2, -3, 0.5, -0.25, 1e-20, 30, -1e30])
 
 
-def test_every_kind_of_node_has_a_rule_or_is_refused_by_name(tmp_path):
-    without = {"word_feature", "characters", "within", "attention", "crf"}
+def test_every_kind_of_node_but_those_of_letters_has_a_rule():
+    without = {"word_feature", "characters"}
     assert KINDS.keys() - RULES.keys() == {*INPUTS, "outputs", *without}
-    pooling = d.scan(lambda x, s: (d.pool("max")(X * s["h"]), s), state={"h": 3})
-    for blueprint in d.attention(X, X, X), d.gru(4, initial=V)(X), pooling(X):
-        with pytest.raises(d.UnsupportedError, match="no ONNX form"):
-            d.to_onnx(d.init(blueprint), tmp_path / "model")
 
 
 @pytest.mark.parametrize("recurrent", [False, True])

@@ -45,7 +45,7 @@ def test_only_the_right_parameters_move(kind, random):
         "dense.bias"
     ]
     if kind.name == "negative_binomial":
-        expected[:, 0] += np.log(spread[:, 1])
+        expected[:, 0] += np.log(mean[:, 1])
     else:
         expected[:, 0] = expected[:, 0] * spread[:, 1] + mean[:, 1]
         expected[:, 1] += np.log(spread[:, 1])

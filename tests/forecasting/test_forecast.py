@@ -239,3 +239,45 @@ def test_refusals(table, fitted):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_layers_that_keep_the_shape_keep_the_meaning(table, fitted):
+    model, loss = fitted(d.quantile(np.arange(0.1, 0.4, 0.1)[:3]), 3), d.gaussian()
+    plain, clipped = (d.forecast(m, table) for m in (model, d.extend(model, d.activation("relu"))))
+    assert [*clipped] == ["id", "ds", "y", "y_0.1", "y_0.2", "y_0.3"]
+    assert_close(clipped.filter(like="y"), plain.filter(like="y").clip(lower=0))
+    model = fitted(loss, 2)
+    assert d.forecast(d.extend(model, loss.quantiles(LEVELS)), table).equals(
+        d.forecast(model, table)
+    )
+    with pytest.raises(d.OptionError, match="changed after fitting"):
+        d.forecast(d.extend(model, d.dense(1)), table)
+
+
+def test_counts_of_any_level(random):
+    means, loss = [0.5, 30, 1000], d.negative_binomial()
+    series = [random.poisson(mean, 300) for mean in means]
+    layers = d.abbreviate(), d.dense(2), d.unflatten(1)
+    net = d.centered(*layers, scale=True, on="mean", likelihood=loss)(d.sequence(1))
+    windows = d.windows(series, 40, 1)
+    model = d.fit(d.init(net), windows, loss=loss, optimizer=d.adam(0.03), epochs=10)
+    np.testing.assert_allclose(d.forecast(model, series)[0], means, rtol=0.1, atol=0.6)
+    results = d.forecast(model, windows)
+    results["0_actual"] *= random.choice([0, 3], len(results), p=[0.1, 0.9])
+    band = d.predict(d.calibrate(model, results.assign(**{"0_7d": 1, "0_2023": 1})), windows)
+    assert band.min() == 0 and np.array_equal(band, band.round())
+
+
+def test_doubtful_tables_get_a_warning(table, random):
+    x = d.sequence(1, missing=True)
+    net = pipe(np.where(np.isnan(x), 0, x), d.abbreviate(), d.dense(3), d.unflatten(3))
+    windows = d.windows(table, 5, 3, **KEYS, inputs=["y"], missing=True)
+    model, y = d.fit(d.init(net), windows, loss="mse", epochs=1), table["y"]
+    for changed, message in [
+        (table[table["ds"].dt.day_of_year % 2 == 0], "2 times the one"),
+        (table[table["ds"].dt.day_of_week < 6], "do not follow its usual step"),
+        (table.assign(y=y.mask(table["id"] == "a")), r"no value to look back on.*\['a'\]"),
+        (table.assign(y=y.mask(table.groupby("id")["ds"].rank(ascending=False) < 4)), "ends in"),
+    ]:
+        with pytest.warns(UserWarning, match=message):
+            d.forecast(model, changed)

@@ -67,9 +67,12 @@ def test_decoding(compiled, random):
     network, decoding = compiled(model), java("Decoding")
     for way, options in [
         (decoding.greedy(7), {}),
-        (decoding.beam(7, 3, 1.5).end("O"), {"beam": 3, "length_penalty": 1.5, "end": "O"}),
-        (decoding.sampled(7, 2, 5).end(1).feedback("x"), {"temperature": 2, "seed": 5, "end": 1}),
-        (decoding.sampled(7, 2, 2, 5), {"temperature": 2, "top_k": 2, "seed": 5}),
+        (
+            decoding.beam(7, 3).lengthPenalty(1.5).end("O"),
+            {"beam": 3, "length_penalty": 1.5, "end": "O"},
+        ),
+        (decoding.sampled(7, 2, 5).endId(1).feedback("x"), {"temperature": 2, "seed": 5, "end": 1}),
+        (decoding.sampled(7, 2, 5).topK(2), {"temperature": 2, "top_k": 2, "seed": 5}),
     ]:
         found = network.generate(strings(TEXTS), way)
         tokens, scores = d.generate(model, TEXTS, max_steps=7, **options)
@@ -77,10 +80,12 @@ def test_decoding(compiled, random):
         assert_close(list(found.scores()), scores)
     for wrong, message in [
         (lambda: decoding.greedy(0), "maxSteps"),
+        (lambda: decoding.greedy(1).topK(2), "limits sampling"),
+        (lambda: decoding.sampled(5, 1, 0).lengthPenalty(1), "belongs to a search"),
         (lambda: decoding.beam(5, 10_001), "10,000"),
         (lambda: decoding.sampled(5, np.nan, 0), "temperature"),
         (lambda: network.generate(strings(TEXTS), decoding.greedy(1).end(".")), "labels"),
-        (lambda: network.generate(strings(TEXTS), decoding.greedy(1).end(3)), "0 to 2"),
+        (lambda: network.generate(strings(TEXTS), decoding.greedy(1).endId(3)), "0 to 2"),
         (lambda: network.generate(strings(TEXTS), decoding.greedy(1).feedback("y")), "named 'y'"),
     ]:
         with pytest.raises(java("DflowException"), match=message):

@@ -25,7 +25,8 @@ RESPELLED_FILES = [
     *("keras2-hard_sigmoid.h5", "keras3-hard_sigmoid.keras"),
     *("keras3-mask_mean.keras", "keras3-normalisations.keras"),
 ]
-RESPELLED_MODULES = ["joined"]
+# The second has an RMSNorm, whose gain the first release did not train.
+RESPELLED_MODULES = ["joined", "computed_state"]
 
 
 @pytest.fixture(scope="module")

@@ -47,6 +47,11 @@ class Cadence:
             return Cadence(clock, "weekday", 1)
         return Cadence(clock, "wall", step)
 
+    @property
+    def span(self) -> Any:
+        """About how long a step is."""
+        return self.step * {"weekday": DAY, "month": _MONTH, "month end": _MONTH}.get(self.unit, 1)
+
     def count(self, earlier: Any, later: Any) -> Any:
         """The nearest number of steps between times, as floats."""
         if self.unit != "span":

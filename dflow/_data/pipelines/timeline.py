@@ -133,6 +133,16 @@ class Timeline:
         pairs = (np.delete(t, self._starts[1:] - 1) for t in (self._times[:-1], self._times[1:]))
         return Cadence.of(self.clock, *pairs)
 
+    def irregularity(self) -> float:
+        """The share of the rows that do not come one step of the cadence after the row before."""
+        if self._times is None or not self.cadence:
+            return 0
+        rows = np.arange(self.size) if self._unfilled is None else np.flatnonzero(~self._unfilled)
+        pairs = np.flatnonzero(np.diff(self._series(rows)) == 0)
+        earlier, later = self._times[rows[pairs]], self._times[rows[pairs + 1]]
+        errors = abs(self.cadence.shift(earlier, 1) - later) / self.cadence.span
+        return float(np.mean(errors > 0.02))
+
     def _fill(self, lead: int) -> None:
         # The positions that each row takes up, with those before it and the absent ones after it.
         spans, before = np.ones(self.size), np.zeros(self.size, np.intp)

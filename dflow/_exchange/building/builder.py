@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, graph_of, node_of
 from dflow._blueprint.layer import operate
-from dflow._blueprint.node import Node, Tie
+from dflow._blueprint.node import Node, Tie, parameter_name
+from dflow._exchange.building.marks import schema_for, untrained
 from dflow._layers import joins
+from dflow._layers.arithmetic import parameter
+from dflow._layers.axes import reshape
 from dflow._layers.inputs import category, tokens
 from dflow._layers.stepwise import affine, columns, embedding, layer_norm
-from dflow._model.model import Model
+from dflow._model.model import Model, with_schema
 
 Array = NDArray[Any]
 
@@ -32,6 +35,8 @@ class Builder:
         self._described: dict[object, Blueprint] = {}
         self._named: dict[str, Mapping[str, Array]] = {}
         self._ties: dict[str, Tie] = {}
+        self._loose: dict[str, Blueprint] = {}
+        self._padding: dict[Node, int] = {}
         self.id_inputs: dict[str, Blueprint] = {}
 
     def keep(
@@ -62,11 +67,13 @@ class Builder:
         kept = {name: self.keep(output) for name, output in outputs.items()}
         blueprint = joins.outputs(**kept) if len(kept) > 1 else next(iter(kept.values()))
         params = {
-            f"{owner}.{suffix}": value
+            parameter_name(owner, suffix): value
             for node, owner in graph_of(blueprint).owners.items()
             for suffix, value in self._params.get(node, {}).items()
         }
-        return Model(blueprint, params)
+        owners = graph_of(blueprint).owners
+        padding = {f"{owners[n]}.weight": row for n, row in self._padding.items() if n in owners}
+        return with_schema(Model(blueprint, params), schema_for(params, padding))
 
     # These two make their nodes directly. The layers would warn of a softmax over one column.
 
@@ -98,8 +105,20 @@ class Builder:
             raise UnsupportedError(f"the ids of {name!r} are looked up in tables of two sizes.")
         return self.id_inputs[name]
 
-    def embedding(self, ids: Blueprint, table: Array, name: str | None = None) -> Blueprint:
-        return self.keep(embedding(table.shape[1])(ids), {"weight": table}, name)
+    def embedding(
+        self, ids: Blueprint, table: Array, name: str | None = None, padding: int | None = None
+    ) -> Blueprint:
+        y = self.keep(embedding(table.shape[1])(ids), {"weight": table}, name)
+        if padding is not None:
+            self._padding[node_of(y)] = padding % len(table)
+        return y
+
+    def parameter(self, values: Array, name: str) -> Blueprint:
+        """A flat blueprint of a parameter that belongs to no layer."""
+        if name not in self._loose:
+            own = self.keep(parameter(values.shape or 1, name=name), {"": np.atleast_1d(values)})
+            self._loose[name] = own if values.ndim < 2 else reshape(values.size)(own)
+        return self._loose[name]
 
     def layer_norm(
         self,
@@ -109,7 +128,7 @@ class Builder:
         bias: Array | None = None,
         name: str | None = None,
     ) -> Blueprint:
-        weight = np.ones(x.width) if weight is None else weight
+        weight = untrained(np.ones(x.width)) if weight is None else weight
         return self.keep(layer_norm(epsilon=epsilon)(x), _weighted(weight, bias), name)
 
     def rms_norm(self, x: Blueprint, epsilon: float, scale: Array | float) -> Blueprint:
@@ -145,7 +164,7 @@ class Builder:
             return self.keep(affine(node.options["scale"], shift)(Blueprint(node.inputs[0])))
         linear = node.kind in ("dense", "conv1d") and not node.options["activation"]
         if linear and not node.tie and not params["bias"].any():
-            biased = {**params, "bias": np.broadcast_to(shift, x.width)}
+            biased = {**params, "bias": np.broadcast_to(shift, x.width, subok=True).copy()}
             return self.keep(Blueprint(dataclasses.replace(node)), biased)
         return self.keep(affine(scale, shift)(x))
 
@@ -158,7 +177,7 @@ def _equal(left: Mapping[str, Array], right: Mapping[str, Array]) -> bool:
 
 
 def _weighted(weight: Array, bias: Array | None) -> dict[str, Array]:
-    return {"weight": weight, "bias": np.zeros(len(weight)) if bias is None else bias}
+    return {"weight": weight, "bias": untrained(np.zeros(len(weight))) if bias is None else bias}
 
 
 def _brief(constants: Array | float) -> Array:

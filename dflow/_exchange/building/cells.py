@@ -1,15 +1,17 @@
 """One recurrent cell of any framework: as a fused layer's options, or spelled out for `scan`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.layer import Layer
 from dflow._blueprint.outlines import GATES
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import SIGMOID, TANH, Function, blend, clip, complement
+from dflow._exchange.building.marks import untrained
 from dflow._layers.stepwise import affine, columns, dense
 
 # The order of the gates' blocks. dflow's is PyTorch's.
@@ -28,13 +30,15 @@ State = Mapping[str, Blueprint]
 def reorder(blocks: Array, kind: str, source: str, target: str = "dflow") -> Array:
     """Blocks along the first axis, from one framework's order of gates into another's."""
     order = _GATE_ORDERS[source][kind]
+    if order == _GATE_ORDERS[target][kind]:
+        return blocks
     named = dict(zip(order, np.split(blocks, len(order)), strict=True))
     return np.concatenate([named[gate] for gate in _GATE_ORDERS[target][kind]])
 
 
 def cell_weights(kind: str, source: str, *parts: Any) -> dict[str, Array]:
     """The two matrices, with a row for each unit, and the two biases, which may be None."""
-    zeros = np.zeros(len(parts[0]), np.float32)
+    zeros = untrained(np.zeros(len(parts[0]), np.float32))
     return {
         name: zeros if part is None else reorder(part, kind, source)
         for name, part in zip(PARTS, parts, strict=True)
@@ -100,11 +104,11 @@ class Cell:
             for part, value in zip(("weight", "bias"), values, strict=True)
         }
 
-    def step(self, x: Blueprint, state: State) -> State:
-        """The next state."""
+    def step(self, x: Blueprint, state: State, dense: Callable[..., Layer] = dense) -> State:
+        """The next state. `dense` makes its layers."""
         driven = dense(GATES[self.kind] * self.width, name="input")(x)
         if self.kind == "gru":
-            return {"h": self._gru(driven, state["h"])}
+            return {"h": self._gru(driven, state["h"], dense)}
         total = driven + dense(driven.width, name="hidden")(state["h"])
         if self.kind == "lstm":
             return self._lstm(total, state["c"])
@@ -122,7 +126,7 @@ class Cell:
         c = retain * c + admit * self._fire(1, g)
         return {"h": gate(2, o, c) * self.functions[2](c), "c": c}
 
-    def _gru(self, driven: Blueprint, h: Blueprint) -> Any:
+    def _gru(self, driven: Blueprint, h: Blueprint, dense: Callable[..., Layer]) -> Any:
         after = self.reset == "after"
         inputs = self._blocks(driven)
         hidden = self._blocks(dense((2 + after) * self.width, name="hidden")(h))

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 from toolz import pipe
 
-from dflow._blueprint.blueprint import Blueprint
+from dflow._blueprint.blueprint import FUNCTIONS, Blueprint
 from dflow._blueprint.layer import operate
 from dflow._layers.stepwise import ACTIVATIONS, activation, affine
 
 # Exporters write a bound that is none as float32's largest number.
 _UNBOUNDED = 3e38
+
+# The functions that have one name in NumPy and in PyTorch.
+PLAIN = ("exp", "expm1", "log", "log1p", "sqrt", "square", "sin", "cos", "sign", "erf")
 
 
 @dataclass(frozen=True)
@@ -94,5 +97,9 @@ SPELLED: dict[str, Callable[..., Blueprint]] = {
     "hard_silu": lambda x: x * _HARD_SIGMOID(x),
     "mish": lambda x: x * TANH(activation("softplus")(x)),
     "scaled_tanh": lambda x, outer, inner: pipe(x, affine(inner, 0), TANH, affine(outer, 0)),
+    **{name: FUNCTIONS[name] for name in PLAIN},
+    "reciprocal": lambda x: 1 / x,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "logical_not": lambda x: np.equal(x, 0),
     "thresholded_relu": lambda x, level: x * positive(affine(1, -level)(x)),
 }

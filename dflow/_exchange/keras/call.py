@@ -10,6 +10,7 @@ from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.builder import Array, Builder
 from dflow._exchange.building.functions import Function
+from dflow._exchange.building.marks import untrained
 from dflow._exchange.building.recurrence import Final
 from dflow._exchange.refusals import only
 from dflow._layers.inputs import sequence, vector
@@ -17,7 +18,7 @@ from dflow._layers.inputs import sequence, vector
 # Options that matter only to training or to speed, or that the weights' shapes repeat.
 _HARMLESS = (
     *("_initializer", "_regularizer", "_constraint", "name", "trainable", "seed", "dropout"),
-    *("batch_input_shape", "input_length", "implementation", "unroll", "stateful", "use_cudnn"),
+    *("batch_input_shape", "input_length", "implementation", "unroll", "use_cudnn"),
     *("unit_forget_bias", "momentum", "synchronized", "noise_shape", "autocast", "units"),
     *("input_dim", "output_dim", "filters", "kernel_size"),
 )
@@ -71,6 +72,8 @@ class Context:
 
     version: tuple[int, ...]
     masking: bool
+    # The names of the stateful layers.
+    stateful: set[str] = field(default_factory=set)
     builder: Builder = field(default_factory=Builder)
 
     def numbers(self, signal: Signal) -> Blueprint:
@@ -132,7 +135,8 @@ class Call:
     def weight(self) -> Array:
         if not self._weights:
             raise UnsupportedError("the file lacks some of its weights. Save the model again.")
-        return self._weights.pop(0)
+        array = self._weights.pop(0)
+        return array if self._config.get("trainable", True) else untrained(array)
 
     def weight_if(self, key: str) -> Array | None:
         """The next weight, unless an option turns it off."""

@@ -19,6 +19,12 @@ from dflow._base.errors import FormatError
 from dflow._exchange.building.builder import Array
 from dflow._exchange.formats import in_float32, opening
 
+# Arrays, each with its path.
+Named = list[tuple[tuple[str, ...], Array]]
+
+_NAMES = "kernel recurrent_kernel bias gamma beta moving_mean moving_variance mean variance count"
+_ORDER = {name: at for at, name in enumerate(_NAMES.split())}
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -67,14 +73,10 @@ def _read_h5(file: Path) -> Saved:
         if "model_config" not in root.attrs:
             raise FormatError(
                 f"Cannot import {file}. It holds weights without an architecture. Build the model "
-                "in Keras, call load_weights, and save the whole with model.save('model.keras')."
+                "in Keras, call load_weights, and save the whole with model.save('model.keras'). "
+                "Or write the blueprint, and use read_params(path)."
             )
-        arrays = _arrays(root, file)
-        ordered = [
-            ((layer, *name.split("/")), arrays[f"model_weights/{layer}/{name}"])
-            for layer in _texts(root["model_weights"], "layer_names")
-            for name in _texts(root["model_weights"][layer], "weight_names")
-        ]
+        ordered = _by_name(root["model_weights"], _arrays(root, file), "model_weights/")
         (config,), (version,) = (_texts(root, key) for key in ("model_config", "keras_version"))
     return Saved(file, json.loads(config), _version(version), Weights(ordered, by_class=False))
 
@@ -86,11 +88,45 @@ def _read_archive(file: Path) -> Saved:
         config, metadata = (json.loads(archive.read(f"{n}.json")) for n in ("config", "metadata"))
         with h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as root:
             arrays = _arrays(root, file)
+    return Saved(
+        file, config, _version(metadata["keras_version"]), Weights(_by_class(arrays), True)
+    )
+
+
+def read_weights(file: Path) -> Named:
+    """Those of an HDF5 file, whether or not it has an architecture."""
+    with h5py.File(file) as root:
+        arrays = _arrays(root, file)
+        if "model_weights" in root:
+            return _by_name(root["model_weights"], arrays, "model_weights/")
+        return _by_name(root, arrays, "") if "layer_names" in root.attrs else _by_class(arrays)
+
+
+def _by_name(group: Any, arrays: Mapping[str, Array], prefix: str) -> Named:
+    """The file lists a layer's trainable weights first, so their names must give the order."""
+
+    def in_order(names: list[str]) -> list[str]:
+        owners = [name.rpartition("/")[0] for name in names]
+
+        def rank(name: str) -> tuple[int, ...]:
+            owner, _, last = name.rpartition("/")
+            kind = _ORDER.get(re.sub(r"(_\d+)?(:\d+)?$", "", last), len(_ORDER))
+            return -f"/{owner}".count("/forward_"), owners.index(owner), kind
+
+        return sorted(names, key=rank)
+
+    return [
+        ((layer, *name.split("/")), arrays[f"{prefix}{layer}/{name}"])
+        for layer in _texts(group, "layer_names")
+        for name in in_order(_texts(group[layer], "weight_names"))
+    ]
+
+
+def _by_class(arrays: Mapping[str, Array]) -> Named:
     named = [(tuple(re.split(r"[/\\]", name)), array) for name, array in arrays.items()]
     # Forward comes before backward, and variables count up. None has ten.
     named.sort(key=lambda each: ("backward_layer" in each[0], each[0]))
-    layers = [each for each in named if each[0][0] in ("layers", "_layer_checkpoint_dependencies")]
-    return Saved(file, config, _version(metadata["keras_version"]), Weights(layers, by_class=True))
+    return [each for each in named if each[0][0] in ("layers", "_layer_checkpoint_dependencies")]
 
 
 def _arrays(root: Any, file: Path) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, node_of
 from dflow._exchange.building.functions import blend, magnitude, positive
+from dflow._exchange.building.marks import untrained
 from dflow._exchange.keras.call import Call, Doubt, Entry, Mask, Signal
 from dflow._layers.joins import multiply
 
@@ -16,13 +17,13 @@ def of_numbers(call: Call, value: float) -> Blueprint:
     """0 where every column has the value."""
     x, builder = call.x, call.builder
     distances = magnitude(builder.affine(x, 1, -value))
-    total = builder.dense(distances, np.ones((1, x.width)), None, f"mask_{x.width}")
+    total = builder.dense(distances, untrained(np.ones((1, x.width))), None, f"mask_{x.width}")
     return builder.keep(positive(total))
 
 
 def of_ids(call: Call, ids: Blueprint) -> Blueprint:
     """0 for id 0."""
-    table = np.minimum(np.arange(ids.width), 1)[:, None]
+    table = untrained(np.minimum(np.arange(ids.width), 1)[:, None])
     return call.builder.keep(
         positive(call.builder.embedding(ids, table, f"{node_of(ids).name}_mask"))
     )
@@ -50,6 +51,15 @@ def _either(masks: Sequence[Blueprint]) -> Blueprint:
 # Their results are signals with a mask, and with this in place of numbers.
 _ONLY_MASK = Entry("a mask", ())
 _NOWHERE = Entry("a mask of zeros", ())
+
+
+def need_computed(signal: Signal) -> None:
+    """Refuses a `mask=` that Keras did not work out itself."""
+    if signal.source is not _ONLY_MASK:
+        raise UnsupportedError(
+            "it is given a mask= of the model's own. Pass masking=False, and then only the real "
+            "steps of each row."
+        )
 
 
 def _not_equal(call: Call) -> list[Signal]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dflow._base.errors import UnsupportedError
+from dflow._blueprint.blueprint import graph_of
 from dflow._exchange.keras import masks
 from dflow._exchange.keras.call import Call, Context, Entry, Signal, class_of
 from dflow._exchange.keras.files import Weights, read_file
@@ -16,7 +17,7 @@ Config = Mapping[str, Any]
 _MODELS = ("Sequential", "Functional", "Model")
 
 
-def import_file(path: object, masking: bool) -> Model:
+def import_file(path: object, masking: bool, stateful: bool) -> Model:
     saved = read_file(path)
     context = Context(saved.version, masking)
     with within(f"Cannot import {saved.file}"):
@@ -28,7 +29,22 @@ def import_file(path: object, masking: bool) -> Model:
                 "not in the file. Build it as a sequential or functional model."
             )
         outputs = _Network(context, saved.config, saved.weights, "").apply(None)
-        return context.builder.model({name: context.numbers(y) for name, y in outputs.items()})
+        model = context.builder.model({name: context.numbers(y) for name, y in outputs.items()})
+        if stateful and context.stateful:
+            _need_all_stateful(model, context.stateful)
+        return model
+
+
+def _need_all_stateful(model: Model, stateful: set[str]) -> None:
+    own = {
+        name + side + copy for name in stateful for side in ("", "_reverse") for copy in ("", "_c")
+    }
+    holders = (key.rpartition(".")[0] for key in graph_of(model.blueprint).state)
+    if others := [name for name in holders if name not in own]:
+        raise UnsupportedError(
+            f"layer {min(stateful)!r} is stateful and {others[0]!r} is not, but a State carries "
+            "both on. Pass stateful=False, and give run only the entries of the stateful layers."
+        )
 
 
 class _Network:
@@ -45,19 +61,27 @@ class _Network:
         }
         self._results: dict[tuple[str, int], list[Signal]] = {}
 
-    def apply(self, inputs: Sequence[Signal] | None) -> dict[str, Signal]:
-        """The outputs by name. The outermost model makes its own inputs."""
+    def apply(self, inputs: Sequence[Signal] | None, keys: Sequence[str] = ()) -> dict[str, Signal]:
+        """The outputs by name. The outermost model makes its own inputs.
+
+        keys: those of the inputs, if they came as a dict. Keras orders any dict by its keys.
+        """
         if self._sequential:
             signals = inputs or [self._input("x", next(iter(self._layers.values())))]
             for name, layer in self._layers.items():
                 if class_of(layer) != "InputLayer":
                     signals = self._call(name, signals, {})
             return {f"output_{position}": each for position, each in enumerate(signals)}
-        for position, (_, (name, *_)) in enumerate(_references(self._config["input_layers"])):
+        entries, ends = (
+            _sorted(self._config[k]) if inputs else self._config[k]
+            for k in ("input_layers", "output_layers")
+        )
+        for position, (key, (name, *_)) in enumerate(_references(entries)):
+            position = keys.index(key or name) if (key or name) in keys else position
             given = inputs[position] if inputs else self._input(name, self._layers[name])
             self._results[name, 0] = [given]
         outputs: dict[str, Signal] = {}
-        for key, reference in _references(self._config["output_layers"]):
+        for key, reference in _references(ends):
             name = key or reference[0]
             outputs[f"{name}_{len(outputs)}" if name in outputs else name] = self._value(reference)
         return outputs
@@ -92,7 +116,9 @@ class _Network:
     def _arguments(self, node: Any) -> tuple[list[Signal], dict[str, Any]]:
         """The signals that a call takes by position, and its other arguments."""
         if isinstance(node, dict):
-            positional, keywords = node["args"], dict(node["kwargs"])
+            positional, keywords = _sorted(node["args"]), dict(node["kwargs"])
+            if positional and isinstance(positional[0], dict) and "class_name" not in positional[0]:
+                keywords["keys"] = list(positional[0])
             keywords["arguments"] = [each for each in positional if not any(_references(each))]
         else:
             positional = [each for _, each in _references(node)]
@@ -108,13 +134,15 @@ class _Network:
         kind = class_of(layer)
         with within(f"layer {name!r} ({kind})"):
             only("training", bool(keywords.get("training")), False)
+            if isinstance(keywords.get("mask"), Signal) and self._context.masking:
+                masks.need_computed(keywords["mask"])
             if _is_operation(layer):
                 call = Call(self._context, title, layer["config"], [], inputs, keywords)
                 return _operate(kind, call)
             weights = self._weights[id(layer)]
             if kind in _MODELS:
                 inner = _Network(self._context, layer, weights, f"{title}.")
-                return list(inner.apply(inputs).values())
+                return list(inner.apply(inputs, keywords.get("keys", ())).values())
             arrays = [array for _, array in weights.arrays]
             call = Call(self._context, title, layer["config"], arrays, inputs, keywords)
             results = convert(kind, call)
@@ -142,6 +170,12 @@ def _operate(kind: str, call: Call) -> list[Signal]:
     if kind not in masks.OPERATIONS:
         raise UnsupportedError("dflow has no layer for this operation. Use Keras's layers instead.")
     return masks.OPERATIONS[kind](call)
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return list(map(_sorted, value)) if isinstance(value, list) else value
 
 
 def _references(value: Any, key: str = "") -> Iterator[tuple[str, Sequence[Any]]]:

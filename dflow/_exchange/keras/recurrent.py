@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.blueprint import Blueprint
-from dflow._blueprint.outlines import GATES
-from dflow._exchange.building.builder import Array
-from dflow._exchange.building.cells import Cell, State, cell_weights
+from dflow._exchange.building.cells import Cell, State
 from dflow._exchange.building.functions import blend
 from dflow._exchange.building.recurrence import Final, Recurrence, Start
 from dflow._exchange.keras.call import Call, Signal, beyond_recurrence, class_of
+from dflow._exchange.keras.weights import cell_of
 from dflow._exchange.refusals import only
 from dflow._layers.joins import add, multiply
 from dflow._layers.scan import scan
@@ -58,6 +55,8 @@ def bidirectional(call: Call) -> list[Signal]:
 def _read(layer: str, call: Call, backward: bool) -> tuple[_Settings, Cell]:
     keys = ("return_sequences", "return_state", "go_backwards", "zero_output_for_mask")
     settings = _Settings(*(bool(call.option(key)) for key in keys))
+    if call.option("stateful"):
+        call.context.stateful.add(call.name)
     if layer != "RNN":
         return settings, _cell(layer, call, backward)
     config = call.option("cell")
@@ -70,11 +69,7 @@ def _read(layer: str, call: Call, backward: bool) -> tuple[_Settings, Cell]:
 def _cell(layer: str, call: Call, backward: bool) -> Cell:
     only("cell", layer, *KINDS)
     kind = KINDS[layer]
-    kernel, recurrent, bias = call.weight(), call.weight(), call.weight_if("use_bias")
-    rows = kernel.shape[1]
-    if bias is not None and bias.shape == (2 * rows,):
-        kernel, recurrent = _from_cudnn(kernel, GATES[kind]), _from_cudnn(recurrent, GATES[kind])
-    biases = [None, None] if bias is None else [*bias.reshape(-1, rows), None][:2]
+    weights = cell_of(kind, call.weight(), call.weight(), call.weight_if("use_bias"))
     activation = call.function("activation", "tanh")
     gate = call.function("recurrent_activation", "sigmoid")
     functions = {
@@ -83,14 +78,7 @@ def _cell(layer: str, call: Call, backward: bool) -> Cell:
         "lstm": (gate, activation, activation),
     }
     before = kind == "gru" and not call.option("reset_after", layer == "CuDNNGRU")
-    weights = cell_weights(kind, "keras", kernel.T, recurrent.T, *biases)
     return Cell(kind, weights, functions[kind], backward, "before" if before else "after")
-
-
-def _from_cudnn(kernel: Array, gates: int) -> Array:
-    """Beside doubled biases, each gate's block holds the values of its transpose."""
-    blocks = np.split(kernel, gates, axis=1)
-    return np.hstack([block.reshape(block.shape[::-1]).T for block in blocks])
 
 
 def _run(call: Call, settings: _Settings, cells: Sequence[Cell], merge: str | None) -> list[Signal]:

@@ -12,6 +12,7 @@ import numpy as np
 from onnx import TensorProto
 
 from dflow._base.errors import UnsupportedError
+from dflow._blueprint.blueprint import FUNCTIONS
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.functions import Function
 from dflow._exchange.onnx.recurrent import ACTIVATIONS, recurrent
@@ -27,12 +28,13 @@ def shortest(value: float) -> float:
     return float(str(np.float32(value)))
 
 
-def _integers(values: object) -> list[int]:
+def integers(values: object) -> list[int]:
     return [] if values is None else [int(each) for each in constant(values, "shape").flat]
 
 
 def _reshape(x: Tensor, shape: Value, allowzero: int = 0) -> Tensor:
-    return x.reshape([size or x.shape[axis] for axis, size in enumerate(_integers(shape))])
+    sizes = enumerate(integers(shape))
+    return x.reshape([size if size or allowzero else x.shape[axis] for axis, size in sizes])
 
 
 def _flatten(x: Tensor, axis: int = 1) -> Tensor:
@@ -41,26 +43,27 @@ def _flatten(x: Tensor, axis: int = 1) -> Tensor:
 
 def _squeeze(x: Tensor, axes: Any = None) -> Tensor:
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    chosen = sorted(axis % x.ndim for axis in _integers(axes) or ones)
+    chosen = sorted(axis % x.ndim for axis in integers(axes) or ones)
     return reduce(Tensor.squeeze, chosen[::-1], x)
 
 
 def _unsqueeze(x: Tensor, axes: Any) -> Tensor:
-    rank = x.ndim + len(_integers(axes))
-    return reduce(Tensor.unsqueeze, sorted(axis % rank for axis in _integers(axes)), x)
+    rank = x.ndim + len(integers(axes))
+    return reduce(Tensor.unsqueeze, sorted(axis % rank for axis in integers(axes)), x)
 
 
 def _slice(x: Tensor, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Tensor:
-    starts = _integers(starts)
-    parts = map(slice, starts, _integers(ends), _integers(steps) or [1] * len(starts))
-    for axis, part in zip(_integers(axes) or range(len(starts)), parts, strict=True):
-        x = x.slice(axis, part)
+    starts = integers(starts)
+    parts = map(slice, starts, integers(ends), integers(steps) or [1] * len(starts))
+    for axis, part in zip(integers(axes) or range(len(starts)), parts, strict=True):
+        early = part.step < 0 and part.start < -x.shape[axis]  # Python would then take nothing.
+        x = x.slice(axis, slice(0, part.stop, part.step) if early else part)
     return x
 
 
 def _split(x: Tensor, split: Any = None, *, axis: int = 0, num_outputs: int) -> list[Tensor]:
     equal = [math.ceil(x.shape[axis] / num_outputs)] * num_outputs
-    return x.split(axis, _integers(split) or equal)
+    return x.split(axis, integers(split) or equal)
 
 
 def _gather(x: Value, indices: Value, axis: int = 0) -> Tensor:
@@ -97,8 +100,8 @@ def _pad(
     x: Tensor, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant"
 ) -> Tensor:
     margins = [(0, 0)] * x.ndim
-    pairs = np.reshape(_integers(pads), (2, -1)).T.tolist()
-    for axis, pair in zip(_integers(axes) or range(x.ndim), pairs, strict=True):
+    pairs = np.reshape(integers(pads), (2, -1)).T.tolist()
+    for axis, pair in zip(integers(axes) or range(x.ndim), pairs, strict=True):
         margins[axis] = tuple(pair)
     return layers.pad(x, margins, mode, value)
 
@@ -131,42 +134,75 @@ def _convolve(
     return y.unsqueeze(3 - along) if rank > 1 else y
 
 
-def _gemm(a: Value, b: Value, c: Value | None = None, **attributes: Any) -> Tensor:
-    weight = attributes.get("alpha", 1) * constant(b, "second factor")
-    x = a.transpose([1, 0]) if attributes.get("transA") else a
-    y = layers.linear(x, weight if attributes.get("transB") else weight.T, None)
-    beta = attributes.get("beta", 1)
-    return y if c is None else combine("add", y, beta * constant(c, "bias"))
+def _gemm(
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    weight = constant(b, "second factor")
+    weight = weight if alpha == 1 else alpha * weight
+    y = layers.linear(a.transpose([1, 0]) if transA else a, weight if transB else weight.T, None)
+    return y if c is None else combine("add", y, combine("multiply", c, beta))
 
 
 def _reduce(
     kind: str, x: Tensor, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
-    if noop_with_empty_axes and not _integers(axes):
-        return x
-    return layers.summarise(x, kind, _integers(axes), bool(keepdims))
+    if noop_with_empty_axes and not integers(axes):
+        return x.map(Function("abs")) if kind == "norm" else x
+    return layers.summarise(x, kind, integers(axes), bool(keepdims))
+
+
+def _cumulate(x: Tensor, axis: Any, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    only("exclusive or reverse", exclusive or reverse, 0)
+    return x.map(partial(FUNCTIONS["cumsum"], axis=-1), *integers(axis))
 
 
 def _softmax(kind: str, x: Tensor, axis: int | None = None, *, flattens: bool) -> Tensor:
     """Before opset 13 it ran over all the axes from one on."""
     if not flattens:
-        return x.map(Function(kind), -1 if axis is None else axis)
+        return layers.softmax(kind, x, -1 if axis is None else axis)
     flat = _flatten(x, 1 if axis is None else axis)
     return flat.map(Function(kind), 1).reshape(x.shape)
 
 
-def _activate(kind: str, defaults: Sequence[float], x: Tensor, **given: float) -> Tensor:
+def function_of(name: str, **given: float) -> Function:
+    kind, *defaults = FUNCTIONS_OF_ONE[name]
     names = ("alpha", "gamma" if kind == "selu" else "beta")
-    return x.map(Function(kind, tuple(map(given.get, names, defaults))))
+    return Function(kind, tuple(map(given.get, names, defaults)))
+
+
+def _activate(name: str, x: Tensor, **given: float) -> Tensor:
+    return x.map(function_of(name, **given))
 
 
 def _layer_norm(
-    x: Tensor, scale: Any, shift: Any = None, *, axis: int = -1, epsilon: float = 1e-5, **_: int
+    x: Tensor,
+    scale: Any,
+    shift: Any = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
 ) -> Tensor:
     only("axis", axis, -1, x.ndim - 1)
     scale, shift = constant(scale, "scale"), constant(0 if shift is None else shift, "bias")
     scale, shift = (np.broadcast_to(each, x.shape[-1]) for each in (scale, shift))
     return x.map(lambda each: x.trace.builder.layer_norm(each, epsilon, scale, shift), -1)
+
+
+def _rms_norm(
+    x: Tensor, scale: Any, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Tensor:
+    only("axis", axis, -1, x.ndim - 1)
+    return combine(
+        "multiply", x.map(lambda each: x.trace.builder.rms_norm(each, epsilon, 1), -1), scale
+    )
 
 
 def _standardize(x: Tensor, epsilon: Value | float, *, axes: Sequence[int]) -> Tensor:
@@ -194,6 +230,7 @@ def _standardize_steps(
 
 def _batch_norm(x: Tensor, *given: Value, epsilon: float = 1e-5, **attributes: Any) -> Tensor:
     only("training_mode", attributes.get("training_mode", 0), 0)
+    only("spatial", attributes.get("spatial", 1), 1)
     scale, shift, mean, variance = (constant(each, "statistics") for each in given)
     statistics = (mean, variance, epsilon, scale, shift)
     return x.map(lambda each: x.trace.builder.batch_norm(each, *statistics), 1)
@@ -209,12 +246,21 @@ def _lp_normalization(x: Tensor, axis: int = -1, p: int = 2) -> Tensor:
     return x.map(x.trace.builder.unit_norm, axis)
 
 
-_FUNCTIONS = {
+FUNCTIONS_OF_ONE: dict[str, tuple[Any, ...]] = {
     **ACTIVATIONS,
-    "Abs": ("abs",),
+    **{name: (name.lower(),) for name in ("Abs", "Erf", "Exp", "Log", "Sqrt", "Sin", "Cos")},
+    **{name: (name.lower(),) for name in ("Sign", "Reciprocal")},
+    "Not": ("logical_not",),
     "HardSwish": ("hard_silu",),
     "Mish": ("mish",),
     "Selu": ("selu", 1.6732632423543772, 1.0507009873554805),
+}
+
+# With their names in NumPy. Truth values are 0 and 1.
+FUNCTIONS_OF_TWO = {
+    **{"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Pow": "power"},
+    **{"Less": "less", "LessOrEqual": "less_equal", "Equal": "equal", "Xor": "not_equal"},
+    **{"Greater": "greater", "GreaterOrEqual": "greater_equal", "And": "multiply", "Or": "maximum"},
 }
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -228,8 +274,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
     "Transpose": lambda x, perm=None: x.transpose(perm or range(x.ndim)[::-1]),
-    "Expand": lambda x, shape: x.expand(_integers(shape)),
-    "Tile": lambda x, repeats: x.tile(_integers(repeats)),
+    "Expand": lambda x, shape: x.expand(integers(shape)),
+    "Tile": lambda x, repeats: x.tile(integers(repeats)),
     "Slice": _slice,
     "Split": _split,
     "Concat": lambda *values, axis: joins.concat(values, axis),
@@ -238,11 +284,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "GatherND": _gather_nd,
     "ReverseSequence": _reverse,
     "Pad": _pad,
-    "Add": partial(combine, "add"),
+    **{name: partial(combine, kind) for name, kind in FUNCTIONS_OF_TWO.items()},
     "Sum": lambda *values: reduce(partial(combine, "add"), values),
-    "Sub": partial(combine, "subtract"),
-    "Mul": partial(combine, "multiply"),
-    "Div": partial(combine, "divide"),
     "Max": lambda *values: reduce(partial(combine, "maximum"), values),
     "Min": lambda *values: reduce(partial(combine, "minimum"), values),
     "Neg": lambda x: combine("multiply", x, -1),
@@ -254,15 +297,18 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceMean": partial(_reduce, "mean"),
     "ReduceSum": partial(_reduce, "sum"),
     "ReduceMax": partial(_reduce, "max"),
+    "ReduceMin": partial(_reduce, "min"),
     "ReduceL2": partial(_reduce, "norm"),
     "GlobalAveragePool": lambda x: _reduce("mean", x, range(2, x.ndim)),
     "GlobalMaxPool": lambda x: _reduce("max", x, range(2, x.ndim)),
-    **{name: partial(_activate, kind, rest) for name, (kind, *rest) in _FUNCTIONS.items()},
+    **{name: partial(_activate, name) for name in FUNCTIONS_OF_ONE},
     "Clip": layers.clamp,
+    "CumSum": _cumulate,
     "Gelu": layers.gelu,
     "Softmax": partial(_softmax, "softmax"),
     "LogSoftmax": partial(_softmax, "log_softmax"),
     "LayerNormalization": _layer_norm,
+    "RMSNormalization": _rms_norm,
     "Standardize": _standardize,
     "StandardizeSteps": _standardize_steps,
     "BatchNormalization": _batch_norm,

@@ -23,10 +23,14 @@ _BATCH_NORM = (
 )
 
 
-def simplified(graph: onnx.GraphProto, weights: Mapping[str, Any]) -> list[onnx.NodeProto]:
-    makers = {name: node for node in graph.node for name in node.output}
-    nodes = [_standardization(node, makers, weights) or node for node in graph.node]
-    return needed(nodes, {each.name for each in graph.output})
+def simplified(
+    nodes: Sequence[onnx.NodeProto],
+    outputs: Sequence[onnx.ValueInfoProto],
+    weights: Mapping[str, Any],
+) -> list[onnx.NodeProto]:
+    makers = {name: node for node in nodes for name in node.output}
+    nodes = [_standardization(node, makers, weights) or node for node in nodes]
+    return needed(nodes, {each.name for each in outputs})
 
 
 def needed(nodes: Sequence[onnx.NodeProto], outputs: set[str]) -> list[onnx.NodeProto]:

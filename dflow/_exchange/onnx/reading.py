@@ -1,65 +1,111 @@
-"""Follows an ONNX graph. Whatever does not depend on the data is computed as it comes."""
+"""Imports an ONNX graph that takes whole sequences, by tracing it at several sizes."""
 
+import itertools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-from dflow._base.errors import FormatError, UnsupportedError
-from dflow._exchange.formats import opening
-from dflow._exchange.onnx.operators import OPERATORS, shortest
+from dflow._base.errors import UnsupportedError
+from dflow._exchange.onnx.graph import NO_LAYER, Graph, follow, implied, read_graph
+from dflow._exchange.onnx.operators import OPERATORS
 from dflow._exchange.onnx.patterns import simplified
+from dflow._exchange.onnx.steps import ports
+from dflow._exchange.onnx.steps.reading import check_options, import_steps
 from dflow._exchange.refusals import within
-from dflow._exchange.tracing.layers import constant
-from dflow._exchange.tracing.probing import PROBES, Input, Role, Run, search
+from dflow._exchange.tracing.probing import LONGEST, PROBES, Input, Probe, Role, Run, search
 from dflow._exchange.tracing.tensor import Tensor
 from dflow._exchange.tracing.trace import Trace
 from dflow._model.model import Model
 
-_OLDEST_OPSET = 7
-_DOMAINS = ("", "ai.onnx")
-_NO_LAYER = (
-    "dflow has no layer for this operator. Import the original with from_torch or from_keras, or "
-    "export only the part that dflow has layers for."
-)
+_MOST_VALUES = 2**27
+_COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 
 
-def import_file(path: object) -> Model:
-    with opening(path, "an ONNX file", "onnx") as (file, _):
-        proto = onnx.load(file, format="protobuf", load_external_data=False)
-        opset = max(each.version for each in proto.opset_import if each.domain in _DOMAINS)
-        try:
-            onnx.load_external_data_for_model(proto, str(file.parent))
-        except (onnx.checker.ValidationError, OSError, ValueError) as error:
-            raise FormatError(
-                f"Cannot read {file}. Its weights are in another file, which must lie whole beside "
-                f"it: {error}"
-            ) from None
-        graph, weights = proto.graph, _initializers(proto.graph)
-    with within(f"Cannot import {file}"):
-        if opset < _OLDEST_OPSET:
-            raise UnsupportedError(f"its opset {opset} is too old. Use onnx.version_converter.")
-        inputs = [_input(each) for each in graph.input if each.name not in weights]
-        nodes = simplified(graph, weights)
-
-        def runs(roles: Sequence[Role]) -> list[Run]:
-            return [Run(inputs, roles, probe) for probe in PROBES]
-
-        def follow(run: Run, trace: Trace) -> Mapping[str, object]:
-            values = weights | dict(
-                zip((each.name for each in inputs), run.values(trace), strict=True)
+def import_file(path: object, state: Any, fixed: Any, shapes: Any) -> Model:
+    graph = read_graph(path)
+    if state is not None:
+        check_options(graph, state, fixed, shapes)
+        constants = {name: ports.fixed_value(graph.inputs[name], fixed[name]) for name in fixed}
+        free = (port for name, port in graph.inputs.items() if name not in fixed)
+        sizes = {port.name: ports.shape_of(port, shapes.get(port.name)) for port in free}
+        with within(f"Cannot import {graph.file}"):
+            return import_steps(graph, state, constants, sizes)
+    try:
+        with within(f"Cannot import {graph.file}"):
+            return _import_sequences(
+                replace(graph, nodes=simplified(graph.nodes, graph.outputs, graph.weights))
             )
-            _follow(nodes, values, opset, trace)
-            return {each.name: values[each.name] for each in graph.output}
+    except UnsupportedError as error:
+        if pairs := ports.likely_state(graph):
+            error.args = (f"{error} If the graph computes one step, pass state={pairs}.",)
+        raise
 
-        return search(inputs, runs, follow).model
+
+def _import_sequences(graph: Graph) -> Model:
+    inputs = [_input(each) for each in graph.inputs.values()]
+
+    def runs(roles: Sequence[Role]) -> list[Run]:
+        return [Run(inputs, roles, probe) for probe in PROBES]
+
+    result = search(inputs, runs, _Tracer(graph))
+    _need_one_path(graph, result.run)
+    return result.model
 
 
-def _initializers(graph: onnx.GraphProto) -> dict[str, Any]:
-    return {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+class _Tracer:
+    """choices: the way that the graph went at each comparison of two numbers and at each padding.
+
+    limits: the numbers that it compared.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self.choices: dict[tuple[str, str], bool] = {}
+        self.limits: set[int] = set()
+
+    def __call__(self, run: Run, trace: Trace) -> Mapping[str, object]:
+        def done(node: onnx.NodeProto, values: Mapping[str, Any]) -> None:
+            trace.progress += 1
+            key, result = (node.op_type, node.name or node.output[0]), values.get(node.output[0])
+            if node.op_type == "Pad" and isinstance(result, Tensor) and (time := result.time):
+                # With lengths, more padding at the end changes nothing.
+                self.choices[key] = any(time.margins[: 1 if time.ragged else 2])
+            elif (
+                node.op_type in _COMPARISONS and isinstance(result, np.ndarray) and result.size == 1
+            ):
+                self.choices[key] = bool(result)
+                numbers = (values[name].item() for name in node.input)
+                self.limits |= {int(each) for each in numbers if 0 < each < LONGEST}
+
+        values = dict(zip(self._graph.inputs, run.values(trace), strict=True))
+        return follow(self._graph, values, Tensor, _apply, _MOST_VALUES, done)
+
+
+def _need_one_path(graph: Graph, run: Run) -> None:
+    """A choice that the probes agree on must go that way at short and long lengths too."""
+
+    def traced(probe: Probe) -> _Tracer:
+        tracer = _Tracer(graph)
+        with suppress(UnsupportedError):  # The graph need not take every length.
+            tracer(replace(run, probe=probe), Trace())
+        return tracer
+
+    if not any(node.op_type in (*_COMPARISONS, "If", "Pad") for node in graph.nodes):
+        return
+    first, second = map(traced, PROBES)
+    usual = dict(first.choices.items() & second.choices.items())
+    near = (limit + shift for limit in first.limits & second.limits for shift in (0, 1))
+    for steps in sorted({2, 3, LONGEST, *itertools.islice(near, 32)} - {1}) if usual else ():
+        for (kind, name), way in traced(Probe(PROBES[0].rows, steps, 0)).choices.items():
+            if usual.get((kind, name), way) != way:
+                raise UnsupportedError(
+                    f"{kind} {name!r} does something else at a length of {steps:,}, and a "
+                    "blueprint cannot branch on the length."
+                )
 
 
 def _input(declared: onnx.ValueInfoProto) -> Input:
@@ -71,65 +117,7 @@ def _input(declared: onnx.ValueInfoProto) -> Input:
     return Input(declared.name, shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
 
 
-def _follow(
-    nodes: Sequence[onnx.NodeProto], values: dict[str, Any], opset: int, trace: Trace
-) -> None:
-    for node in nodes:
-        with within(f"{node.op_type} {node.name or next(filter(None, node.output))!r}"):
-            arguments = [values[name] if name else None for name in node.input]
-            attributes = {each.name: _attribute(each) for each in node.attribute}
-            if node.domain not in _DOMAINS:
-                raise UnsupportedError(_NO_LAYER)
-            if node.op_type == "If":
-                branch = attributes[
-                    "then_branch" if constant(arguments[0], "condition") else "else_branch"
-                ]
-                inner = values | _initializers(branch)
-                _follow(branch.node, inner, opset, trace)
-                results = [inner[each.name] for each in branch.output]
-            elif any(isinstance(each, onnx.GraphProto) for each in attributes.values()):
-                raise UnsupportedError(
-                    "dflow follows no loop but those of the RNN, GRU and LSTM operators. If the "
-                    "model came from Keras, use from_keras."
-                )
-            elif any(isinstance(each, Tensor) for each in arguments):
-                results = _apply(node, opset, arguments, attributes)
-            else:
-                results = _compute(node, opset, arguments)
-        values.update(zip(node.output, results, strict=False))
-        trace.progress += 1
-
-
-def _attribute(attribute: onnx.AttributeProto) -> Any:
-    def decoded(value: Any) -> Any:
-        if isinstance(value, float):
-            return shortest(value)
-        return value.decode() if isinstance(value, bytes) else value
-
-    value = onnx.helper.get_attribute_value(attribute)
-    return list(map(decoded, value)) if isinstance(value, list) else decoded(value)
-
-
 def _apply(node: onnx.NodeProto, opset: int, arguments: list[Any], attributes: Any) -> Any:
-    kind = node.op_type
-    if kind not in OPERATORS:
-        raise UnsupportedError(_NO_LAYER)
-    implied: dict[str, int] = {"flattens": opset < 13} if kind.endswith("Softmax") else {}
-    implied |= {"num_outputs": len(node.output)} if kind == "Split" else {}
-    results = OPERATORS[kind](*arguments, **implied | attributes)
-    return results if isinstance(results, list) else [results]
-
-
-def _compute(node: onnx.NodeProto, opset: int, arguments: list[Any]) -> list[Any]:
-    """A node of constants, by ONNX's own definitions in NumPy."""
-    if "Random" in node.op_type or node.op_type in ("Bernoulli", "Multinomial"):
-        raise UnsupportedError("it draws random numbers.")
-    feeds = {name: value for name, value in zip(node.input, arguments, strict=True) if name}
-    untyped = onnx.helper.make_empty_tensor_value_info
-    inputs, outputs = ([untyped(name) for name in names] for names in (feeds, node.output))
-    graph = onnx.helper.make_graph([node], "constants", inputs, outputs)
-    try:
-        results = ReferenceEvaluator(graph, opsets={node.domain: opset}).run(None, feeds)
-    except RuntimeError as error:
-        raise ValueError(error) from error
-    return [np.asarray(each) for each in results]
+    if node.op_type not in OPERATORS:
+        raise UnsupportedError(NO_LAYER)
+    return OPERATORS[node.op_type](*arguments, **implied(node, opset) | attributes)

@@ -39,17 +39,38 @@ def recurrent(
     c: Any = None,
     peephole: Any = None,
     *,
+    layout: int = 0,
+    **attributes: Any,
+) -> list[Tensor]:
+    cells = cells_of(kind, weight_ih, weight_hh, bias, peephole, **attributes)
+    order = [1, 0, 2] if layout else [0, 1, 2]
+    first = {key: v.transpose(order) for key, v in (("h", h), ("c", c)) if v is not None}
+    y, last = layers.recur(x.transpose(order), cells, first, lengths)
+    y = y.reshape([*y.shape[:2], len(cells), -1]).transpose(
+        [1, 0, 2, 3] if layout else [0, 2, 1, 3]
+    )
+    return [y, *(entry.transpose(order) for entry in last.values())]
+
+
+def cells_of(
+    kind: str,
+    weight_ih: Any,
+    weight_hh: Any,
+    bias: Any,
+    peephole: Any,
+    *,
     hidden_size: int | None = None,
     direction: str = "forward",
-    layout: int = 0,
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
     activation_beta: Sequence[float] = (),
     clip: float | None = None,
     linear_before_reset: int = 0,
     input_forget: int = 0,
-) -> list[Tensor]:
-    if any(isinstance(each, Tensor) for each in (weight_ih, weight_hh, bias, peephole)):
+) -> list[Cell]:
+    if not all(
+        isinstance(each, np.ndarray | None) for each in (weight_ih, weight_hh, bias, peephole)
+    ):
         raise UnsupportedError("its weights are inputs. Make them initializers of the graph.")
     usual, sides = USUAL_FUNCTIONS[kind], _SIDES[direction]
     functions = [*_functions(activations, activation_alpha, activation_beta)] or usual * len(sides)
@@ -64,13 +85,7 @@ def recurrent(
             weights["weight_peephole"] = reorder(peephole[side], "peephole", "onnx").reshape(3, -1)
         own = tuple(functions[side * len(usual) :][: len(usual)])
         cells.append(Cell(kind, weights, own, backward, reset, clip, bool(input_forget)))
-    order = [1, 0, 2] if layout else [0, 1, 2]
-    first = {key: v.transpose(order) for key, v in (("h", h), ("c", c)) if v is not None}
-    y, last = layers.recur(x.transpose(order), cells, first, lengths)
-    y = y.reshape([*y.shape[:2], len(sides), -1]).transpose(
-        [1, 0, 2, 3] if layout else [0, 2, 1, 3]
-    )
-    return [y, *(entry.transpose(order) for entry in last.values())]
+    return cells
 
 
 def _functions(

@@ -1,6 +1,7 @@
 """Follows a recording with traced tensors in place of PyTorch's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 
 from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
+from dflow._exchange.building.marks import untrained
 from dflow._exchange.pytorch.functions import CONVERTING, FUNCTIONS, RESHAPING
 from dflow._exchange.pytorch.layers import Layers
 from dflow._exchange.pytorch.recording import Call, Recording, leaves, replaced
@@ -17,6 +19,20 @@ from dflow._exchange.tracing.tensor import Tensor
 from dflow._exchange.tracing.trace import Lost, Trace
 
 _ALIASES = {"axis": "dim", "keepdims": "keepdim"}
+# In these, a parameter belongs to no layer.
+_ARITHMETIC = (
+    "add",
+    "sub",
+    "rsub",
+    "mul",
+    "div",
+    "rdiv",
+    "pow",
+    "maximum",
+    "minimum",
+    "where",
+    "rms_norm",
+)
 _OVERWRITTEN = Lost(
     "it reads a tensor that was changed in place through another view. Assign the result instead."
 )
@@ -38,13 +54,21 @@ class Follower:
         self._views: dict[int, dict[int, Any]] = {}
         self._functions = {**FUNCTIONS, **Layers(self._name_of).functions}
         self._module = module
+        self._trained: Mapping[int, Call | None] = {}
+        self._parameters = {
+            id(each): f"{layer}.{suffix}"
+            for layer, part in reversed(layer_names(module).items())
+            for suffix, each in part.named_parameters(recurse=False)
+        }
 
     def follow(self, recording: Recording) -> dict[str, Tensor | None]:
         """The module's results by name."""
+        self._trained = recording.trained
         for call in recording.calls:
             self._module, self._trace.progress = call.module, call.number
             with within(call.place):
-                results = self._apply(call)
+                loose = call.name.strip("_") in _ARITHMETIC
+                results = self._apply(call, self._trainable if loose else self._value)
                 made = [each for _, each in leaves(call.result)]
                 for real, value in zip(made, results, strict=False):
                     if value.shape != real.shape:
@@ -71,9 +95,9 @@ class Follower:
         views[id(real)] = real
         return views
 
-    def _apply(self, call: Call) -> list[Tensor]:
+    def _apply(self, call: Call, value_of: Callable[[Any], Any]) -> list[Tensor]:
         name = call.name.strip("_")
-        arguments, options = replaced((call.arguments, call.options), self._value)
+        arguments, options = replaced((call.arguments, call.options), value_of)
         if not any(isinstance(each, Tensor) for _, each in leaves((arguments, options))):
             return []  # The sizes of a packed sequence are constants.
         options = {_ALIASES.get(key, key): value for key, value in options.items()}
@@ -99,12 +123,40 @@ class Follower:
         if id(tensor) in self._values:
             self._views_of(tensor)
             return self._values[id(tensor)]
-        return self._constants.setdefault(id(tensor), tensor.detach().numpy())
+        array = tensor.detach().numpy()
+        return self._constants.setdefault(
+            id(tensor), array if id(tensor) in self._trained else untrained(array)
+        )
+
+    def _trainable(self, tensor: Any) -> Tensor | Array:
+        """A parameter, or what is computed from one, as a part of the network if it can be."""
+        if id(tensor) in self._values or id(tensor) not in self._trained:
+            return self._value(tensor)
+        if (call := self._trained[id(tensor)]) is None:
+            own = self._trace.builder.parameter(
+                tensor.detach().numpy(), self._parameters[id(tensor)]
+            )
+            return Tensor(
+                self._trace, self._trace.columns(own).reshape(tensor.shape), ((),) * tensor.ndim
+            )
+        with suppress(UnsupportedError), within(call.place):
+            for (_, real), value in zip(
+                leaves(call.result), self._apply(call, self._trainable), strict=False
+            ):
+                if real is tensor and value.shape == real.shape:
+                    return value
+        return self._value(tensor)
 
     def _name_of(self, weight: Array) -> str | None:
-        first = next(self._module.parameters(recurse=False), None)
-        owned = first is not None and self._constants.get(id(first)) is weight
-        return self._names[id(self._module)] if owned else None
+        """Attention uses the weights of its last layer without calling it."""
+        for part in (
+            self._module,
+            *[*self._module.children()] * isinstance(self._module, torch.nn.MultiheadAttention),
+        ):
+            first = next(part.parameters(recurse=False), None)
+            if first is not None and self._constants.get(id(first)) is weight:
+                return self._names[id(part)]
+        return None
 
 
 def results_of(result: object) -> list[tuple[str, Any]]:

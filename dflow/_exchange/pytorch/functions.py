@@ -10,7 +10,7 @@ import numpy as np
 
 from dflow._base.errors import UnsupportedError
 from dflow._exchange.building.builder import Array
-from dflow._exchange.building.functions import Function
+from dflow._exchange.building.functions import PLAIN, Function
 from dflow._exchange.refusals import only
 from dflow._exchange.tracing import joins, layers
 from dflow._exchange.tracing.joins import combine
@@ -28,6 +28,14 @@ RESHAPING: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
 CONVERTING = {
     *("contiguous", "clone", "detach", "data", "requires_grad", "cpu", "to", "type", "type_as"),
     *("float", "double", "long", "int"),
+}
+
+
+# Functions of two values, with their names in NumPy.
+_PAIRED = {
+    **{name: name for name in ("maximum", "minimum", "logaddexp")},
+    **{"pow": "power", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
+    **{"eq": "equal", "ne": "not_equal", "and": "multiply", "or": "maximum"},
 }
 
 
@@ -87,12 +95,23 @@ def _summarise(
     return layers.summarise(x, kind, None if dim is None else _listed([dim]), keepdim)
 
 
-def _max(x: Tensor, dim: Any = None, keepdim: bool = False) -> list[Tensor]:
+def _extreme(kind: str, x: Tensor, dim: Any = None, keepdim: bool = False) -> list[Tensor]:
     if isinstance(dim, Tensor | np.ndarray):
-        return [combine("maximum", x, dim)]
-    values = _summarise("max", x, dim, keepdim)
-    places = x.trace.columns(Lost("it uses the place of a maximum."), values.columns.size)
+        return [combine(f"{kind}imum", x, dim)]
+    values = _summarise(kind, x, dim, keepdim)
+    places = x.trace.columns(Lost(f"it uses the place of a {kind}imum."), values.columns.size)
     return [values, replace(values, columns=places.reshape(values.columns.shape))]
+
+
+def _variance(
+    x: Tensor, dim: Any, unbiased: bool = True, keepdim: bool = False, *, correction: Any = None
+) -> Tensor:
+    squares = combine("subtract", x, _summarise("mean", x, dim, True)).map(Function("square"))
+    count, lost = (
+        math.prod(x.shape[at] for at in _listed([dim])),
+        unbiased if correction is None else correction,
+    )
+    return combine("multiply", _summarise("mean", squares, dim, keepdim), count / (count - lost))
 
 
 def _norm(x: Tensor, p: object = 2, *arguments: Any, out: None = None, **options: Any) -> Tensor:
@@ -127,7 +146,7 @@ def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
 
 
 def _softmax(kind: str, x: Tensor, dim: int | None = None, **_: object) -> Tensor:
-    return x.map(Function(kind), int(x.ndim not in (1, 3)) if dim is None else dim)
+    return layers.softmax(kind, x, int(x.ndim not in (1, 3)) if dim is None else dim)
 
 
 def _dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -164,6 +183,8 @@ def _rms_norm(
 ) -> Tensor:
     only("normalized_shape", list(normalized_shape), [x.shape[-1]])
     epsilon = float(np.finfo(np.float32).eps) if eps is None else eps
+    if isinstance(weight, Tensor):
+        return combine("multiply", _rms_norm(x, normalized_shape, None, eps), weight)
     scale = 1 if weight is None else weight
     return x.map(lambda each: x.trace.builder.rms_norm(each, epsilon, scale), -1)
 
@@ -210,16 +231,23 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rsub": lambda x, other: combine("subtract", other, x),
     "mul": partial(combine, "multiply"),
     "div": partial(combine, "divide"),
-    "maximum": partial(combine, "maximum"),
-    "minimum": partial(combine, "minimum"),
+    "rdiv": lambda x, other: combine("divide", other, x),
+    "rpow": lambda x, other: combine("power", other, x),
+    **{name: partial(combine, kind) for name, kind in _PAIRED.items()},
+    **{kind: _activation(kind) for kind in (*PLAIN, "reciprocal", "rsqrt", "logical_not")},
+    "invert": _activation("logical_not"),
     "neg": lambda x: combine("multiply", x, -1),
-    **dict.fromkeys(("matmul", "mm"), layers.matmul),
+    **dict.fromkeys(("matmul", "mm", "bmm"), layers.matmul),
     "where": joins.where,
     "masked_fill": lambda x, mask, value: joins.where(mask, np.asarray(value), x),
     "mean": partial(_summarise, "mean"),
     "sum": partial(_summarise, "sum"),
     "amax": partial(_summarise, "max"),
-    "max": _max,
+    "amin": partial(_summarise, "min"),
+    **{kind: partial(_extreme, kind) for kind in ("max", "min")},
+    "var": _variance,
+    "std": lambda *given, **options: _variance(*given, **options).map(Function("sqrt")),
+    "cumsum": lambda x, dim: x.map(partial(np.cumsum, axis=-1), dim),
     **dict.fromkeys(("norm", "linalg_norm", "linalg_vector_norm"), _norm),
     "normalize": _normalize,
     "adaptive_avg_pool1d": partial(_adaptive_pool, "mean"),

@@ -12,6 +12,7 @@ from dflow._blueprint.blueprint import node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import PARTS, USUAL_FUNCTIONS, Cell, cell_weights
 from dflow._exchange.building.functions import Function
+from dflow._exchange.pytorch import attention
 from dflow._exchange.refusals import only
 from dflow._exchange.tracing import layers
 from dflow._exchange.tracing.tensor import Tensor, Time
@@ -41,6 +42,8 @@ class Layers:
             "embedding": self._embedding,
             "conv1d": self._conv1d,
             "layer_norm": self._layer_norm,
+            "scaled_dot_product_attention": attention.scaled_dot_product,
+            "multi_head_attention_forward": partial(attention.multi_head, name_of),
             **{kind: partial(self._stack, kind) for kind in KINDS},
             **{f"{kind}_cell": partial(self._cell, kind) for kind in KINDS},
         }
@@ -48,9 +51,16 @@ class Layers:
     def _linear(self, x: Tensor, weight: Array, bias: Array | None = None) -> Tensor:
         return layers.linear(x, weight, bias, self._name_of(weight))
 
-    def _embedding(self, ids: Tensor, weight: Array, max_norm: object = None, **_: Any) -> Tensor:
+    def _embedding(
+        self,
+        ids: Tensor,
+        weight: Array,
+        padding_idx: int | None = None,
+        max_norm: object = None,
+        **_: Any,
+    ) -> Tensor:
         only("max_norm", max_norm, None)
-        return layers.embed(ids, weight, self._name_of(weight))
+        return layers.embed(ids, weight, self._name_of(weight), padding_idx)
 
     def _layer_norm(
         self,

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from dflow._exchange.pytorch.following import Follower, results_of
 from dflow._exchange.pytorch.limits import Limits
 from dflow._exchange.pytorch.recording import Recording, leaves, replaced
 from dflow._exchange.refusals import within
-from dflow._exchange.tracing.probing import PROBES, Input, Probe, Result, Role, Run, search
+from dflow._exchange.tracing.probing import LONGEST, PROBES, Input, Probe, Result, Role, Run, search
 from dflow._exchange.tracing.tensor import Batch, Tensor
 from dflow._exchange.tracing.trace import Trace
 from dflow._model.model import Model
@@ -29,8 +29,10 @@ _TOLERANCE = 1e-3
 _LAST_BITS = 2.0**-20
 # The steps that each probe adds: as usual, and then for modules that take only short sequences.
 _EXTRA_STEPS = ([probe.extra_steps for probe in PROBES], [2, 3], [-1, -2], [0, 0])
-# The greatest length at which a module is run to see what it does there.
-_LONGEST = 2**15
+
+
+# Lengths at which every import is compared with its module, for the branches that show no limit.
+_LADDER = (1, 2, 3, 4, 8, 16, 600)
 
 
 def import_module(module: Any, example: Any) -> Model:
@@ -57,12 +59,14 @@ def _evaluating(module: Any) -> Iterator[None]:
     """Evaluation mode, after which the mode and whatever `forward` stored are as they were."""
     tables = [vars(part) for part in module.modules()]
     tables += [each for table in tables for each in table.values() if isinstance(each, dict)]
-    contents = [dict(table) for table in tables]
+    contents, fast = [dict(table) for table in tables], torch.backends.mha.get_fastpath_enabled()
     try:
         with torch.no_grad():
+            torch.backends.mha.set_fastpath_enabled(False)  # It treats padding in its own way.
             module.eval()
             yield
     finally:
+        torch.backends.mha.set_fastpath_enabled(fast)
         for table, content in zip(tables, contents, strict=True):
             table.clear()
             table.update(content)
@@ -142,7 +146,9 @@ class _Subject:
             runs = [Run(self.inputs, roles, probe, stretch=True) for probe in probes]
             too_short = extras[1] < 0 and min(_lengths(runs[1]), default=0) < 2
             if not too_short and all(map(self._takes, runs)):
-                return runs + self._near_limits(runs[0], longer=True)
+                longest = max(_lengths(runs[0]), default=0)
+                beyond = (limit + 2 for limit in self._limits(runs[0]) if limit >= longest)
+                return runs + self._at_lengths(runs[0], beyond)
         return []
 
     def _takes(self, run: Run, ragged: bool = False) -> bool:
@@ -152,16 +158,16 @@ class _Subject:
             return False
         return True
 
-    def _near_limits(self, run: Run, longer: bool) -> list[Run]:
-        """Longer or shorter runs, past each number that the module compares a length with."""
+    def _limits(self, run: Run) -> set[int]:
+        """The lengths at which the module may turn to another branch."""
         with Limits(_lengths(run)) as limits:
             self._takes(run)
-        shifts = {
-            limit + past - length
-            for limit, length in itertools.product(limits.found, _lengths(run))
-            for past in ([2] if longer else [-1, 0])
-            if (limit >= length) == longer and 0 < limit + past <= _LONGEST
-        }
+        return set(limits.found) - _lengths(run)
+
+    def _at_lengths(self, run: Run, targets: Iterable[int]) -> list[Run]:
+        """Those runs that the module takes."""
+        pairs = itertools.product(targets, _lengths(run))
+        shifts = {steps - length for steps, length in pairs if 0 < steps <= LONGEST}
         probes = [Probe(run.probe.rows, run.probe.extra_steps + each, 0) for each in sorted(shifts)]
         return [*filter(self._takes, (Run(run.inputs, run.roles, each, True) for each in probes))]
 
@@ -182,8 +188,9 @@ class _Subject:
         self._compare(result, list(self._examples.values()), "the example")
         if self._takes(other, ragged=True):
             self._compare(result, self._sample(other, ragged=True), "a batch of another size")
-        for short in self._near_limits(run, longer=False):
-            self._compare(result, self._sample(short), f"a length of {min(_lengths(short))}")
+        near = (limit + past for limit in self._limits(run) for past in (-1, 0, 1))
+        for each in self._at_lengths(run, {*_LADDER, *near}):
+            self._compare(result, self._sample(each), f"a length of {min(_lengths(each))}")
 
     def _rounding(self, tensors: Sequence[Any], name: str) -> float:
         """How far an output moves with the inputs' last bits, which a recurrence can amplify."""

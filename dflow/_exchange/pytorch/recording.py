@@ -63,6 +63,10 @@ class Recording(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self.calls: list[Call] = []
         self._traced = {id(each): each for each in traced}
+        # By id, the trainable parameters and what comes from those alone, with its call.
+        self.trained: dict[int, Call | None] = {
+            id(each): None for each in module.parameters() if each.requires_grad
+        }
         self._numbers = itertools.count()
         self._running = [("", module)]
         with ExitStack() as hooks:
@@ -85,8 +89,17 @@ class Recording(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         name = function.__name__ if function.__name__ != "__get__" else function.__self__.__name__
         # In x.type_as(y) and its kin, y gives only a type or a shape.
         read = arguments[:1] if name.endswith("_as") or name == "to" else (arguments, options)
-        if name in _INSPECTIONS or not any(id(each) in self._traced for _, each in leaves(read)):
-            return function(*arguments, **options)
+        ids = {id(each) for _, each in leaves(read)}
+        if name in _INSPECTIONS or ids.isdisjoint(self._traced):
+            result = function(*arguments, **options)
+            derived = name not in (*_INSPECTIONS, "detach", "data") and not ids.isdisjoint(
+                self.trained
+            )
+            for _, each in leaves(result) if derived else ():
+                if torch.is_tensor(each):
+                    call = Call(number, name, arguments, options, result, *self._running[-1])
+                    self.trained.setdefault(id(each), call)
+            return result
         kept, kept_options = replaced((arguments, options), self._snapshot)
         result = function(*arguments, **options)
         if name.startswith("dropout") and not options.get("inplace"):
@@ -97,5 +110,6 @@ class Recording(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _snapshot(self, tensor: Any) -> Any:
         """A constant as it is now, in case the module changes it later."""
-        lasting = id(tensor) in self._traced or isinstance(tensor, torch.nn.Parameter)
-        return tensor if lasting else tensor.clone()
+        if id(tensor) in self._traced or isinstance(tensor, torch.nn.Parameter):
+            return tensor
+        return tensor if id(tensor) in self.trained else tensor.clone()

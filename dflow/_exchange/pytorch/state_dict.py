@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from toolz import groupby
 
 from dflow._base import checks
 from dflow._base.errors import UnsupportedError
@@ -16,23 +17,33 @@ def state_dict(model: Model, module: Any) -> dict[str, Any]:
     checks.instance("to_state_dict: module", module, torch.nn.Module)
     state, spare = dict(module.state_dict()), dict(model.params)
     placed: dict[int, str] = {}
+    keys = groupby(lambda pair: id(pair[1]), module.named_parameters(remove_duplicate=False))
     for layer, part in layer_names(module).items():
+        if torch.nn.utils.parametrize.is_parametrized(part) or hasattr(part, "weight_g"):
+            raise UnsupportedError(
+                f"to_state_dict: {layer!r} has a parametrization, such as weight normalisation, "
+                "and the model holds only its result. Remove that before you import the module."
+            )
         ending = "_l0" * isinstance(part, torch.nn.RNNCellBase)
         for suffix, parameter in part.named_parameters(recurse=False):
             name = f"{layer}.{suffix}{ending}"
+            name = name if name in spare else name.replace(".in_proj_", ".in_proj.")
             if name not in spare:
                 continue
             twin = placed.setdefault(id(parameter), name)
             value = spare.pop(name)
-            if value.shape != parameter.shape or not np.array_equal(value, model.params[twin]):
+            value = value if parameter.ndim else value.reshape(())
+            if value.shape != parameter.shape or not np.array_equal(
+                model.params[name], model.params[twin]
+            ):
                 fault = f"has the shape {list(value.shape)}" if twin == name else f"is not {twin!r}"
                 raise UnsupportedError(f"to_state_dict: {name!r} {fault}, unlike the module's.")
-            state[suffix if part is module else f"{layer}.{suffix}"] = torch.tensor(value)
+            state |= {key: torch.tensor(value) for key, _ in keys[id(parameter)]}
     changed = [name for name, value in spare.items() if not _is_neutral(name, value)]
     if changed:
         raise UnsupportedError(
             f"to_state_dict: the module has no place for {changed}. If the import added them, as "
-            "it adds biases, keep them as they were with fit(frozen=...)."
+            "it adds biases, do not unfreeze them."
         )
     return state
 

@@ -1,6 +1,5 @@
 """Operations on several values, each a tensor or a constant."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dflow._base.errors import UnsupportedError
-from dflow._blueprint.blueprint import Blueprint, node_of
+from dflow._blueprint.blueprint import FUNCTIONS, Blueprint, node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.tracing.tensor import Axis, Tensor, Time, describe
 from dflow._exchange.tracing.trace import Norm
@@ -75,19 +74,21 @@ def _same(left: Tensor, right: Tensor) -> bool:
 
 
 def combine(kind: str, left: Value | float, right: Value | float) -> Tensor:
-    """NumPy's add, subtract, multiply, divide, maximum or minimum, with its broadcasting."""
+    """One of NumPy's functions of two values, with its broadcasting."""
+    if not isinstance(left, Tensor) and not isinstance(right, Tensor):
+        return getattr(np, kind)(left, right)  # type: ignore[no-any-return]
     shape = np.broadcast_shapes(np.shape(left), np.shape(right))
     left, right = (x.without_repeats() if isinstance(x, Tensor) else x for x in (left, right))
     if isinstance(left, Tensor) and isinstance(right, Tensor):
-        result = _join(kind, *_aligned([left, right]))
+        zeroed = kind == "multiply" and 0 in (left.padding, right.padding)
+        result = replace(_join(kind, *_aligned([left, right])), padding=0 if zeroed else None)
     elif isinstance(left, Tensor):
-        result = _with_constant(kind, left, np.asarray(right))
+        result = _with_constant(kind, left, np.asanyarray(right))
     else:
         assert isinstance(right, Tensor)
-        kind = "divide into" if kind == "divide" else kind
         if kind == "subtract":
             kind, right = "add", _with_constant("multiply", right, np.array(-1))
-        result = _with_constant(kind, right, np.asarray(left))
+        result = _with_constant(kind, right, np.asanyarray(left), leads=True)
     return result.expand(shape)
 
 
@@ -99,21 +100,21 @@ def _join(kind: str, left: Tensor, right: Tensor) -> Tensor:
     return left.expand(shape).holding(getattr(np, kind)(*(part.blueprint() for part in parts)))
 
 
-def _with_constant(kind: str, x: Tensor, constant: Array) -> Tensor:
+def _with_constant(kind: str, x: Tensor, constant: Array, leads: bool = False) -> Tensor:
     x = x.with_rank(constant.ndim)
     values = narrow(constant, x.axes).astype(np.float64)
     x = x.expand(values.shape)
-    values, source = np.broadcast_to(values, x.columns.shape).ravel(), x.blueprint()
+    values, source = np.broadcast_to(values, x.columns.shape, subok=True).ravel(), x.blueprint()
     affine = partial(x.trace.builder.affine, source)
     if kind in ("add", "subtract"):
         return x.holding(affine(1, values if kind == "add" else -values))
     if kind == "multiply":
         zeroed = x.padding == 0 or _is_mask(constant, x)
         return replace(x.holding(affine(values, 0)), padding=0 if zeroed else None)
-    if kind == "divide into":
-        return x.holding(operator.truediv(values, source))
+    if leads and kind not in ("maximum", "minimum"):
+        return x.holding(getattr(np, kind)(np.asarray(values), source))
     if kind != "divide":
-        return x.holding(getattr(np, kind)(source, values))
+        return x.holding(getattr(np, kind)(source, np.asarray(values)))
     if (values == x.trace.sums.get(node_of(source))).all():
         return x.holding(pool("mean")(Blueprint(node_of(source).inputs[0])))
     with np.errstate(divide="raise"):
@@ -129,9 +130,9 @@ def _is_mask(constant: Array, x: Tensor) -> bool:
 
 
 def where(condition: Value, chosen: Value, other: Value) -> Tensor:
-    """Only a condition that is the same for all real steps can be followed, as a mask is."""
+    """A constant condition must be the same for all real steps, as a mask is."""
     if isinstance(condition, Tensor):
-        raise UnsupportedError("it chooses by the data's values, which an import cannot follow.")
+        return _choose(condition, chosen, other)
     if not isinstance(chosen, Tensor) or not condition.flat[0]:
         condition, chosen, other = np.logical_not(condition), other, chosen
     if isinstance(chosen, Tensor):
@@ -142,6 +143,19 @@ def where(condition: Value, chosen: Value, other: Value) -> Tensor:
     if filled and _is_mask(condition, chosen):
         return replace(chosen, padding=float(np.ravel(other)[0]))  # type: ignore[arg-type]
     return replace(chosen, padding=None)
+
+
+def _choose(*given: Value) -> Tensor:
+    shape = np.broadcast_shapes(*map(np.shape, given))
+    tensors = _aligned([each for each in given if isinstance(each, Tensor)], len(shape))
+    result, supply = tensors[0].expand(shape), iter(tensors)
+    operands = (
+        next(supply).expand(shape).blueprint()
+        if isinstance(each, Tensor)
+        else np.broadcast_to(narrow(each, result.axes), result.columns.shape).astype(float).ravel()
+        for each in given
+    )
+    return result.holding(FUNCTIONS["where"](*operands))
 
 
 def gather(x: Tensor, axis: int, indices: Array) -> Tensor:

@@ -13,6 +13,7 @@ from dflow._blueprint.blueprint import Blueprint, graph_of, node_of
 from dflow._exchange.building.builder import Array
 from dflow._exchange.building.cells import Cell
 from dflow._exchange.building.functions import Function
+from dflow._exchange.building.marks import untrained
 from dflow._exchange.building.recurrence import Final, Recurrence, Start
 from dflow._exchange.tracing.joins import Value, combine, narrow
 from dflow._exchange.tracing.tensor import READS_PADDING, Axis, Batch, Tensor, Time, describe
@@ -25,17 +26,18 @@ _MOST_SUMMANDS = 16
 
 
 def constant(value: object, what: str) -> Array:
-    if isinstance(value, Tensor):
+    if hasattr(value, "ndim") and not isinstance(value, np.ndarray | np.generic):
         raise UnsupportedError(f"its {what} must be constant, but depends on the inputs.")
-    return np.asarray(value)
+    return np.asanyarray(value)
 
 
-def embed(ids: Tensor, table: Value, name: str | None = None) -> Tensor:
+def embed(ids: Tensor, table: Value, name: str | None = None, padding: int | None = None) -> Tensor:
     (source, *others), builder = ids.trace.sources(ids.columns), ids.trace.builder
     if others or not isinstance(source, Ids) or ids.columns.size > 1:
         raise UnsupportedError("its ids must come straight from an input.")
     table = constant(table, "table")
-    vectors = builder.embedding(builder.ids(source.name, source.sequence, len(table)), table, name)
+    given = builder.ids(source.name, source.sequence, len(table))
+    vectors = builder.embedding(given, table, name, padding)
     if ids.time and ids.time.size in ids.trace.sequences:
         ids.trace.sequences[ids.time.size] = vectors
     columns = ids.trace.columns(vectors).reshape(*ids.columns.shape, -1)
@@ -43,7 +45,10 @@ def embed(ids: Tensor, table: Value, name: str | None = None) -> Tensor:
 
 
 def summarise(x: Tensor, kind: str, axes: Sequence[int] | None, keep: bool) -> Tensor:
-    """kind: "mean", "sum", "max" or "norm"."""
+    """kind: "mean", "sum", "max", "min" or "norm"."""
+    if kind == "min":
+        negated = replace(combine("multiply", x, -1), padding=x.padding and -x.padding)
+        return combine("multiply", summarise(negated, "max", axes, keep), -1)
     chosen = sorted({axis % x.ndim for axis in axes} if axes else range(x.ndim), reverse=True)
     for axis in chosen:
         if kind == "norm":
@@ -111,7 +116,7 @@ def convolve(
     earlier = x.time.margins if x.time else (0, 0)
     if x.time and any(earlier):
         x = x.with_axis(2, (replace(x.time, size=x.shape[2] - sum(earlier), margins=(0, 0)),))
-    steps, time, rows = _sequence(x.transpose([2, 0, 1]))
+    steps, time, rows = as_sequence(x.transpose([2, 0, 1]))
     moving = margins is None and stride > 1 and reach > 0 and not any(earlier)
     left, right = margins or _same_margins(time.size + sum(earlier), reach, stride)
     margins = (earlier[0] + left, earlier[1] + right)
@@ -122,7 +127,8 @@ def convolve(
     if padding == "same" and stride > 1 and sum(margins) == reach and not moving:
         # dflow's strided windows move with the length, so take them all and then skip.
         steps = convolution(steps, weight, bias, name)
-        y = x.trace.builder.conv1d(steps, np.eye(len(weight))[..., None], None, None, stride=stride)
+        identity = untrained(np.eye(len(weight))[..., None])
+        y = x.trace.builder.conv1d(steps, identity, None, None, stride=stride)
     else:
         y = convolution(steps, weight, bias, name, stride=stride)
     size = (time.size + sum(margins) - reach - 1) // stride + 1
@@ -156,7 +162,7 @@ def _halves(count: int) -> tuple[int, int]:
     return count // 2, count - count // 2
 
 
-def _sequence(x: Tensor) -> tuple[Blueprint, Time, Axis]:
+def as_sequence(x: Tensor) -> tuple[Blueprint, Time, Axis]:
     """The parts of a `[time, batch, width]` tensor. A repeated vector becomes a sequence here."""
     x = x.settled()
     if not x.time and not x.axes[0] and (x.shape[0] == 1 or x.repeats(0)):
@@ -183,7 +189,7 @@ def recur(
     dropout: float = 0.0,
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """From `[time, batch, inputs]`, the outputs likewise. States are `[cells, batch, width]`."""
-    steps, time, rows = _sequence(x)
+    steps, time, rows = as_sequence(x)
     if lengths is not None and (constant(lengths, "lengths") != time.real).any():
         raise UnsupportedError("its lengths are not those of the sequence that it reads.")
     overruns = time.padded and lengths is None
@@ -220,7 +226,9 @@ def _start(
         elif state is not None and state[position].any():
             values = narrow(state[position], (rows, ())).ravel()
             anchor = stepwise.columns(0, 1)(pool("last")(steps))
-            start[key] = x.trace.builder.dense(anchor, np.zeros((len(values), 1)), values, None)
+            start[key] = x.trace.builder.dense(
+                anchor, untrained(np.zeros((len(values), 1))), values, None
+            )
     return start
 
 
@@ -234,7 +242,27 @@ def linear(x: Value, weight: Value, bias: Value | None, name: str | None = None)
 
 
 def matmul(x: Value, other: Value) -> Tensor:
-    return linear(x, constant(other, "second factor").T, None)
+    """The product of two traced values, such as weights over time and the steps, is a sum."""
+    if isinstance(x, Tensor) and isinstance(other, Tensor) and min(x.ndim, other.ndim) > 1:
+        return summarise(
+            combine("multiply", x.unsqueeze(-1), other.unsqueeze(-3)), "sum", [-2], False
+        )
+    weight = constant(other, "second factor")
+    return (
+        linear(x, weight[None], None).squeeze(-1) if weight.ndim == 1 else linear(x, weight.T, None)
+    )
+
+
+def softmax(kind: str, x: Tensor, axis: int) -> Tensor:
+    """kind: "softmax" or "log_softmax"."""
+    if not x.time_along(axis):
+        return x.map(Function(kind), axis)
+    shifted = combine("subtract", x, summarise(x, "max", [axis], True))
+    powers = replace(shifted.map(Function("exp")), padding=0)
+    total = summarise(powers, "sum", [axis], True)
+    if kind == "softmax":
+        return replace(combine("divide", powers, total), padding=0)
+    return combine("subtract", shifted, total.map(Function("log")))
 
 
 def gelu(x: Tensor, approximate: str = "none") -> Tensor:

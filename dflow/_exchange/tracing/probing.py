@@ -24,6 +24,9 @@ from dflow._model.model import Model
 
 _MOST_READINGS = 200
 
+# The greatest length at which a source is followed to see what it does there.
+LONGEST = 2**15
+
 
 class Role(NamedTuple):
     """axes: a letter for each, from "b" for the batch, "t" for time and "w" for columns."""

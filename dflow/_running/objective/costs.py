@@ -109,6 +109,12 @@ def _named(name: str, node: Node, loss: Loss) -> Cost:
             f"The loss 'crf' needs an output that ends in crf(), but {name!r} does not. Put crf() "
             "after its scores, or use cross_entropy."
         )
+    if loss.kind == "cross_entropy" and final_crf(node):
+        warnings.warn(
+            f"Output {name!r} ends in crf(), which is usually trained with loss='crf'. "
+            "cross_entropy scores each tag by itself, and is infinite for a forbidden one.",
+            stacklevel=checks.caller_level(),
+        )
     last = 1 if loss.kind in ("cross_entropy", "crf") else width // (len(loss.levels) or 1)
     cost = Cost(loss.kind, node.shape, (*leading, last), loss.levels)
     if cost.classifies and final_activation(node) in ("sigmoid", "softmax"):

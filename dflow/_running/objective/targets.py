@@ -150,7 +150,8 @@ class TargetReader:
             place = "first" if before[at] == count else f"after {names[before[at]]!r}"
             raise ShapeError(
                 f"{self._subject} has {names[tags[at]]!r} {place} at {form.locate(at)}, which the "
-                "constraints of crf forbid. Correct the tags, or leave the constraints out."
+                "constraints of crf forbid. Correct the tags (IOB1 starts entities with I-), "
+                "or leave the constraints out."
             )
 
     def _rows(self, y: Any, form: Form) -> Rows:

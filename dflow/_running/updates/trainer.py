@@ -1,7 +1,7 @@
 """A network being trained in a scope, where its weights and the optimizer's state stay."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from dflow._base import checks
 from dflow._base.arrays import Floats, adopt
 from dflow._base.errors import OptionError, TrainingError
-from dflow._blueprint.graph import Graph
 from dflow._jvm import bridge
 from dflow._model.checkpoint import SLOTS
+from dflow._model.freezing import parameters_named
 from dflow._model.model import Model, Params, schema_of, with_schema
 from dflow._running.compiled import Compiled
 from dflow._running.objective.objective import Objective, Scored, Sums
@@ -35,9 +35,15 @@ class Updating:
     seed: int
 
     @staticmethod
-    def checked(graph: Graph, optimizer: object, frozen: object, seed: object) -> "Updating":
+    def checked(model: Model, optimizer: object, frozen: object, seed: object) -> "Updating":
         rule = checks.instance("optimizer", optimizer, Optimizer, "Write adam(rate), for one.")
-        return Updating(rule, _frozen_parameters(graph, frozen), checks.seed(seed))
+        names = parameters_named("frozen", model, [*checks.names("frozen", frozen), *model.frozen])
+        if len(names) == len(model.params):
+            raise OptionError(
+                "There is nothing to train: the model has no parameter that is not frozen."
+                + " To train what its source does not, use unfreeze(model)." * bool(model.frozen)
+            )
+        return Updating(rule, frozenset(names), checks.seed(seed))
 
 
 class Trainer:
@@ -57,10 +63,10 @@ class Trainer:
         self._updating, optimizer, names = updating, updating.optimizer, network.parameters
         self._slot_count = len(SLOTS[optimizer.kind])
         averages: Iterable[Mapping[str, Floats]] = slots or [{}] * self._slot_count
-        frame: list[Any] = [np.array([name not in updating.frozen for name in names], np.int32)]
-        frame += [slot.get(name) for slot in averages for name in names]
+        schema = replace(schema_of(network.model), frozen=sorted(updating.frozen))
+        frame: list[Any] = [slot.get(name) for slot in averages for name in names]
         rule = bridge.call("optimizer", optimizer.kind, hyperparameters_of(optimizer))
-        self._handle = bridge.call_with("train", frame, network.handle, rule)
+        self._handle = bridge.call_with("train", frame, network.handle, rule, schema.to_json())
 
     def step(self, batch: Scored) -> Sums:
         """Makes one update, unless no target counts, and returns the sums from before it."""
@@ -107,25 +113,3 @@ class Trainer:
         if outcome in _NOT_FINITE:
             raise self.diverged(_NOT_FINITE[outcome])
         self.updates += outcome == _UPDATED
-
-
-def _frozen_parameters(graph: Graph, frozen: object) -> frozenset[str]:
-    members = {name: {name} for name in graph.parameters}
-    for name in graph.parameters:  # This finds the layers inside a scan or a block.
-        for position in (at for at, character in enumerate(name) if character == "."):
-            members.setdefault(name[:position], set()).add(name)
-    for node in graph.nodes:
-        if node.outline.parameters:
-            names = set(graph.parameters_of(node))
-            members[graph.names[node]] = members[graph.owners[node]] = names
-    result: set[str] = set()
-    for name in checks.names("frozen", frozen):
-        if name not in members:
-            hint = checks.hint(name, reversed(members))
-            raise OptionError(f"frozen: {name!r} is no parameter, nor a layer that has any. {hint}")
-        result |= members[name]
-    if len(result) == len(graph.parameters):
-        raise OptionError(
-            "There is nothing to train: the model has no parameter that is not frozen."
-        )
-    return frozenset(result)

@@ -12,7 +12,18 @@ from dflow._base.paths import file_errors, write_atomically
 from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.node import Node, labels_of
 from dflow._exchange.onnx.patterns import needed, reads
-from dflow._exchange.onnx.writing import axes, convolution, joins, recurrent, scan, stepwise, time
+from dflow._exchange.onnx.writing import (
+    attention,
+    axes,
+    convolution,
+    crf,
+    joins,
+    recurrent,
+    scan,
+    stepwise,
+    time,
+)
+from dflow._exchange.onnx.writing import within as nested
 from dflow._exchange.onnx.writing.builder import GraphBuilder, declare
 from dflow._exchange.onnx.writing.values import Steps, Value
 from dflow._exchange.onnx.writing.writer import Writer
@@ -23,7 +34,18 @@ _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
 RULES = {
     kind: rule
-    for module in (axes, convolution, joins, recurrent, scan, stepwise, time)
+    for module in (
+        attention,
+        axes,
+        convolution,
+        crf,
+        joins,
+        nested,
+        recurrent,
+        scan,
+        stepwise,
+        time,
+    )
     for kind, rule in module.RULES.items()
 }
 

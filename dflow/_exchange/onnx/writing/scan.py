@@ -10,7 +10,7 @@ from dataclasses import replace
 import onnx
 from onnx import TensorProto, helper
 
-from dflow._blueprint.outlines import DIRECTIONS
+from dflow._blueprint.outlines import DIRECTIONS, outer_inputs
 from dflow._exchange.onnx.patterns import needed
 from dflow._exchange.onnx.writing.builder import declare
 from dflow._exchange.onnx.writing.recurrent import SUFFIXES, directed
@@ -20,13 +20,12 @@ from dflow._exchange.onnx.writing.writer import Call, Rule
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def _scan(
-    call: Call, x: Value, *others: Value, direction: str, initial: bool, **options: object
-) -> Value:
+def _scan(call: Call, x: Value, *others: Value, direction: str, **options: object) -> Value:
     assert x.steps
-    add, step, sizes = call.add, call.node.outline.step, call.node.outline.state
+    add, step, sizes = call.add, call.node.outline.step, call.entries
     shapes = {key: step.outputs[f"next.{key}"].shape.dims for key in sizes}
-    outer = {f"outer.{at}": call.writer.per_row(each) for at, each in enumerate(others[initial:])}
+    outside = others[len(others) - len(outer_inputs(call.node)) :]
+    outer = {f"outer.{at}": call.writer.per_row(each) for at, each in enumerate(outside)}
     first = {key: call.first_state(key) for key in shapes}
     steps = replace(x.steps, room=add("Max", x.steps.room, 1))  # The operator needs a step.
     by_time = [
@@ -70,6 +69,11 @@ def _body(
     writer = replace(call.writer, graph=call.node.outline.step, around=around)
     state = {key: Value(builder.fresh_name(key), dims) for key, dims in shapes.items()}
     x, live = Value(builder.fresh_name("x"), x_dims), builder.fresh_name("live")
+    # A time axis remembers the nodes that it has made, and those in the body must stay there.
+    axes = {each.steps: replace(each.steps) for each in outer.values() if each.steps}
+    outer = {
+        key: replace(each, steps=each.steps and axes[each.steps]) for key, each in outer.items()
+    }
     with builder.subgraph() as nodes:
         results = writer.outputs({"x": x, **outer, **{f"state.{key}": state[key] for key in state}})
         outputs = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 from dflow._base.errors import UnsupportedError
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node, parameter_name
-from dflow._blueprint.outlines import outer_inputs
 from dflow._exchange.building.builder import Array
 from dflow._exchange.onnx.writing.builder import GraphBuilder
 from dflow._exchange.onnx.writing.values import Steps, Value
@@ -17,6 +17,7 @@ from dflow._exchange.refusals import within
 
 # It takes a Call, the node's inputs by position, and its options by keyword.
 Rule = Callable[..., Value]
+_TAKEN = "initial.taken"
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,13 @@ class Writer:
             if node not in values and node.kind != "outputs":
                 self.builder.prefix = name.join(self.around)
                 with within(f"layer {name!r}"):
-                    _need_exportable(node, self.rules)
+                    if node.kind not in self.rules:
+                        raise UnsupportedError(
+                            f"ONNX cannot read a string's letters, as {node.kind} does."
+                        )
                     arguments = [values[each] for each in node.inputs]
                     rule = self.rules[node.kind]
-                    values[node] = rule(Call(self, node), *arguments, **node.options)
+                    values[node] = rule(Call(self, node, arguments), *arguments, **node.options)
         return {name: self.per_row(values[node]) for name, node in self.graph.outputs.items()}
 
     def per_row(self, x: Value) -> Value:
@@ -57,20 +61,12 @@ class Writer:
         return Value(self.builder.add("Expand", x.name, shape), x.dims)
 
 
-def _need_exportable(node: Node, rules: Mapping[str, Rule]) -> None:
-    if node.kind not in rules:
-        raise UnsupportedError(f"A layer of the kind {node.kind!r} has no ONNX form in dflow.")
-    if node.options.get("starts"):
-        raise UnsupportedError("A layer whose initial state is a vector has no ONNX form in dflow.")
-    if node.kind == "scan" and any(each.shape.sequence for each in outer_inputs(node)):
-        raise UnsupportedError("A scan that reads another sequence has no ONNX form in dflow.")
-
-
 class Call:
     """One node, as its rule sees it."""
 
-    def __init__(self, writer: Writer, node: Node) -> None:
+    def __init__(self, writer: Writer, node: Node, arguments: list[Value]) -> None:
         self.writer, self.node, self.name = writer, node, writer.graph.names[node]
+        self._arguments = arguments
         self.builder, self.add = writer.builder, writer.builder.add
 
     def result(self, name: str, steps: Steps | None = None, backward: Any = None) -> Value:
@@ -90,13 +86,39 @@ class Call:
 
     def first_state(self, key: str) -> str | None:
         """`[depth, batch, size]`, or None for zeros."""
-        writer, inputs = self.writer, self.node.inputs
-        if self.node.options.get("initial", len(inputs) > 1):
+        writer, inputs, starts = self.writer, self.node.inputs, self.node.options.get("starts")
+        if starts and key in starts:
+            return self._from_vector(key, self._arguments[1 + starts.index(key)])
+        if self.node.options.get(
+            "initial", "layers" in self.node.options and not starts and inputs[1:]
+        ):
             return writer.last.get(f"{writer.graph.names[inputs[1]]}.{key}")
-        if writer.reads_state:
-            writer.state_inputs.append(f"{self.name}.{key}")
-            return writer.state_inputs[-1]
-        return None
+        return self._given(key)
+
+    @property
+    def entries(self) -> dict[str, tuple[int, int]]:
+        """The state of the layer's own cell, with the depth and the size of each entry."""
+        return {key: each for key, each in self.node.outline.state.items() if key != _TAKEN}
+
+    def _given(self, key: str) -> str | None:
+        name = f"{self.name}.{key}"
+        if self.writer.reads_state and name not in self.writer.state_inputs:
+            self.writer.state_inputs.append(name)
+        return name if self.writer.reads_state else None
+
+    def _from_vector(self, key: str, vector: Value) -> str:
+        """A stream takes its vectors once, and has an entry that says whether it has."""
+        add, (depth, size) = self.add, self.node.outline.state[key]
+        rows = add(
+            "Reshape", self.writer.per_row(vector).name, [0, math.prod(vector.dims) // size, size]
+        )
+        entry = add("Expand", add("Transpose", rows, perm=[1, 0, 2]), [depth, 1, 1])
+        if f"{self.name}.{_TAKEN}" not in self.writer.graph.state or not (
+            taken := self._given(_TAKEN)
+        ):
+            return entry
+        self.end_in(_TAKEN, add("Max", taken, 1.0))
+        return add("Where", add("Equal", taken, 0.0), entry, self._given(key))
 
     def end_in(self, key: str, entry: str) -> None:
         self.writer.last[f"{self.name}.{key}"] = entry

@@ -31,22 +31,33 @@ public final class Decoding {
 
   /** Keeps the {@code width} likeliest paths, up to 10,000, and gives the best that ends. */
   public static Decoding beam(int maxSteps, int width) {
-    return beam(maxSteps, width, 0);
-  }
-
-  /** The same, with paths compared by their score over their length to a power, from 0 to 10. */
-  public static Decoding beam(int maxSteps, int width, double lengthPenalty) {
-    return new Decoding(new Search(maxSteps, -1, width, lengthPenalty, 0, 1, 0), null, null);
+    return new Decoding(new Search(maxSteps, -1, width, 0, 0, 1, 0), null, null);
   }
 
   /** Draws each token from the softmax of the scores over the temperature. */
   public static Decoding sampled(int maxSteps, double temperature, long seed) {
-    return sampled(maxSteps, temperature, Integer.MAX_VALUE, seed);
+    return new Decoding(new Search(maxSteps, -1, 1, 0, temperature, Integer.MAX_VALUE, seed), null, null);
   }
 
-  /** The same, among the {@code topK} likeliest tokens. */
-  public static Decoding sampled(int maxSteps, double temperature, int topK, long seed) {
-    return new Decoding(new Search(maxSteps, -1, 1, 0, temperature, topK, seed), null, null);
+  /** Samples among only so many of the likeliest tokens. */
+  public Decoding topK(int count) {
+    if (search.temperature() == 0) {
+      throw new DflowException("topK limits sampling. Start from Decoding.sampled.");
+    }
+    return with(search.lengthPenalty(), count);
+  }
+
+  /** Compares a search's paths by their score over their length to this power, from 0 to 10. */
+  public Decoding lengthPenalty(double power) {
+    if (search.temperature() != 0) {
+      throw new DflowException("lengthPenalty belongs to a search. Start from Decoding.beam.");
+    }
+    return with(power, search.topK());
+  }
+
+  private Decoding with(double lengthPenalty, int topK) {
+    Search changed = new Search(search.maxSteps(), search.end(), search.beam(), lengthPenalty, search.temperature(), topK, search.seed());
+    return new Decoding(changed, end, feedback);
   }
 
   /** Stops each row at the token that has this label. */
@@ -55,7 +66,7 @@ public final class Decoding {
   }
 
   /** Stops each row at the token that has this id. */
-  public Decoding end(int id) {
+  public Decoding endId(int id) {
     Ranges.atLeastZero("The end token's id", id);
     return new Decoding(search.endingAt(id), null, feedback);
   }

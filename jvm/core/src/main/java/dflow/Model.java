@@ -1,6 +1,7 @@
 package dflow;
 
 import dflow.Port.Items;
+import dflow.internal.engine.Restraints;
 import dflow.internal.file.ModelFile;
 import dflow.internal.file.Storage;
 import dflow.internal.graph.Grammar;
@@ -24,6 +25,7 @@ public final class Model {
   final List<FloatBuffer> parameters = new ArrayList<>();
   final StateLayout layout;
   final Feeder feeder;
+  final Restraints restraints;
 
   private final ModelFile file;
   private final List<Port> inputs;
@@ -54,6 +56,7 @@ public final class Model {
             .toList();
     layout = StateLayout.of(program, file.modelDigest());
     feeder = new Feeder(program, inputs);
+    restraints = Restraints.of(file.schema(), program.parameters());
   }
 
   /**

@@ -43,14 +43,15 @@ public final class Training implements AutoCloseable {
     this.optimizer = given("optimizer", optimizer);
     this.seed = seed;
     random = new Random(seed);
-    if (model.parameters.isEmpty()) {
-      throw new DflowException("There is nothing to train: the model has no parameters.");
+    if (model.restraints.groups().isEmpty()) {
+      throw new DflowException(
+          "There is nothing to train: the model has no parameters, or only frozen ones.");
     }
     executable = device.compile(model.program, model.parameters);
     List<FloatBuffer> zeros = Collections.nCopies(model.parameters.size(), null);
     trainer =
         executable.train(
-            optimizer.rule, position -> true, Collections.nCopies(optimizer.rule.slots(), zeros));
+            optimizer.rule, model.restraints, Collections.nCopies(optimizer.rule.slots(), zeros));
   }
 
   /** {@link #step(Map, Map)} for a model with one input and one output. */

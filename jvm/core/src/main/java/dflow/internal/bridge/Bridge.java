@@ -12,6 +12,7 @@ import dflow.internal.engine.Resource;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Search;
 import dflow.internal.engine.Target;
+import dflow.internal.engine.Restraints;
 import dflow.internal.engine.Trainer;
 import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
@@ -227,11 +228,12 @@ public final class Bridge {
   }
 
   /** Frame: for each parameter, 1 if it trains; each running average, absent for zeros. */
-  public static Trainer train(long address, int count, Executable executable, Optimizer optimizer) {
-    Frame frame = new Frame(address, count);
-    int[] trainable = frame.ints();
+  public static Trainer train(long address, int count, Executable executable, Optimizer optimizer, String schema) {
+    List<Program.Parameter> parameters = executable.program().parameters();
     return executable.train(
-        optimizer, at -> trainable[at] == 1, frame.floats(optimizer.slots(), trainable.length));
+        optimizer,
+        Restraints.of(schema, parameters),
+        new Frame(address, count).floats(optimizer.slots(), parameters.size()));
   }
 
   /**

@@ -210,8 +210,8 @@ public final class Executable extends Resource {
    *
    * @param slots for each of the optimizer's running averages, its values by parameter
    */
-  public Trainer train(Optimizer optimizer, IntPredicate trainable, List<List<FloatBuffer>> slots) {
-    Trainer trainer = new Trainer(this, optimizer, trainable);
+  public Trainer train(Optimizer optimizer, Restraints restraints, List<List<FloatBuffer>> slots) {
+    Trainer trainer = new Trainer(this, optimizer, restraints);
     return adopt(trainer, () -> trainer.load(slots));
   }
 

@@ -5,14 +5,17 @@ import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Optimizer;
 import dflow.internal.backend.Tensor;
 import dflow.internal.graph.Feed;
+import dflow.internal.graph.Program;
 import dflow.internal.graph.Tracking;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Consumer;
 import java.util.function.DoubleSupplier;
 import java.util.function.IntFunction;
-import java.util.function.IntPredicate;
 import java.util.function.Supplier;
 
 /** Updates an executable's parameters. They and the optimizer's averages stay on the device. */
@@ -27,15 +30,20 @@ public final class Trainer extends Resource {
 
   private final Executable executable;
   private final Optimizer optimizer;
+  private final Restraints restraints;
   private final Tracking tracking;
   private final Arena arena;
   private final List<List<Tensor>> slots = new ArrayList<>();
+  private final Map<List<Integer>, Tensor> sums = new HashMap<>();
 
-  Trainer(Executable executable, Optimizer optimizer, IntPredicate trainable) {
+  Trainer(Executable executable, Optimizer optimizer, Restraints restraints) {
     super("This training run is closed, because its scope is.");
     this.executable = executable;
     this.optimizer = optimizer;
-    tracking = new Tracking(trainable, false);
+    this.restraints = restraints;
+    BitSet trained = new BitSet();
+    restraints.groups().forEach(group -> group.forEach(trained::set));
+    tracking = new Tracking(trained::get, false);
     arena = new Arena(executable.device.backend());
   }
 
@@ -113,15 +121,15 @@ public final class Trainer extends Resource {
       Kernels kernels, IntFunction<Tensor> gradient, long number, double rate) {
     List<Tensor> parameters = executable.weights.parameters();
     List<Optimizer.Variable> variables = new ArrayList<>();
-    for (int position = 0; position < parameters.size(); position++) {
-      if (tracking.parameter().test(position)) {
-        variables.add(
-            new Optimizer.Variable(
-                parameters.get(position), gradient.apply(position), averages(position)));
+    List<Tensor> slopes = new ArrayList<>();
+    for (List<Integer> group : restraints.groups()) {
+      Tensor slope = slopeOf(kernels, group, gradient);
+      slopes.add(slope);
+      for (int position : group) {
+        variables.add(new Optimizer.Variable(parameters.get(position), slope, averages(position)));
       }
     }
-    DoubleSupplier sum =
-        kernels.total(variables.stream().map(Optimizer.Variable::gradient).toList(), true);
+    DoubleSupplier sum = kernels.total(slopes, true);
     return () -> {
       double squares = sum.getAsDouble();
       if (!Double.isFinite(squares)) {
@@ -132,6 +140,27 @@ public final class Trainer extends Resource {
       executable.weights.refresh(kernels, tracking.parameter());
       return Outcome.UPDATED;
     };
+  }
+
+  /** The sum of a group's gradients, without those of padding rows. */
+  private Tensor slopeOf(Kernels kernels, List<Integer> group, IntFunction<Tensor> gradient) {
+    Tensor first = gradient.apply(group.get(0));
+    if (group.size() == 1 && !restraints.padding().containsKey(group.get(0))) {
+      return first;
+    }
+    Tensor sum = sums.computeIfAbsent(group, unused -> arena.allocate(first.rows(), first.width()));
+    Program.Parameter parameter = executable.program().parameters().get(group.get(0));
+    int rows = parameter.shape().get(0);
+    Tensor total = sum.reshape(parameter.size() / rows);
+    kernels.clear(total);
+    for (int position : group) {
+      Tensor own = gradient.apply(position).reshape(total.width());
+      int skipped = restraints.padding().getOrDefault(position, rows);
+      int next = Math.min(skipped + 1, rows);
+      kernels.accumulate(own.slice(0, skipped), total.slice(0, skipped));
+      kernels.accumulate(own.slice(next, rows - next), total.slice(next, rows - next));
+    }
+    return sum;
   }
 
   private List<Tensor> averages(int position) {

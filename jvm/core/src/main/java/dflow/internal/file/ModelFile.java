@@ -81,11 +81,16 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
     return metadata.get(BLUEPRINT);
   }
 
+  /** The JSON of what it remembers of its data and its training. */
+  public String schema() {
+    return metadata.getOrDefault(SCHEMA, "{\"inputs\":{},\"targets\":{}}");
+  }
+
   /** The columns that it was fitted on, of its "inputs" or "targets", by input or output. */
   public Map<String, List<String>> columns(String side) {
     Map<String, List<String>> columns = new LinkedHashMap<>();
     try {
-      JsonElement schema = Json.parse(metadata.getOrDefault(SCHEMA, "{\"" + side + "\":{}}"));
+      JsonElement schema = Json.parse(schema());
       for (var entry : schema.getAsJsonObject().get(side).getAsJsonObject().entrySet()) {
         JsonElement each = entry.getValue();
         List<JsonElement> names = each.isJsonArray() ? each.getAsJsonArray().asList() : List.of(each);

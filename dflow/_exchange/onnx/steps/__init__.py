@@ -1,0 +1,1 @@
+"""Graphs that compute one step, translated operator by operator."""
