@@ -25,11 +25,16 @@ class Shortcut:
 
     def __init__(self, graph: Graph, layout: StateLayout, handle: Any) -> None:
         (first, *others), output = graph.inputs.values(), next(iter(graph.outputs.values()))
-        small = max(first.shape.width, output.shape.width, layout.row_size) <= _WIDEST
+        small = max(first.shape.size, output.shape.size, layout.row_size) <= _WIDEST
         flat = len(first.shape.dims) == len(output.shape.dims) == 1
-        suits = small and flat and first.shape.sequence and not (others or first.shape.ids)
-        self._input_width = first.shape.width if suits and not graph.named_outputs else None
-        self._step_width = None if graph.obstacle or graph.horizons else self._input_width
+        suits = (
+            small
+            and first.shape.sequence
+            and not (others or first.shape.ids or graph.named_outputs)
+        )
+        self._input_width = first.shape.width if suits and flat else None
+        steps = suits and not (graph.obstacle or graph.horizons)
+        self._step_shapes = (first.shape.dims, output.shape.dims) if steps else None
         self._keeps_lengths = not any(node.outline.lengths for node in graph.nodes)
         self._gives_sequences = output.shape.sequence
         self._output_width = output.shape.width
@@ -62,18 +67,17 @@ class Shortcut:
 
     def step(self, x: Any, state: Any) -> tuple[Floats, State] | None:
         """For a causal network, from its own model's state."""
-        if (unpacked := self._layout.unpack(state)) is None:
+        if self._step_shapes is None or (unpacked := self._layout.unpack(state)) is None:
             return None
         flat, rows = unpacked
-        if type(x) is not np.ndarray or x.shape != (rows, self._step_width):
+        if type(x) is not np.ndarray or x.shape != (rows, *self._step_shapes[0]):
             return None
         if not 0 < rows <= _MOST_ROWS or x.dtype.char not in "fd":
             return None
         # Taking the buffers out of the dict keeps it from other threads.
         buffers = self._idle.pop("buffers", None)
         if buffers is None or buffers.rows != rows:
-            widths = x.shape[1], self._layout.row_size, self._output_width
-            buffers = StepBuffers(self._handle, rows, widths)
+            buffers = StepBuffers(self._handle, rows, *self._step_shapes, self._layout.row_size)
         buffers.x[...] = x if x.itemsize == 4 else as_real("x", x, np.float32)
         buffers.state[...] = flat
         if not bridge.call("bridge.StepBuffers.step", buffers.handle):

@@ -10,9 +10,13 @@ from dflow._jvm import bridge
 class StepBuffers:
     """For one number of rows, and one thread at a time. A step replaces `state` in place."""
 
-    def __init__(self, network: Any, rows: int, widths: tuple[int, int, int]) -> None:
-        """`widths` are those of the input, the whole state and the output."""
+    def __init__(
+        self, network: Any, rows: int, x: tuple[int, ...], y: tuple[int, ...], state_size: int
+    ) -> None:
+        """The shapes and the size are those of one row."""
         self.rows = rows
-        self.x, state, self.y = arrays = [np.empty((rows, width), np.float32) for width in widths]
+        self.x, state, self.y = arrays = [
+            np.empty((rows, *dims), np.float32) for dims in (x, [state_size], y)
+        ]
         self.state = state.reshape(-1)
         self.handle = bridge.call_with("bridge.StepBuffers.open", arrays, network, rows)

@@ -147,7 +147,7 @@ class Step:
         lead = max((each.ids for each in values if isinstance(each, Traced)), key=np.size)
         order = np.argsort(np.broadcast_to(lead, shape), axis=None, kind="stable")
 
-        def flat(array: Array) -> Array:
+        def flat(array: Array) -> Any:
             alike = (array == array.flat[0]).all()
             return np.ravel(array)[:1] if alike else np.broadcast_to(array, shape).ravel()[order]
 

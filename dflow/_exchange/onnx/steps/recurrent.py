@@ -62,7 +62,7 @@ def recurrent(
     return [Traced(step, each) for each in results]
 
 
-def _fused(step: Step, cells: list[Cell], options: Mapping[str, Any], ids: Array) -> Array:
+def _fused(step: Step, cells: list[Cell], options: Mapping[str, Any], ids: Array) -> Any:
     """From `[positions, rows, inputs]` to `[positions, directions, rows, width]`."""
     kind, name = cells[0].kind, step.name("within")
     direction = "both" if cells[1:] else "backward" if cells[0].backward else "forward"

@@ -117,7 +117,7 @@ class Call:
             taken := self._given(_TAKEN)
         ):
             return entry
-        self.end_in(_TAKEN, add("Max", taken, 1.0))
+        self.end_in(_TAKEN, add("Expand", 1.0, add("Shape", taken)))
         return add("Where", add("Equal", taken, 0.0), entry, self._given(key))
 
     def end_in(self, key: str, entry: str) -> None:
