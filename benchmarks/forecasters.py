@@ -85,10 +85,9 @@ def own_forecast(past: pd.DataFrame, layers: int, width: int, seed: int) -> tupl
     network = d.centered(
         _filled,
         *(d.lstm(width) for _ in range(layers)),
-        d.abbreviate(),
-        d.dense(width, activation="relu"),
-        d.dense(HORIZON),
-        d.unflatten(HORIZON),
+        # As in the peer, each of the last steps gives a step of the horizon.
+        d.conv1d(width, 2, dilation=LOOK_BACK - HORIZON, padding="valid", activation="relu"),
+        d.dense(1),
         on="mean",
         scale=True,
     )(d.sequence(1, missing=True))
@@ -109,7 +108,9 @@ def peer_forecast(past: pd.DataFrame, layers: int, width: int, seed: int) -> tup
     start = time.perf_counter()
     sizes = {"encoder_n_layers": layers, "encoder_hidden_size": width, "decoder_hidden_size": width}
     quiet = dict.fromkeys(("enable_progress_bar", "enable_model_summary", "logger"), False)
-    model = LSTM(HORIZON, LOOK_BACK, **sizes, **quiet, max_steps=UPDATES, random_seed=seed)
+    # One decay, at the very end, is none. Its own way to say so fails on a recent PyTorch.
+    steps = {"max_steps": UPDATES, "num_lr_decays": 1}
+    model = LSTM(HORIZON, LOOK_BACK, **sizes, **quiet, **steps, random_seed=seed)
     # It takes no NaN. Carrying the last value forward suits it better than a zero does.
     filled = past.groupby("unique_id")["y"].ffill().fillna(0)
     peer = NeuralForecast([model], "D")

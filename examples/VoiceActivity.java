@@ -16,7 +16,9 @@ import javax.sound.sampled.AudioInputStream;
 import javax.sound.sampled.AudioSystem;
 import javax.sound.sampled.UnsupportedAudioFileException;
 
-/** Follows many calls at once with Silero's voice detector, and prints when speech starts or stops. */
+/**
+ * Follows many calls at once with Silero's voice detector, and prints when speech starts or stops.
+ */
 public final class VoiceActivity {
   private static final AudioFormat FORMAT = new AudioFormat(16_000, 16, 1, true, false);
 
@@ -33,12 +35,14 @@ public final class VoiceActivity {
 
     Call(String name) throws IOException, UnsupportedAudioFileException {
       this.name = name;
-      sound = AudioSystem.getAudioInputStream(FORMAT, AudioSystem.getAudioInputStream(new File(name)));
+      sound =
+          AudioSystem.getAudioInputStream(FORMAT, AudioSystem.getAudioInputStream(new File(name)));
     }
 
     /** Reads the next frame, if there is a whole one. */
     boolean advance() throws IOException {
-      ByteBuffer bytes = ByteBuffer.wrap(sound.readNBytes(2 * FRESH)).order(ByteOrder.LITTLE_ENDIAN);
+      ByteBuffer bytes =
+          ByteBuffer.wrap(sound.readNBytes(2 * FRESH)).order(ByteOrder.LITTLE_ENDIAN);
       if (bytes.remaining() < 2 * FRESH) {
         sound.close();
         return false;
@@ -54,7 +58,8 @@ public final class VoiceActivity {
     void hear(float probability, double seconds) {
       if (speaking != probability > (speaking ? 0.35 : 0.5)) {
         speaking = !speaking;
-        System.out.printf(Locale.ROOT, "%.3f %s %s%n", seconds, speaking ? "starts" : "stops", name);
+        System.out.printf(
+            Locale.ROOT, "%.3f %s %s%n", seconds, speaking ? "starts" : "stops", name);
       }
     }
   }
@@ -78,8 +83,10 @@ public final class VoiceActivity {
         if (calls.isEmpty()) {
           return;
         }
-        Batch frames = Batch.vectors(calls.stream().map(call -> call.frame).toArray(float[][]::new));
-        float[] speech = streams.step(calls.stream().map(call -> call.name).toList(), frames).toFlat();
+        Batch frames =
+            Batch.vectors(calls.stream().map(call -> call.frame).toArray(float[][]::new));
+        float[] speech =
+            streams.step(calls.stream().map(call -> call.name).toList(), frames).toFlat();
         for (int row = 0; row < speech.length; row++) {
           calls.get(row).hear(speech[row], samples / (double) FORMAT.getSampleRate());
         }

@@ -15,7 +15,7 @@ from typing import Any
 from dflow._base import memory
 from dflow._base.errors import ClosedError, SetupError
 from dflow._jvm.collectors import stop_watching_python, uncouple_collectors
-from dflow._jvm.surroundings import interrupts_deferred, process_preserved
+from dflow._jvm.surroundings import guard_fault_handlers, interrupts_deferred, process_preserved
 
 _LEAST_HEAP, _MOST_HEAP = 192 << 20, 2 << 30
 
@@ -87,6 +87,7 @@ def connect() -> Any:
             if not _joined:
                 _join(jpype) if jpype.isJVMStarted() else _start(jpype)
                 _prepare(jpype)
+                guard_fault_handlers()
                 _joined = True
     return sys.modules["jpype"]
 

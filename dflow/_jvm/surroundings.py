@@ -2,12 +2,16 @@
 
 import contextlib
 import ctypes
+import functools
 import locale
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
+
+_of_the_jvm: dict[int, Any] = {}
 
 
 @contextlib.contextmanager
@@ -50,12 +54,7 @@ def process_preserved() -> Iterator[None]:
 @contextlib.contextmanager
 def _handlers_preserved() -> Iterator[None]:
     """Through sigaction, which knows handlers that are not Python's, and works on any thread."""
-    sigaction = ctypes.CDLL(None).sigaction
-    needed = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
-    # No system's struct sigaction is larger than this, and each starts with the handler.
-    actions = {int(each): (ctypes.c_void_p * 32)() for each in signal.valid_signals() - needed}
-    for number, action in actions.items():
-        sigaction(number, None, action)
+    actions = {int(each): _action(each) for each in signal.valid_signals() - _faults()}
     # Java sends itself these, to break off blocked I/O and to profile. By default they would kill.
     for number in (signal.SIGRTMAX - 2, signal.SIGRTMAX - 1) if sys.platform == "linux" else ():
         if not actions[number][0]:
@@ -64,10 +63,36 @@ def _handlers_preserved() -> Iterator[None]:
         yield
     finally:
         for number, action in actions.items():
-            now = (ctypes.c_void_p * 32)()
-            sigaction(number, None, now)
-            if now[0] != action[0]:
-                sigaction(number, action, None)
+            if _action(number)[0] != action[0]:
+                _libc().sigaction(number, action, None)
+
+
+def guard_fault_handlers() -> None:
+    """Puts back the JVM's handlers if they were reset, as PyTorch Lightning does after each fit.
+
+    The first call notes them.
+    """
+    for number in _faults() if sys.platform != "win32" else ():
+        now = _action(number)
+        if not now[0] and number in _of_the_jvm:
+            _libc().sigaction(number, _of_the_jvm[number], None)
+        _of_the_jvm.setdefault(number, now)
+
+
+def _faults() -> set[int]:
+    return {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def _action(number: int) -> Any:
+    """No system's struct sigaction is larger than this, and each starts with the handler."""
+    action = (ctypes.c_void_p * 32)()
+    _libc().sigaction(number, None, action)
+    return action
 
 
 @contextlib.contextmanager

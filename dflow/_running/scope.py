@@ -8,6 +8,7 @@ from dflow._base import checks
 from dflow._base.errors import ClosedError, OptionError
 from dflow._blueprint.blueprint import graph_of
 from dflow._jvm import bridge, nvidia, start
+from dflow._jvm.surroundings import guard_fault_handlers
 from dflow._model.model import Model, need_model
 from dflow._running.compiled import Compiled
 from dflow._running.network import Network
@@ -38,6 +39,8 @@ class Scope:
         self._open = True
         if device == "cuda":
             nvidia.preload()
+        if start.running():
+            guard_fault_handlers()
         self._handle = bridge.call("open", device, threads, precision)
         self._close = bridge.closer(self, self._handle)
 

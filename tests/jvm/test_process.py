@@ -56,6 +56,20 @@ def test_the_kernels_of_an_older_cpu(monkeypatch, instructions, build):
     assert " passed" in run_command([sys.executable, "-m", "pytest", "-q", *files], cwd=ROOT)
 
 
+def test_a_library_that_resets_every_handler_does_not_crash_the_jvm():
+    code = """
+        import signal, jpype
+        d.scope()
+        signal.signal(signal.SIGSEGV, signal.getsignal(signal.SIGSEGV))
+        d.scope()
+        try:
+            jpype.JClass("java.util.Arrays").sort(jpype.JObject(None, jpype.JArray(jpype.JInt)))
+        except jpype.JException as error:
+            print(type(error).__name__)
+    """
+    assert "NullPointerException" in run_python(code)
+
+
 def test_a_running_jvm_is_joined():
     code = "print(d.predict(d.init(pipe(d.sequence(2), d.gru(3))), np.ones((1, 4, 2))).tolist())"
     assert run_python(HOST_JVM + code) == run_python(code)

@@ -36,7 +36,8 @@ public final class Decoding {
 
   /** Draws each token from the softmax of the scores over the temperature. */
   public static Decoding sampled(int maxSteps, double temperature, long seed) {
-    return new Decoding(new Search(maxSteps, -1, 1, 0, temperature, Integer.MAX_VALUE, seed), null, null);
+    return new Decoding(
+        new Search(maxSteps, -1, 1, 0, temperature, Integer.MAX_VALUE, seed), null, null);
   }
 
   /** Samples among only so many of the likeliest tokens. */
@@ -56,7 +57,15 @@ public final class Decoding {
   }
 
   private Decoding with(double lengthPenalty, int topK) {
-    Search changed = new Search(search.maxSteps(), search.end(), search.beam(), lengthPenalty, search.temperature(), topK, search.seed());
+    Search changed =
+        new Search(
+            search.maxSteps(),
+            search.end(),
+            search.beam(),
+            lengthPenalty,
+            search.temperature(),
+            topK,
+            search.seed());
     return new Decoding(changed, end, feedback);
   }
 

@@ -148,7 +148,8 @@ public final class Network implements AutoCloseable {
 
   /**
    * One step of each row of a {@linkplain Model#checkStreamable streamable} model. Neither the
-   * inputs nor the outputs have a time axis: they are vectors or categories. An output that is a horizon has all its steps in one vector.
+   * inputs nor the outputs have a time axis: they are vectors or categories. An output that is a
+   * horizon has all its steps in one vector.
    */
   public Result step(Map<String, Batch> inputs, State state) {
     model.checkStreamable();

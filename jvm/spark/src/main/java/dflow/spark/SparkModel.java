@@ -27,8 +27,8 @@ import org.apache.spark.sql.types.StructType;
 /**
  * A model, and the columns that it reads and writes. It is immutable, and lives on the driver.
  *
- * <p>An input reads the column of its own name or, if there is none, those that it was fitted on. A lone output is written to {@code prediction}, and
- * several outputs each to its name.
+ * <p>An input reads the column of its own name or, if there is none, those that it was fitted on. A
+ * lone output is written to {@code prediction}, and several outputs each to its name.
  */
 public final class SparkModel {
   private static final int SCORING_BATCH = 256;

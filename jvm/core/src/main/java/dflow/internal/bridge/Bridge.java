@@ -9,10 +9,10 @@ import dflow.internal.engine.Device;
 import dflow.internal.engine.Executable;
 import dflow.internal.engine.Pullback;
 import dflow.internal.engine.Resource;
+import dflow.internal.engine.Restraints;
 import dflow.internal.engine.Results;
 import dflow.internal.engine.Search;
 import dflow.internal.engine.Target;
-import dflow.internal.engine.Restraints;
 import dflow.internal.engine.Trainer;
 import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
@@ -228,7 +228,8 @@ public final class Bridge {
   }
 
   /** Frame: for each parameter, 1 if it trains; each running average, absent for zeros. */
-  public static Trainer train(long address, int count, Executable executable, Optimizer optimizer, String schema) {
+  public static Trainer train(
+      long address, int count, Executable executable, Optimizer optimizer, String schema) {
     List<Program.Parameter> parameters = executable.program().parameters();
     return executable.train(
         optimizer,

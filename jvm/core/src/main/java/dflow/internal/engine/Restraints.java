@@ -25,7 +25,8 @@ public record Restraints(List<List<Integer>> groups, Map<Integer, Integer> paddi
     try {
       return read(Json.parse(schema).getAsJsonObject(), parameters);
     } catch (RuntimeException error) {
-      throw new FormatException("Its schema's frozen, tied or padding does not fit its parameters.");
+      throw new FormatException(
+          "Its schema's frozen, tied or padding does not fit its parameters.");
     }
   }
 
@@ -40,7 +41,8 @@ public record Restraints(List<List<Integer>> groups, Map<Integer, Integer> paddi
     }
     List<List<Integer>> groups = new ArrayList<>();
     List<Integer> frozen = new ArrayList<>();
-    list(schema, "frozen").forEach(name -> frozen.add(Objects.requireNonNull(free.get(name.getAsString()))));
+    list(schema, "frozen")
+        .forEach(name -> frozen.add(Objects.requireNonNull(free.get(name.getAsString()))));
     for (JsonElement tie : list(schema, "tied")) {
       List<Integer> group = new ArrayList<>();
       tie.getAsJsonArray().forEach(name -> group.add(free.remove(name.getAsString())));

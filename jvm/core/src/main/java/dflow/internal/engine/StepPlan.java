@@ -156,7 +156,9 @@ public final class StepPlan {
           new Feed.Input(null, input.shape().ids() ? ids.apply(inputs.size()) : null, lengths));
     }
     Feed feed = new Feed(rows, inputs, Collections.nCopies(program.states().size(), null), null);
-    Shard shard = new Shard(feed, 0, rows, new Shard.Resident(into.inputs, program.carried(entries(into.state))));
+    Shard shard =
+        new Shard(
+            feed, 0, rows, new Shard.Resident(into.inputs, program.carried(entries(into.state))));
     Pass pass =
         executable.forward(shard, Tracking.NOTHING, new Tape(new Workspace(kernels, arena), false));
     List<Tensor> next = entries(into.next);
@@ -165,7 +167,8 @@ public final class StepPlan {
     }
     for (int output = 0; output < program.outputs().size(); output++) {
       Signal signal = pass.output(output);
-      into.outputs.add((signal.packing() == null ? signal : signal.byRow(pass.tape())).value().tensor());
+      into.outputs.add(
+          (signal.packing() == null ? signal : signal.byRow(pass.tape())).value().tensor());
     }
     into.ids = pass.ids();
   }

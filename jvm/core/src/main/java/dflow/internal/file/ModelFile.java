@@ -93,7 +93,8 @@ public record ModelFile(SortedMap<String, String> metadata, SortedMap<String, Ar
       JsonElement schema = Json.parse(schema());
       for (var entry : schema.getAsJsonObject().get(side).getAsJsonObject().entrySet()) {
         JsonElement each = entry.getValue();
-        List<JsonElement> names = each.isJsonArray() ? each.getAsJsonArray().asList() : List.of(each);
+        List<JsonElement> names =
+            each.isJsonArray() ? each.getAsJsonArray().asList() : List.of(each);
         columns.put(entry.getKey(), names.stream().map(JsonElement::getAsString).toList());
       }
     } catch (RuntimeException error) {

@@ -3,9 +3,9 @@ package dflow.internal.graph;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
-import java.util.Map;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 
 /**
@@ -45,7 +45,8 @@ final class Causality {
     List<String> sources = names.subList(0, inStep).stream().filter(sequences::contains).toList();
     if (shape.sequence() && !names.isEmpty() && horizons.keySet().containsAll(sources)) {
       int steps = sources.isEmpty() ? node.count("steps") : horizons.get(sources.get(0));
-      horizons.put(node.name(), node.kind().equals("conv1d") ? Convolution.length(node, steps) : steps);
+      horizons.put(
+          node.name(), node.kind().equals("conv1d") ? Convolution.length(node, steps) : steps);
     }
     String own = kind.needsWhole(node, inputs);
     String reason = own != null ? own : kind.readsWhole(node, inputs);
@@ -80,7 +81,9 @@ final class Causality {
     return sequences.contains(name) && !horizons.containsKey(name);
   }
 
-  /** The length of a sequence that is made from vectors, and so anew for every event; or else -1. */
+  /**
+   * The length of a sequence that is made from vectors, and so anew for every event; or else -1.
+   */
   int horizon(String name) {
     return horizons.getOrDefault(name, -1);
   }

@@ -75,7 +75,8 @@ public final class Program {
    * @param crf what it ends in, or null
    * @param horizon its length, if it is a sequence that is made anew for every event; or else -1
    */
-  public record Output(String name, int slot, Shape shape, List<String> labels, Crf crf, int horizon) {
+  public record Output(
+      String name, int slot, Shape shape, List<String> labels, Crf crf, int horizon) {
     /** The number of values that one event of a stream gives. */
     public int stepWidth() {
       return Tensor.checkSize((long) shape.width() * (horizon < 0 ? 1 : horizon));
@@ -165,7 +166,8 @@ public final class Program {
               symbol.slot(),
               symbol.shape(),
               labels,
-              graph.crfs.get(last.name()), causality.horizon(last.name())));
+              graph.crfs.get(last.name()),
+              causality.horizon(last.name())));
     }
     schedule(Tracking.NOTHING);
     beforeChoices = graph.beforeChoices();

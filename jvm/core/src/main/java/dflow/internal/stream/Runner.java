@@ -70,7 +70,8 @@ public final class Runner {
 
   /** As {@link #step}, for any number of rows. */
   public float[][] stepMany(Feed feed, float[] first, float[] last) {
-    List<FloatBuffer> state = first == null ? feed.state() : program.carried(entries(first, feed.rows()));
+    List<FloatBuffer> state =
+        first == null ? feed.state() : program.carried(entries(first, feed.rows()));
     return run(new Feed(feed.rows(), feed.inputs(), state, null), null, last).values;
   }
 
