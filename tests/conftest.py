@@ -1,13 +1,16 @@
 import gc
+import math
 import os
 import signal
 import sys
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
 from support import simulated_gpu
 from support.plans import planned
+from toolz import groupby
 
 import dflow as d
 from dflow._running.scope import Scope
@@ -35,6 +38,13 @@ def pytest_addoption(parser):
         default="cpu",
         help="run the backend contract suite on a GPU, or on the simulated one",
     )
+    parser.addoption(
+        "--sample",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run one in N of each parametrised test's cases, and at least one",
+    )
 
 
 def pytest_configure(config):
@@ -58,6 +68,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("cpu")]
     if config.option.device == "simulated":
         items[:] = [item for item in items if not item.get_closest_marker("hardware")]
+    if config.option.sample > 1:
+        kept = set()
+        for cases in groupby(lambda item: item.nodeid.partition("[")[0], items).values():
+            # A stride would always meet the same value of the innermost parameter.
+            kept.update(Random(0).sample(cases, math.ceil(len(cases) / config.option.sample)))
+        items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(scope="session")

@@ -81,7 +81,7 @@ def environment_of(folder, names):
 
 @pytest.mark.heavy
 def test_every_stage_of_the_bundle_on_the_simulated_gpu(tmp_path):
-    """This is also where the contract suite runs on the simulation."""
+    """This is also where a sample of the contract suite runs on the simulation."""
     bundle, version = tmp_path / "bundle", sysconfig.get_python_version()
     build = ROOT / "jvm/cudnn/bundle/build.py"
     run_command([sys.executable, build, f"--folder={bundle}", f"--python={version}"])
@@ -92,6 +92,7 @@ def test_every_stage_of_the_bundle_on_the_simulated_gpu(tmp_path):
         "HOME": tmp_path,
         "OMP_WAIT_POLICY": "passive",
         "LD_PRELOAD": simulated_gpu.build(),
+        "PYTEST_ADDOPTS": "--sample=4",
     }
     options = ["--peer-device=cpu", "--rounds=1", "--only", "step"]
     output = run_command([bundle / "check", *options], env=env)

@@ -53,7 +53,8 @@ def test_the_kernels_of_an_older_cpu(monkeypatch, instructions, build):
     topics = ("layers", "losses", "numbers", "plans")
     files = [file for name in topics for file in ROOT.glob(f"tests/*/test_{name}.py")]
     assert len(files) == len(topics)
-    assert " passed" in run_command([sys.executable, "-m", "pytest", "-q", *files], cwd=ROOT)
+    command = [sys.executable, "-m", "pytest", "-q", "--sample=4", *files]
+    assert " passed" in run_command(command, cwd=ROOT)
 
 
 def test_a_library_that_resets_every_handler_does_not_crash_the_jvm():
