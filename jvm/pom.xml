@@ -26,6 +26,8 @@
     <python>python3</python>
     <javacpp.version>1.5.13</javacpp.version>
     <spark.version>4.0.1</spark.version>
+    <flink.version>2.1.1</flink.version>
+    <kafka.version>4.1.1</kafka.version>
     <nd4j.version>1.0.0-M2.1</nd4j.version>
     <djl.version>0.36.0</djl.version>
     <tensorflow.version>1.1.0</tensorflow.version>
@@ -118,6 +120,16 @@
   </build>
 
   <profiles>
+    <!-- Python has no use for these, so its build leaves them out. -->
+    <profile>
+      <id>engines</id>
+      <activation><property><name>!wheel.jars</name></property></activation>
+      <modules>
+        <module>flink</module>
+        <module>kafka-streams</module>
+      </modules>
+    </profile>
+
     <profile>
       <id>peers</id>
       <modules>
