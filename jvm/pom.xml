@@ -134,6 +134,7 @@
       <id>peers</id>
       <modules>
         <module>peers</module>
+        <module>engine-tests</module>
       </modules>
     </profile>
 

@@ -24,9 +24,11 @@ from dflow._jvm import start
 
 Frame = Sequence[NDArray[Any] | None]
 
-_ERRORS: dict[str, type[Error]] = {
+ERRORS: dict[str, type[Error]] = {
     "dflow.DflowException": Error,
     "dflow.ShapeException": ShapeError,
+    "dflow.BadEventException": ShapeError,
+    "dflow.OtherModelException": ShapeError,
     "dflow.FormatException": FormatError,
     "dflow.FileException": FileError,
     "dflow.ClosedException": ClosedError,
@@ -76,9 +78,9 @@ def _translated(error: Any) -> Error:
         )
     if kind == "java.nio.file.InvalidPathException":
         return FileError(f"Java cannot name the file ({message}). Start it with LC_ALL=C.UTF-8.")
-    if kind not in _ERRORS:
+    if kind not in ERRORS:
         return Error(f"A fault in dflow itself; please report it.\n{error.stacktrace()}")
-    return (OutOfMemoryError if message.startswith("Out of memory") else _ERRORS[kind])(message)
+    return (OutOfMemoryError if message.startswith("Out of memory") else ERRORS[kind])(message)
 
 
 def call_with(name: str, frame: Frame, *arguments: Any) -> Any:

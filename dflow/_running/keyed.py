@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any, NoReturn
@@ -37,15 +38,21 @@ class KeyedStreams:
     """
 
     def __init__(
-        self, compiled: Compiled, capacity: int, expiry: object, clock: Callable[[], float]
+        self,
+        network: object,
+        unwrap: Callable[[object], Compiled],
+        capacity: int,
+        expiry: object,
+        clock: Callable[[], float],
     ) -> None:
+        compiled = unwrap(network)
         if not callable(clock):
             raise checks.refuse("clock", "a function that gives seconds, like time.time", clock)
-        self._compiled = compiled
+        self._compiled, self._layout = compiled, _layout_of(compiled)
+        self._unwrap = unwrap
         self._clock = clock
+        self._lock = threading.RLock()  # Those two change together with Java's model.
         digest = compiled.state.digest
-        # Java keeps a key's entries in the order of their names.
-        self._layout = StateLayout(dict(sorted(compiled.state.extents.items())), lambda: digest)
         limits = checks.count("capacity", capacity), check_expiry(expiry)
         self._handle = bridge.call(_JAVA + "open", compiled.handle, digest, *limits)
 
@@ -60,6 +67,10 @@ class KeyedStreams:
         >>> streams.step(["a", "b", "a"], np.ones((3, 3))).shape
         (3, 8)
         """
+        with self._lock:
+            return self._step(keys, x)
+
+    def _step(self, keys: Any, x: Any) -> Any:
         try:
             texts = [_text(key) for key in checks.items("keys", keys, "keys, one for each event")]
             feed = self._compiled.reader.read(x, None, one_step=True)
@@ -74,6 +85,26 @@ class KeyedStreams:
         return feed.as_step(outputs)
 
     @checks.public
+    def swap(self, network: Any, *, other_model: str = "refuse") -> bool:
+        """Runs another network from the next call on, and says whether the keys' states stay.
+
+        other_model: if its model is another, "refuse" changes nothing, "reset" forgets every key,
+        and "adopt" goes on from their states, whose entries must have the same names and shapes.
+
+        >>> net, scope = pipe(d.sequence(3), d.gru(8)), d.scope()
+        >>> streams = scope.compile(d.init(net)).keyed_streams()
+        >>> y = streams.step(["a", "b"], np.ones((2, 3)))
+        >>> streams.swap(scope.compile(d.init(net, seed=1)), other_model="adopt")
+        True
+        """
+        policy, compiled = check_other_model(other_model), self._unwrap(network)
+        layout = _layout_of(compiled)
+        with self._lock:
+            kept = bridge.call(_JAVA + "swap", self._handle, compiled.handle, layout.digest, policy)
+            self._compiled, self._layout = compiled, layout
+        return bool(kept)
+
+    @checks.public
     def state(self, key: str | int) -> State | None:
         """A key's state, `[depth, 1, width]` for each entry, or None if the key is not held.
 
@@ -82,10 +113,11 @@ class KeyedStreams:
         >>> streams.state("a"), streams.state("c")
         (State({'gru.h': [1, 1, 8]}), None)
         """
-        values = bridge.call(_JAVA + "get", self._handle, _text(key), self._now())
+        with self._lock:
+            values = bridge.call(_JAVA + "get", self._handle, _text(key), self._now())
+            state = self._layout.blank(1)
         if values is None:
             return None
-        state = self._layout.blank(1)
         flat_of(state)[:] = values
         return state
 
@@ -98,8 +130,9 @@ class KeyedStreams:
         >>> float(streams.state("a")["gru.h"].sum())
         8.0
         """
-        whole = self._layout.filled(self._layout.read("state", state, 1), 1)
-        bridge.call_with(_JAVA + "put", [flat_of(whole)], self._handle, _text(key), self._now())
+        with self._lock:
+            whole = self._layout.filled(self._layout.read("state", state, 1), 1)
+            bridge.call_with(_JAVA + "put", [flat_of(whole)], self._handle, _text(key), self._now())
 
     @checks.public
     def reset(self, key: str | int) -> bool:
@@ -152,6 +185,7 @@ class KeyedStreams:
         """Replaces every key by a snapshot's. If that fails, nothing changes.
 
         With `other_model="reset"`, another model's snapshot empties the store, and gives False.
+        With "adopt", this model goes on from its states, as in `swap`.
 
         >>> streams = d.scope().compile(d.init(pipe(d.sequence(3), d.gru(8)))).keyed_streams()
         >>> y = streams.step(["a", "b"], np.ones((2, 3)))
@@ -173,6 +207,12 @@ class KeyedStreams:
 
     def __repr__(self) -> str:
         return f"KeyedStreams({self.counters()})"
+
+
+def _layout_of(compiled: Compiled) -> StateLayout:
+    """Java keeps a key's entries in the order of their names."""
+    digest = compiled.state.digest
+    return StateLayout(dict(sorted(compiled.state.extents.items())), lambda: digest)
 
 
 def _text(key: object) -> str:
@@ -197,4 +237,4 @@ def check_expiry(expiry: object) -> int:
 
 def check_other_model(other_model: object) -> str:
     """The name of Java's constant."""
-    return checks.choice("other_model", other_model, ("refuse", "reset")).upper()
+    return checks.choice("other_model", other_model, ("refuse", "reset", "adopt")).upper()

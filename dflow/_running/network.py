@@ -162,8 +162,7 @@ class Network:
         ...     streams.step(["a", "b", "a"], np.ones((3, 3))).shape
         (3, 8)
         """
-        self._compiled.graph.need_causal("keyed_streams")
-        return KeyedStreams(self._compiled, capacity, expiry, clock)
+        return KeyedStreams(self, _streamable, capacity, expiry, clock)
 
     @checks.public
     def grad(
@@ -260,3 +259,11 @@ class Network:
 
 def _seed(seed: int | None) -> int:
     return NO_DROPOUT if seed is None else checks.seed(seed)
+
+
+def _streamable(network: object) -> Compiled:
+    if not isinstance(network, Network):
+        raise checks.refuse("network", "a Network, from scope.compile(model)", network)
+    compiled = network._compiled  # noqa: SLF001 (this module's own class)
+    compiled.graph.need_causal("keyed_streams")
+    return compiled

@@ -8,7 +8,7 @@ from typing import Any
 
 from dflow._base import checks, errors
 from dflow._blueprint.blueprint import graph_of
-from dflow._jvm import start
+from dflow._jvm import bridge, start
 from dflow._model.file import load, save
 from dflow._model.model import Model
 from dflow._running.inputs.names import check_keys
@@ -43,7 +43,14 @@ class Gateway:
                 "with .config('spark.jars', dflow.spark.jars())."
             )
 
-    def spark_model(self, model: Model, x: Columns, output: Columns) -> Any:
+    def spark_model(
+        self,
+        model: Model,
+        x: Columns,
+        output: Columns = None,
+        label: Columns = None,
+        status: str | None = None,
+    ) -> Any:
         """A Java SparkModel that reads and writes those columns."""
         graph = graph_of(model.blueprint)
         wired = self.java.dflow.spark.SparkModel.of(self.java_model(model))
@@ -51,7 +58,9 @@ class Gateway:
             wired = wired.input(name, column)
         for name, column in _by_name("output", "output", output, graph.outputs).items():
             wired = wired.output(name, column)
-        return wired
+        for name, column in _by_name("label", "output", label, graph.outputs).items():
+            wired = wired.label(name, column)
+        return wired if status is None else wired.status(checks.name("status", status))
 
     def java_model(self, model: Model) -> Any:
         with self._file() as (path, java_path):
@@ -76,7 +85,7 @@ class Gateway:
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        """Turns each Java exception into dflow's error of the same name."""
+        """Turns each Java exception into dflow's error of the same kind."""
         from py4j.protocol import Py4JJavaError
         from pyspark.errors import PySparkException
 
@@ -84,8 +93,8 @@ class Gateway:
             yield
         except Py4JJavaError as error:
             cause = error.java_exception
-            name = cause.getClass().getName().removeprefix("dflow.").replace("Exception", "Error")
-            raise getattr(errors, name, errors.Error)(cause.getMessage()) from None
+            kind = bridge.ERRORS.get(cause.getClass().getName(), errors.Error)
+            raise kind(cause.getMessage()) from None
         except PySparkException as error:
             raise errors.Error(f"Spark refused the query: {error}") from None
 

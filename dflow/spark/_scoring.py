@@ -13,17 +13,26 @@ from dflow.spark._gateway import Columns, Gateway
 
 @checks.public
 def predict(
-    model: Model, frame: Any, *, x: Columns = None, output: Columns = None, batch_size: int = 256
+    model: Model,
+    frame: Any,
+    *,
+    x: Columns = None,
+    output: Columns = None,
+    label: Columns = None,
+    status: str | None = None,
+    batch_size: int = 256,
 ) -> Any:
     """The DataFrame with each output as one more column. A row holds whole sequences.
 
     x: the input's column, or a dict of columns by input; by default, the inputs' own names.
     output: the same for the outputs; by default "prediction", or for several, their own names.
+    label: a further column for the name of an output's best label, or a dict of them by output.
+    status: a further column, with "ok", or "rejected: " and the reason. A bad row then gets null
+    outputs, and does not fail the job.
 
     A sequence is `[time, width]` as `array<array<float>>`, and a vector `[width]` as
-    `array<float>`. A plain number stands for a width of 1. A null input gives null outputs, and
-    any other that does not fit fails the job. An input made with `missing=True` takes a null
-    number or vector as NaN.
+    `array<float>` or a Spark ML vector. A plain number stands for a width of 1. A null input
+    gives null outputs. An input made with `missing=True` takes a null number or vector as NaN.
 
     >>> model = d.init(pipe(d.sequence(2), d.gru(8)))
     >>> frame = spark.sql("select array(array(1, 2), array(3, 4), array(5, 6)) as x")
@@ -33,7 +42,7 @@ def predict(
     model, batch_size = need_model("predict", model), checks.count("batch_size", batch_size)
     gateway = Gateway("predict: frame", frame)
     with gateway.errors():
-        wired = gateway.spark_model(model, x, output)
+        wired = gateway.spark_model(model, x, output, label, status)
         return gateway.frame(wired.predict(gateway.data, batch_size))
 
 
@@ -46,6 +55,8 @@ def step(
     time: str,
     x: Columns = None,
     output: Columns = None,
+    label: Columns = None,
+    status: str = "status",
     expiry: float | timedelta | None = None,
     other_model: str = "refuse",
 ) -> Any:
@@ -53,13 +64,14 @@ def step(
 
     Each row gains the outputs and a "status": "ok"; or, with null outputs and no change of state,
     "late", "repeated" or "rejected: " and the reason. If `time` has a watermark, events wait until
-    that passes them, and Spark drops those that come behind it.
+    that passes them, and Spark drops those that come behind it. The result keeps the watermark.
 
     key: one column, or several.
     time: a column of timestamps, or of whole numbers.
-    x, output: as for `predict`.
+    x, output, label: as for `predict`.
+    status: the name of that column.
     expiry: seconds, or a timedelta. A longer gap between two events starts the key afresh.
-    other_model: "refuse" or "reset" a checkpoint's state that another model made.
+    other_model: "refuse", "reset" or "adopt" a checkpoint's states that another model made.
 
     An event and its outputs have no time axis: each is `[width]`, as `array<float>`.
 
@@ -76,5 +88,5 @@ def step(
     with gateway.errors():
         duration = None if expiry is None else gateway.java.java.time.Duration.ofMillis(millis)
         policy = gateway.java.dflow.OtherModel.valueOf(other_model)
-        wired = gateway.spark_model(model, x, output)
+        wired = gateway.spark_model(model, x, output, label, status)
         return gateway.frame(wired.step(gateway.data, keys, time, duration, policy))

@@ -62,7 +62,7 @@ def fit(
             cost = traced(cost, node.shape, _target_shape(frame, y, node.shape))
         rates = gateway.java.dflow.internal.spark.Rates()
         rule = _optimizer(gateway.java, optimizer).schedule(rates)
-        wired = gateway.spark_model(model, x, None)
+        wired = gateway.spark_model(model, x)
         training = wired.train(gateway.data, y, _loss(gateway, cost), rule, *settings)
         with closing(training):
             count = training.updatesPerEpoch()

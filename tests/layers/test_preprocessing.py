@@ -168,7 +168,7 @@ WORDS = d.tokens(["a"])
         (lambda: d.word_feature("case", ["a"], size=2), "size belongs to"),
         (lambda: d.word_feature("case", ["a"])(d.tokens(5)), "expects an input of strings"),
         (lambda: pipe(WORDS, *[d.word_feature("case", ["a"])] * 2), "Apply it directly"),
-        (lambda: d.to_onnx(revealing("case", ["a"])[0], "unwritten"), "no ONNX form"),
+        (lambda: d.to_onnx(revealing("case", ["a"])[0], "unwritten"), "ONNX cannot read a string"),
     ],
 )
 def test_faults_are_named(call, message):

@@ -246,3 +246,26 @@ def test_resident_memory_stays_flat_over_five_million_events():
     """)
     first, *later = map(int, sizes.split())
     assert max(later) - first < 15e6, sizes
+
+
+def test_a_store_swaps_its_model_and_adopts_a_snapshot(scope, random, tmp_path):
+    old, new = (random_model(CAUSAL, random) for _ in range(2))
+    x, retrained = normal(random, 2, 3), scope.compile(new)
+    streams = scope.compile(old).keyed_streams()
+    streams.step(["a"], x[:1])
+    streams.snapshot(tmp_path / "snapshot")
+    with pytest.raises(d.ShapeError, match=r"belongs to another model.*adopt"):
+        streams.swap(retrained)
+    unlike = scope.compile(d.init(d.gru(2)(d.sequence(1))))
+    with pytest.raises(d.ShapeError, match=r"cannot adopt.*gru.h: 1 x 2"):
+        streams.swap(unlike, other_model="adopt")
+    with pytest.raises(d.OptionError, match="a Network"):
+        streams.swap(new)
+    _, state = reference.run(old.blueprint, old.params, {"x": [x[:1]]})
+    expected, _ = reference.run(new.blueprint, new.params, {"x": [x[1:]]}, state)
+    assert streams.swap(retrained, other_model="adopt")
+    assert_close(streams.step(["a"], x[1:]), expected[0])
+    assert streams.restore(tmp_path / "snapshot", other_model="adopt")
+    assert_close(streams.step(["a"], x[1:]), expected[0])
+    assert not streams.swap(unlike, other_model="reset") and streams.state("a") is None
+    assert streams.step(["a"], [[1.0]]).shape == (1, 2)

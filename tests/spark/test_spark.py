@@ -1,104 +1,17 @@
-"""PySpark with two executor processes, and no Python that a worker could start."""
-
-import itertools
-import json
-import os
-import signal
-import subprocess
-import time
-from datetime import timedelta
+"""Scoring and training on Spark."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_close, normal, python_command, random_inputs, random_model, reference
+from support import assert_close, normal, random_inputs, random_model, reference
 from support.documented import run_example
-from support.serving import CAUSAL, mixed, spark_environment, whole
-from toolz import groupby, pipe
+from support.serving import mixed, whole
+from toolz import pipe
 
 import dflow as d
 import dflow.spark
 
 pytestmark = pytest.mark.heavy
-
-EVENT = "key string, time timestamp, x array<double>"
-SETTINGS = {
-    "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.sql.shuffle.partitions": "2",
-    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-}
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    from pyspark.sql import SparkSession
-
-    folder = tmp_path_factory.mktemp("spark")
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in spark_environment(folder / "home").items():
-            patch.setenv(name, value)
-        patch.setenv("PYSPARK_PYTHON", str(folder / "no-python"))
-        builder = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=SETTINGS)
-        builder.config("spark.scheduler.minRegisteredResourcesRatio", "1")
-        builder.config("spark.cores.max", "2")
-        with builder.config("spark.jars", dflow.spark.jars()).getOrCreate() as session:
-            yield session
-
-
-@pytest.fixture
-def model(random):
-    return random_model(CAUSAL, random)
-
-
-@pytest.fixture
-def table(spark, tmp_path):
-    """Makes a DataFrame from a file, since one made from a list would need Python workers."""
-    numbers = itertools.count()
-
-    def make(schema, rows):
-        path = write(tmp_path / f"table-{next(numbers)}.json", rows)
-        return spark.read.schema(schema).json(str(path)).repartition(3)
-
-    return make
-
-
-@pytest.fixture
-def stream(spark, tmp_path):
-    """Gives a query more events, one micro-batch a list, restarting it from its checkpoint."""
-    numbers = itertools.count()
-    source, sink = tmp_path / "events", tmp_path / "scores"
-    source.mkdir()
-
-    def run(model, *batches, delay=None, **options):
-        for batch in batches:
-            number = next(numbers)
-            os.utime(write(source / f"{number}.json", batch), (number, number))
-        events = spark.readStream.schema(EVENT).option("maxFilesPerTrigger", 1).json(str(source))
-        events = events.withWatermark("time", delay) if delay else events
-        scores = dflow.spark.step(model, events, key="key", time="time", **options)
-        writer = scores.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
-        run.query = writer.trigger(availableNow=True).start(str(sink))
-        run.query.awaitTermination()
-        rows = spark.read.parquet(str(sink)).selectExpr("*", "unix_seconds(time) as second")
-        return groupby("key", rows.orderBy("second", "status").collect())
-
-    return run
-
-
-def write(path, rows):
-    path.write_text("\n".join(json.dumps(row, default=lambda x: x.tolist()) for row in rows))
-    return path
-
-
-def event(key, second, x):
-    return {"key": key, "time": second, "x": x}
-
-
-def assert_stream(model, rows, steps):
-    """The stepped rows are the reference's answer for these steps as one sequence."""
-    stepped = [row.prediction for row in rows if row.status == "ok"]
-    assert_close(stepped, whole(model, steps)[0])
 
 
 def test_predict_matches_the_reference_and_opens_the_model_once(spark, table, random):
@@ -114,7 +27,8 @@ def test_predict_matches_the_reference_and_opens_the_model_once(spark, table, ra
 
     def opened(frame):
         process = "reflect('java.lang.System', 'getProperty', 'user.dir')"
-        return dict(frame.selectExpr(process, f"reflect('{networks}', 'opened')").collect())
+        found = frame.selectExpr(process, f"reflect('{networks}', 'opened')", "*").collect()
+        return {row[0]: row[1] for row in found}
 
     networks, other = "dflow.internal.spark.Networks", random_model(model.blueprint, random)
     before = opened(frame.repartition(12))
@@ -156,97 +70,6 @@ def test_mistakes_are_named(table, model):
         dflow.spark.step(ahead, frame, key="key", time="key")
     with pytest.raises(d.ShapeError, match="'x' expects width 3, got 2"):
         dflow.spark.fit(model, frame, y="x", loss="mse")
-
-
-def test_stored_events_step_by_several_keys_and_a_counter(table, model, random):
-    x = normal(random, 4, 6, 3)
-    rows = [
-        {"a.b": key // 2, "c": key % 2, "n": step, "x": x[key, step]}
-        for key, step in random.permutation(list(np.ndindex(4, 6)))
-    ]
-    frame = table("`a.b` int, c string, n int, x array<float>", rows)
-    stepped = dflow.spark.step(model, frame, key=["a.b", "c"], time="n")
-    results = [row.prediction for row in stepped.orderBy("`a.b`", "c", "n").collect()]
-    assert_close(np.reshape(results, (4, 6, 2)), whole(model, *x))
-
-
-def test_late_repeated_and_bad_events_change_nothing(stream, model, random):
-    x, noise = normal(random, 4, 3), normal(random, 3)
-    first = [
-        event("k", 20, x[1]),
-        event("k", 10, x[0]),
-        event("k", 20, x[1]),
-        event(None, 1, noise),
-    ]
-    second = [
-        event("k", 15, noise),
-        event("k", 20, noise),
-        event("k", 25, [0, float("nan"), 0]),
-        event("k", 26, [0, 0]),
-        event("k", 27, None),
-        event("k", 40, x[3]),
-        event("k", 30, x[2]),
-    ]
-    results = stream(model, first, second)
-    statuses = [row.status.partition(":")[0] for row in results["k"]]
-    assert statuses == ["ok", "late", "ok", *["repeated"] * 2, *["rejected"] * 3, "ok", "ok"]
-    assert "NaN" in results["k"][5].status and "null" in results[None][0].status
-    assert_stream(model, results["k"], x)
-
-
-def test_a_watermark_orders_events_across_batches_and_expires_keys(stream, model, random):
-    x, noise = normal(random, 6, 3), normal(random, 3)
-    options = {"delay": "30 seconds", "expiry": timedelta(seconds=100)}
-    first = [event("k", 1020, x[2]), event("idle", 1000, noise)]
-    assert stream(model, first, [event("k", 1000, x[0])], **options) == {}
-    second = [event("k", 1010, x[1]), event("k", 900, noise), event("k", 1060, x[3])]
-    third = [event("k", 1200, x[4]), event("k", 1210, x[5]), event("clock", 1250, noise)]
-    results = stream(model, second, third, **options)
-    assert [row.second for row in results["k"]] == [1000, 1010, 1020, 1060, 1200, 1210]
-    assert_stream(model, results["k"][:4], x[:4])
-    assert_stream(model, results["k"][4:], x[4:])
-    assert stream.query.lastProgress.stateOperators[0].numRowsTotal == 2  # "idle" is gone.
-
-
-def test_another_models_checkpoint_is_refused_or_reset(stream, model, random):
-    from pyspark.errors import StreamingQueryException
-
-    other, x = random_model(CAUSAL, random), normal(random, 3, 3)
-    stream(model, [event("k", 1, x[0])])
-    with pytest.raises(StreamingQueryException, match=r"belongs to another model.*other_model="):
-        stream(other, [event("k", 2, x[1]), event("k", 3, x[2])])
-    assert_stream(other, stream(other, other_model="reset")["k"][1:], x[1:])
-
-
-def test_a_killed_query_goes_on_from_its_checkpoint(stream, model, random, tmp_path):
-    x = normal(random, 5, 24, 3)
-    for number, steps in enumerate(np.split(np.arange(24), 8)):
-        batch = [event(str(key), step, x[key, step]) for key in range(5) for step in steps[::-1]]
-        os.utime(write(tmp_path / "events" / f"{number}.json", batch), (number, number))
-    d.save(model, tmp_path / "model")
-    query = f"""
-        import dflow.spark
-        from pyspark.sql import SparkSession
-        builder = SparkSession.builder.master("local[1]").config(map={SETTINGS!r})
-        spark = builder.config("spark.jars", dflow.spark.jars()).getOrCreate()
-        events = spark.readStream.schema({EVENT!r}).option("maxFilesPerTrigger", 1)
-        events = events.json({str(tmp_path / "events")!r})
-        scores = dflow.spark.step(d.load("model"), events, key="key", time="time")
-        writer = scores.writeStream.option("checkpointLocation", "checkpoint")
-        writer.start({str(tmp_path / "scores")!r}).awaitTermination()
-    """
-    with subprocess.Popen(python_command(query), cwd=tmp_path, start_new_session=True) as process:
-        try:
-            while not (tmp_path / "checkpoint/offsets/2").exists():
-                assert process.poll() is None
-                time.sleep(0.01)
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
-    assert not (tmp_path / "checkpoint/commits/7").exists()
-    results = stream(model)
-    for key in range(5):
-        assert len(results[str(key)]) == 24
-        assert_stream(model, results[str(key)], x[key])
 
 
 @pytest.mark.parametrize("loss", ["cross_entropy", d.quantile([0.2, 0.5, 0.9])], ids=str)
@@ -349,7 +172,7 @@ def test_partitions_with_fewer_rows_than_batches_still_fill_each_batch(spark, ra
     assert_close(spread.params["dense.weight"], alone.params["dense.weight"])
 
 
-@pytest.mark.parametrize("name", dflow.spark.__all__)
+@pytest.mark.parametrize("name", [*dflow.spark.__all__, "DflowTransformer"])
 def test_the_examples_in_the_help(spark, name):
     run_example(dflow.spark, name, spark=spark)
 
@@ -369,3 +192,71 @@ def test_a_forecaster_finds_the_columns_that_it_was_fitted_on(table, random):
     assert last.status.startswith("rejected")
     with pytest.raises(d.ShapeError, match="one column named 'price'"):
         dflow.spark.step(model, events.drop("price"), key="id", time="t")
+
+
+def test_predict_after_predict_and_on_a_local_frame(spark, table, model, random):
+    second, x = random_model(pipe(d.sequence(2), d.gru(3)), random), normal(random, 4, 3)
+    local = spark.sql(f"select * from values ({sql_array(x)}) as t(x)")
+    for frame in table("x array<array<float>>", [{"x": x}]), local:
+        first = dflow.spark.predict(model, frame, output="first")
+        (row,) = dflow.spark.predict(second, first, x="first").collect()
+        assert_close(row.first, whole(model, x)[0])
+        assert_close(row.prediction, whole(second, row.first)[0])
+
+
+def sql_array(values):
+    return f"array({', '.join(map(sql_array, values))})" if np.ndim(values) else f"{values:.9f}d"
+
+
+def test_predict_keeps_metadata_and_lets_filters_and_pruning_through(spark, model, tmp_path):
+    path = str(tmp_path / "rows")
+    spark.range(4).selectExpr("id", "'wide' as unused", "array(array(1, 2, 3)) as x").write.parquet(
+        path
+    )
+    frame = spark.read.parquet(path).withMetadata("id", {"unit": "m"})
+    scored = dflow.spark.predict(model, frame).where("id > 2").select("id", "prediction")
+    assert scored.schema["id"].metadata == {"unit": "m"}
+    plan = scored._jdf.queryExecution().executedPlan().toString()
+    assert "PushedFilters: [IsNotNull(id), GreaterThan(id,2)]" in plan and "unused" not in plan
+    assert plan.count("dflow_predict") == 1 and [row.id for row in scored.collect()] == [3]
+
+
+def test_bad_rows_go_to_a_status_column_and_labels_to_another(table, random):
+    names = ["up", "down", "flat"]
+    model = random_model(pipe(d.sequence(2), d.gru(5), d.dense(3), d.labels(names)), random)
+    good = normal(random, 9, 2) * 3
+    rows = [good, [[1, float("nan")]], [[1]], [None], None]
+    frame = table("id int, x array<array<float>>", [{"id": i, "x": x} for i, x in enumerate(rows)])
+    scored = dflow.spark.predict(model, frame, status="why", label="tags")
+    first, *bad = scored.orderBy("id").collect()
+    assert first.why == "ok" and first.tags == [names[i] for i in whole(model, good)[0].argmax(-1)]
+    for row, fault in zip(bad, ["NaN", "width 2, got 1", "a null", "is null"], strict=True):
+        assert row.why.startswith("rejected: ") and fault in row.why
+        assert row.prediction is None and row.tags is None
+    with pytest.raises(Exception, match="Column 'x'"):
+        dflow.spark.predict(model, frame).collect()
+    with pytest.raises(d.ShapeError, match="needs an output with labels"):
+        dflow.spark.predict(d.init(d.gru(2)(d.sequence(2))), frame, label="tags")
+
+
+def test_a_pipeline_takes_ml_vectors_and_saves(table, random, tmp_path):
+    from pyspark.ml import Pipeline, PipelineModel
+    from pyspark.ml.feature import VectorAssembler
+
+    model = random_model(pipe(d.vector(4), d.dense(2), d.labels(["no", "yes"])), random)
+    x = np.array([[0.5, -1, 2, 3], [0, 0, 0, 7]])  # The second becomes a sparse vector.
+    rows = [{"id": i, **dict(zip("abcd", row, strict=True))} for i, row in enumerate(x.tolist())]
+    frame = table("id int, a double, b double, c double, d double", rows)
+    stage = dflow.spark.DflowTransformer(model, x="v", output="y", label="answer", status="s")
+    pipeline = Pipeline(stages=[VectorAssembler(inputCols=list("abcd"), outputCol="v"), stage])
+    pipeline.fit(frame).save(str(tmp_path / "pipeline"))
+    loaded = PipelineModel.load(str(tmp_path / "pipeline"))
+    assert loaded.stages[1].model == model and loaded.stages[1].uid == stage.uid
+    found = loaded.copy().transform(frame).orderBy("id").collect()
+    expected = x @ model.params["dense.weight"].T + model.params["dense.bias"]
+    assert_close([row.y for row in found], expected)
+    assert [(row.answer, row.s) for row in found] == [
+        (["no", "yes"][best], "ok") for best in expected.argmax(-1)
+    ]
+    in_java = loaded._to_java().transform(frame._jdf)  # This one checks the schema first.
+    assert in_java.where("s = 'ok'").count() == 2

@@ -201,23 +201,30 @@ public final class Batch implements Serializable {
 
   /** Each vector of scores as the label of its largest, or of the first of those. */
   Batch best(String output, List<String> labels) {
-    for (int index = 0; index < numbers.length; index++) {
-      if (Float.isNaN(numbers[index])) {
+    String[] best = new String[count()];
+    for (int item = 0; item < best.length; item++) {
+      int top = best(numbers, item * width, width);
+      if (top < 0) {
         throw new ShapeException(
             "Output '%s' has a score that is NaN at %s, so no class is the best. Scale the inputs"
                 + " down.",
-            output, locate(index / width));
-      }
-    }
-    String[] best = new String[count()];
-    for (int item = 0; item < best.length; item++) {
-      int top = 0;
-      for (int column = 1; column < width; column++) {
-        top = numbers[item * width + column] > numbers[item * width + top] ? column : top;
+            output, locate(item));
       }
       best[item] = labels.get(top);
     }
     return new Batch(rows, starts, 1, null, null, best);
+  }
+
+  /** The column of the first largest of some scores, or -1 if one is NaN. */
+  static int best(float[] scores, int start, int width) {
+    int top = 0;
+    for (int column = 0; column < width; column++) {
+      if (Float.isNaN(scores[start + column])) {
+        return -1;
+      }
+      top = scores[start + column] > scores[start + top] ? column : top;
+    }
+    return top;
   }
 
   Items items() {

@@ -14,10 +14,11 @@ import java.util.Map;
 
 /** Checks callers' batches against a model's inputs, and turns them into the engine's feeds. */
 final class Feeder {
+  final List<FloatBuffer> noState;
+
   private final Program program;
   private final List<Port> ports;
   private final List<String> subjects;
-  private final List<FloatBuffer> noState;
 
   Feeder(Program program, List<Port> ports) {
     this.program = program;
@@ -33,7 +34,12 @@ final class Feeder {
 
   /** One step of each row. */
   Feed oneStep(Map<String, Batch> inputs) {
-    return feed(Named.inOrder("inputs", ports, inputs), true, null);
+    List<Batch> batches = Named.inOrder("inputs", ports, inputs);
+    try {
+      return feed(batches, true, null);
+    } catch (ShapeException error) {
+      throw new BadEventException("%s", error.getMessage());
+    }
   }
 
   private Feed feed(List<Batch> batches, boolean oneStep, DropoutSeed dropout) {

@@ -26,7 +26,7 @@ public final class KeyedStreams {
    *
    * @param keys how many it holds now
    * @param events how many were stepped
-   * @param rejected calls that were refused for a bad event
+   * @param rejected calls that were refused for a bad event, and events that {@link #stepEach} left out
    * @param evicted keys dropped for want of room
    * @param expired keys dropped for being idle
    * @param reset keys dropped on request
@@ -34,16 +34,16 @@ public final class KeyedStreams {
   public record Counters(
       long keys, long events, long rejected, long evicted, long expired, long reset) {}
 
-  private final Network network;
-  private final Model model;
   private final Store store;
   private final InstantSource clock;
+
+  /** It changes together with the store's runner, under the store's lock. */
+  private Network network;
 
   KeyedStreams(Network network, Store store, InstantSource clock) {
     this.network = network;
     this.store = store;
     this.clock = clock;
-    model = network.model();
   }
 
   /** One event, for a model with one input of numbers and one output. */
@@ -53,32 +53,67 @@ public final class KeyedStreams {
 
   /** {@link #step(List, Map)} for a model with one input and one output. */
   public Batch step(List<String> keys, Batch events) {
-    Named.lone("outputs", model.outputs(), events); // Refused before any state changes.
-    return Named.only("outputs", step(keys, network.lone(events)));
+    synchronized (store) {
+      Named.lone("outputs", network.model().outputs(), events); // Before any state changes.
+      return Named.only("outputs", step(keys, network.lone(events)));
+    }
   }
 
   /**
    * Steps one event for each of the keys, and gives a row of each output for each event. A key may
    * come many times, and its events count in the order given.
    *
-   * @throws ShapeException if an event does not fit or makes its state overflow. The whole call is
+   * @throws BadEventException if an event does not fit or makes its state overflow. The whole call is
    *     then void, and every key's state stays as it was.
    */
   public Map<String, Batch> step(List<String> keys, Map<String, Batch> events) {
-    float[][] outputs =
-        store.step(given("keys", keys), () -> model.feeder.oneStep(events), clock.millis());
-    return network.batches(outputs, null);
+    synchronized (store) {
+      Feeder feeder = network.model().feeder;
+      return network.batches(
+          store.step(given("keys", keys), () -> feeder.oneStep(events), clock.millis()), null);
+    }
+  }
+
+  /**
+   * As {@link #step(List, Map)}, except that a bad event is only left out: its outcome has the
+   * reason, and the rest are stepped.
+   */
+  public List<Outcome> stepEach(List<String> keys, List<Event> events) {
+    synchronized (store) {
+      return store.stepEach(
+          given("keys", keys), given("events", events), network.stepper(), clock.millis());
+    }
+  }
+
+  /**
+   * Runs another network from the next call on. The old one may then be closed.
+   *
+   * @param otherModel what becomes of the keys' states, unless the model is the same
+   * @return false if the store was emptied
+   * @throws OtherModelException if the states are refused, and then nothing changes
+   */
+  public boolean swap(Network next, OtherModel otherModel) {
+    given("network", next).model().checkStreamable();
+    synchronized (store) {
+      boolean kept = store.swap(next.runner, otherModel);
+      network = next;
+      return kept;
+    }
   }
 
   /** A key's state, as a batch of one row, if the store holds the key. */
   public Optional<State> state(String key) {
-    return Optional.ofNullable(store.get(key, clock.millis()))
-        .map(values -> new State(model.layout, 1, values));
+    synchronized (store) {
+      return Optional.ofNullable(store.get(key, clock.millis()))
+          .map(values -> new State(network.model().layout, 1, values));
+    }
   }
 
   /** Sets a key's state, from a batch of one row that this model made. */
   public void put(String key, State state) {
-    store.put(key, given("state", state).valuesFor(model.layout, 1), clock.millis());
+    synchronized (store) {
+      store.put(key, given("state", state).valuesFor(network.model().layout, 1), clock.millis());
+    }
   }
 
   /** Forgets a key, and says whether the store held it. */
@@ -109,7 +144,8 @@ public final class KeyedStreams {
   }
 
   /**
-   * Replaces every key by a snapshot's. If that fails, nothing changes.
+   * Replaces every key by a snapshot's. If that fails, nothing changes. If the heap has no room for
+   * both, the old keys wait in a temporary file meanwhile.
    *
    * @return false if another model made the snapshot, and the store was emptied instead
    * @throws FormatException if the snapshot is damaged, or newer than this library

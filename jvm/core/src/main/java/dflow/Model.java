@@ -1,5 +1,7 @@
 package dflow;
 
+import static dflow.internal.Arguments.given;
+
 import dflow.Port.Items;
 import dflow.internal.engine.Restraints;
 import dflow.internal.file.ModelFile;
@@ -7,29 +9,49 @@ import dflow.internal.file.Storage;
 import dflow.internal.graph.Grammar;
 import dflow.internal.graph.Program;
 import dflow.internal.graph.Shape;
+import dflow.internal.stream.Insides;
 import dflow.internal.stream.StateLayout;
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.io.Serializable;
 import java.nio.FloatBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 
-/** A blueprint and its parameters. It is immutable and holds no native memory. */
-public final class Model {
-  final Program program;
-  final List<FloatBuffer> parameters = new ArrayList<>();
-  final StateLayout layout;
-  final Feeder feeder;
-  final Restraints restraints;
+/**
+ * A blueprint and its parameters. It is immutable and holds no native memory. It is serialized as
+ * its file, and equals any model with the same {@link #digest}.
+ */
+public final class Model implements Serializable {
+  private static final long serialVersionUID = 1L;
 
-  private final ModelFile file;
-  private final List<Port> inputs;
-  private final List<Port> outputs;
+  static {
+    Insides.register(model -> model.layout, Network::stepper);
+  }
+
+  private record Bytes(byte[] bytes) implements Serializable {
+    private Object readResolve() {
+      return load(new ByteArrayInputStream(bytes));
+    }
+  }
+
+  final transient Program program;
+  final transient List<FloatBuffer> parameters = new ArrayList<>();
+  final transient StateLayout layout;
+  final transient Feeder feeder;
+  final transient Restraints restraints;
+
+  private final transient ModelFile file;
+  private final transient List<Port> inputs;
+  private final transient List<Port> outputs;
 
   private Model(ModelFile file, Program program) {
     this.file = file;
@@ -171,6 +193,15 @@ public final class Model {
   }
 
   /**
+   * Another model's state as one of this model's, to go on from after retraining.
+   *
+   * @throws OtherModelException unless its entries have the names and sizes of this model's
+   */
+  public State adopt(State state) {
+    return given("state", state).adoptedBy(this);
+  }
+
+  /**
    * Checks that this model can take its sequences a piece at a time.
    *
    * @throws DflowException that names the layer which needs the future, or the whole sequence
@@ -180,6 +211,34 @@ public final class Model {
       throw new DflowException(
           "A stream feeds sequences a piece at a time, but " + program.obstacle());
     }
+  }
+
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof Model model && digest().equals(model.digest());
+  }
+
+  @Override
+  public int hashCode() {
+    return digest().hashCode();
+  }
+
+  @Override
+  public String toString() {
+    long count = parameters.stream().mapToLong(FloatBuffer::limit).sum();
+    return String.format(
+        Locale.ROOT,
+        "Model %.12s from %s to %s, with %,d parameters",
+        digest(),
+        inputNames(),
+        outputNames(),
+        count);
+  }
+
+  private Object writeReplace() {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    save(bytes);
+    return new Bytes(bytes.toByteArray());
   }
 
   Program.Output output(String name) {

@@ -11,6 +11,7 @@ import dflow.internal.graph.DropoutSeed;
 import dflow.internal.graph.Feed;
 import dflow.internal.graph.Program;
 import dflow.internal.stream.Runner;
+import dflow.internal.stream.Stepper;
 import dflow.internal.stream.Store;
 import java.nio.FloatBuffer;
 import java.time.Duration;
@@ -25,13 +26,14 @@ import java.util.Map;
  * A model compiled in a scope. It never changes, so many threads may call it at once.
  *
  * <p>Each method has a short form for a model with one input, and a form with a map by name. Data
- * that does not fit is a {@link ShapeException}, and a call after closing a {@link
+ * that does not fit is a {@link ShapeException}, which in a step is a {@link BadEventException}, and a call after closing a {@link
  * ClosedException}.
  */
 public final class Network implements AutoCloseable {
+  final Runner runner;
+
   private final Model model;
   private final Executable executable;
-  private final Runner runner;
 
   /** The width of the input, if there is one of numbers and one output. Otherwise -1. */
   private final int plainWidth;
@@ -204,6 +206,11 @@ public final class Network implements AutoCloseable {
   @Override
   public void close() {
     executable.close();
+  }
+
+  Stepper stepper() {
+    model.checkStreamable();
+    return new EventStepper(model, runner);
   }
 
   Map<String, Batch> lone(Batch input) {

@@ -13,17 +13,28 @@ import dflow.internal.graph.Program.StateEntry;
 import dflow.internal.stream.StateLayout;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
+import dflow.internal.stream.StateBytes;
+import java.io.Serializable;
 import java.util.Arrays;
 import java.util.List;
 
 /**
  * What a network remembers between calls: an immutable value on the heap, which outlives its scope.
- * It belongs to the model that made it, and any other refuses it.
+ * It belongs to the model that made it, and any other refuses it unless asked to {@linkplain
+ * Model#adopt adopt} it. It is serialized as its byte form.
  */
-public final class State {
-  private final StateLayout layout;
-  private final int rows;
-  private final float[] values;
+public final class State implements Serializable {
+  private static final long serialVersionUID = 1L;
+
+  private record Bytes(byte[] bytes) implements Serializable {
+    private Object readResolve() {
+      return fromBytes(bytes);
+    }
+  }
+
+  private final transient StateLayout layout;
+  private final transient int rows;
+  private final transient float[] values;
 
   /** Takes over the entries, which lie one after another. */
   State(StateLayout layout, int rows, float[] values) {
@@ -38,39 +49,13 @@ public final class State {
    * @throws FormatException if the bytes are damaged, newer than this library, or something else
    */
   public static State fromBytes(byte[] bytes) {
-    return Storage.read(
-        "the state",
-        new ByteArrayInputStream(given("bytes", bytes)),
-        stream -> {
-          Decoder decoder = new Decoder(Format.STATE, stream);
-          StateLayout layout = StateLayout.read(decoder);
-          String previous = "";
-          for (StateEntry entry : layout.entries()) {
-            decoder.require(Grammar.isPrintable(entry.name()));
-            decoder.require(ModelFile.BY_BYTES.compare(previous, entry.name()) < 0);
-            previous = entry.name();
-          }
-          int rows = decoder.count();
-          float[] values = decoder.floats((long) rows * layout.size());
-          decoder.finish();
-          return new State(layout, rows, values);
-        });
+    StateBytes.Content stored = StateBytes.decode(given("bytes", bytes), 0);
+    return new State(stored.layout(), stored.rows(), stored.values());
   }
 
   /** The versioned byte form, which has the model's digest and a checksum. */
   public byte[] toBytes() {
-    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
-    Storage.write(
-        "the state",
-        bytes,
-        stream -> {
-          Encoder encoder = new Encoder(Format.STATE, stream);
-          layout.write(encoder);
-          encoder.count(rows);
-          encoder.floats(values);
-          encoder.finish();
-        });
-    return bytes.toByteArray();
+    return StateBytes.encode(new StateBytes.Content(layout, rows, values));
   }
 
   /** The {@linkplain Model#digest digest} of the model that made this. */
@@ -120,6 +105,18 @@ public final class State {
   @Override
   public String toString() {
     return "State" + names() + " of " + rows + " rows";
+  }
+
+  private Object writeReplace() {
+    return new Bytes(toBytes());
+  }
+
+  State adoptedBy(Model model) {
+    if (layout.entries().isEmpty()) {
+      return model.initialState();
+    }
+    model.layout.continues(layout, OtherModel.ADOPT, "state");
+    return new State(model.layout, rows, values);
   }
 
   /** The values for a batch of this model and size, or null to start afresh. */

@@ -14,13 +14,15 @@ import dflow.internal.spark.KeyStepper;
 import dflow.internal.spark.Scorer;
 import dflow.internal.spark.Shipment;
 import dflow.internal.spark.Wiring;
+import dflow.internal.stream.Insides;
+import java.io.Serializable;
 import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.UnaryOperator;
 import org.apache.spark.sql.Dataset;
-import org.apache.spark.sql.Encoders;
+import org.apache.spark.ml.util.Identifiable;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructType;
 
@@ -30,17 +32,28 @@ import org.apache.spark.sql.types.StructType;
  * <p>An input reads the column of its own name or, if there is none, those that it was fitted on. A
  * lone output is written to {@code prediction}, and several outputs each to its name.
  */
-public final class SparkModel {
-  private static final int SCORING_BATCH = 256;
+public final class SparkModel implements Serializable {
+  private static final long serialVersionUID = 1L;
 
-  private final Model model;
-  private final Map<String, String> inputs;
-  private final Map<String, String> outputs;
+  final Model model;
+  final Map<String, String> inputs;
+  final Map<String, String> outputs;
+  final Map<String, String> labels;
 
-  private SparkModel(Model model, Map<String, String> inputs, Map<String, String> outputs) {
+  /** Null unless one was chosen. */
+  final String status;
+
+  SparkModel(
+      Model model,
+      Map<String, String> inputs,
+      Map<String, String> outputs,
+      Map<String, String> labels,
+      String status) {
     this.model = model;
     this.inputs = inputs;
     this.outputs = outputs;
+    this.labels = labels;
+    this.status = status;
   }
 
   /** A model with the default columns. */
@@ -49,33 +62,56 @@ public final class SparkModel {
     return new SparkModel(
         model,
         columns(model.inputNames(), name -> name),
-        columns(outputs, name -> outputs.size() == 1 ? "prediction" : name));
+        columns(outputs, name -> outputs.size() == 1 ? "prediction" : name),
+        Map.of(),
+        null);
   }
 
   /** This, with an input read from another column. */
   public SparkModel input(String name, String column) {
-    return new SparkModel(model, renamed("input", inputs, name, column), outputs);
+    return new SparkModel(model, renamed("input", inputs, name, column), outputs, labels, status);
   }
 
   /** This, with an output written to another column. */
   public SparkModel output(String name, String column) {
-    return new SparkModel(model, inputs, renamed("output", outputs, name, column));
+    return new SparkModel(model, inputs, renamed("output", outputs, name, column), labels, status);
   }
 
-  /** {@link #predict(Dataset, int)}, 256 rows at a time. */
-  public Dataset<Row> predict(Dataset<Row> data) {
-    return predict(data, SCORING_BATCH);
+  /** This, with the name of an output's best label written to a further column. */
+  public SparkModel label(String output, String column) {
+    Wiring.requireLabels(model, output);
+    Map<String, String> more = new LinkedHashMap<>(labels);
+    more.put(output, given("column", column));
+    return new SparkModel(model, inputs, outputs, more, status);
+  }
+
+  /**
+   * This, with each row's status written to this column. {@code predict} then reports a bad row
+   * there, and does not fail the job.
+   */
+  public SparkModel status(String column) {
+    return new SparkModel(model, inputs, outputs, labels, given("column", column));
   }
 
   /**
    * Adds each output as a column. A row holds whole sequences, and the data may be a stream. A null
-   * input gives null outputs, and any other that does not fit fails the job. An input that admits
-   * missing values takes a null number or vector as NaN.
+   * input gives null outputs. Any other that does not fit fails the job, unless there is a {@link
+   * #status} column. An input that admits missing values takes a null number or vector as NaN.
    */
+  public Dataset<Row> predict(Dataset<Row> data) {
+    Wiring wiring = wiring(data, port -> port, status);
+    return Scorer.apply(ship(data), wiring, data);
+  }
+
+  /** {@link #predict(Dataset)}. */
   public Dataset<Row> predict(Dataset<Row> data, int batchSize) {
-    Wiring wiring = wiring(data, port -> port);
-    Scorer scorer = new Scorer(ship(data), wiring, positive("batchSize", batchSize));
-    return data.mapPartitions(scorer, Encoders.row(wiring.schema()));
+    positive("batchSize", batchSize);
+    return predict(data);
+  }
+
+  /** {@link #predict(Dataset)} as a stage of a Spark ML pipeline. */
+  public DflowTransformer transformer() {
+    return new DflowTransformer(Identifiable.randomUID("dflow"), this);
   }
 
   /** {@link #step(Dataset, List, String, Duration, OtherModel)} with no expiry, and no reset. */
@@ -89,7 +125,7 @@ public final class SparkModel {
    * state, {@code late}, {@code repeated} or {@code rejected: } and the reason.
    *
    * <p>If the time column has a watermark, events wait until that passes them, and Spark drops
-   * those that come behind it. Otherwise each micro-batch is sorted and stepped at once.
+   * those that come behind it. The result keeps the watermark. Otherwise each micro-batch is sorted and stepped at once.
    *
    * @param time a column of timestamps, or of whole numbers
    * @param expiry a longer gap between two events starts the key afresh; null for never
@@ -98,10 +134,16 @@ public final class SparkModel {
   public Dataset<Row> step(
       Dataset<Row> events, List<String> keys, String time, Duration expiry, OtherModel otherModel) {
     model.checkStreamable();
-    Wiring wiring = wiring(events, Port::oneStep);
-    return new KeyStepper(
-            ship(events), wiring, events, keys, time, expiry, given("otherModel", otherModel))
-        .apply(events);
+    Wiring wiring = wiring(events, Port::oneStep, status == null ? "status" : status);
+    return KeyStepper.apply(
+        ship(events),
+        Insides.layout(model),
+        wiring,
+        events,
+        keys,
+        time,
+        expiry,
+        given("otherModel", otherModel));
   }
 
   /**
@@ -122,7 +164,7 @@ public final class SparkModel {
     return new SparkTraining(
         model,
         data,
-        fields(data, port -> port),
+        fields(data.schema(), port -> port),
         targets,
         loss,
         optimizer,
@@ -130,8 +172,7 @@ public final class SparkModel {
         seed);
   }
 
-  private List<Field> fields(Dataset<Row> data, UnaryOperator<Port> form) {
-    StructType schema = given("data", data).schema();
+  private List<Field> fields(StructType schema, UnaryOperator<Port> form) {
     return model.inputs().stream().map(port -> field(schema, form.apply(port))).toList();
   }
 
@@ -148,12 +189,13 @@ public final class SparkModel {
     return Field.of(schema, remembered.size() == 1 ? remembered.get(0) : column, port, holes);
   }
 
-  private Wiring wiring(Dataset<Row> data, UnaryOperator<Port> form) {
-    return Wiring.of(
-        fields(data, form),
-        model.outputs().stream().map(form).toList(),
-        data.schema(),
-        outputs.values());
+  private Wiring wiring(Dataset<Row> data, UnaryOperator<Port> form, String statusColumn) {
+    return wiring(given("data", data).schema(), form, statusColumn);
+  }
+
+  Wiring wiring(StructType schema, UnaryOperator<Port> form, String statusColumn) {
+    List<Port> ports = model.outputs().stream().map(form).toList();
+    return Wiring.of(fields(schema, form), ports, schema, outputs, labels, statusColumn);
   }
 
   private Shipment ship(Dataset<Row> data) {

@@ -1,6 +1,7 @@
 package dflow.internal.stream;
 
-import dflow.ShapeException;
+import dflow.BadEventException;
+import dflow.internal.Arguments;
 import dflow.internal.backend.Tensor;
 import dflow.internal.engine.StepPlan;
 import dflow.internal.graph.Feed;
@@ -15,7 +16,7 @@ import java.util.List;
  * Steps the events of one call. Round {@code n} has each key's event number {@code n}, so no round
  * has a key twice. Threads share each round, and step their part of it in a few batches.
  */
-final class Rounds {
+public final class Rounds {
   /** Batches of this size stay in the cache. */
   private static final int MAX_ROWS = 96;
 
@@ -26,7 +27,12 @@ final class Rounds {
   private final boolean[] backedUp;
   private final float[][] outputs;
 
-  private Rounds(Runner runner, Feed events, float[][] states, float[][] backups) {
+  /** Where to mark the events that make their state overflow, or null to fail at the first. */
+  private final boolean[] overflowed;
+
+  private Rounds(
+      Runner runner, Feed events, float[][] states, float[][] backups, boolean[] overflowed) {
+    this.overflowed = overflowed;
     this.runner = runner;
     this.events = events;
     this.states = states;
@@ -56,7 +62,7 @@ final class Rounds {
     for (int event = 0; event < order.length; event++) {
       order[ends[rounds[event]]++] = event;
     }
-    Rounds call = new Rounds(runner, events, states, backups);
+    Rounds call = new Rounds(runner, events, states, backups, null);
     try {
       for (int round = 0, start = 0; start < order.length; start = ends[round++]) {
         call.round(order, start, ends[round] - start);
@@ -66,6 +72,24 @@ final class Rounds {
       throw failure;
     }
     return call.outputs;
+  }
+
+  /** The same for events of different keys. An overflow is marked, and nothing is put back. */
+  public static float[][] runOnce(
+      Runner runner, Feed events, float[][] states, boolean[] overflowed) {
+    Rounds call = new Rounds(runner, events, states, new float[states.length][], overflowed);
+    int[] order = new int[states.length];
+    Arrays.setAll(order, event -> event);
+    call.round(order, 0, order.length);
+    return call.outputs;
+  }
+
+  /** What a message says of an event that makes its state overflow. */
+  public static String overflow(Runner runner) {
+    return "makes its key's state overflow. Scale the data down."
+        + (runner.program.inputs().stream().anyMatch(Program.Input::missing)
+            ? " If an input's NaN is the cause, replace that with np.where."
+            : "");
   }
 
   private void undo() {
@@ -108,13 +132,11 @@ final class Rounds {
       plan.readOutput(output, FloatBuffer.wrap(values[output]));
     }
     int overflow = plan.kernels().scatterStates(next, runner.slices, own);
-    if (overflow >= 0) {
-      throw new ShapeException(
-          "The event at row %d makes its key's state overflow. Scale the data down.%s",
-          batch[overflow],
-          runner.program.inputs().stream().anyMatch(Program.Input::missing)
-              ? " If an input's NaN is the cause, replace that with np.where."
-              : "");
+    if (overflow >= 0 && overflowed == null) {
+      throw new BadEventException("The event at row %d %s", batch[overflow], overflow(runner));
+    }
+    for (int row = overflow; overflow >= 0 && row < batch.length; row++) {
+      overflowed[batch[row]] = Arguments.firstNotFinite(own[row]) >= 0;
     }
     for (int output = 0; output < outputs.length; output++) {
       int width = values[output].length / batch.length;

@@ -42,14 +42,23 @@ final class Slots {
   /** The first of the places that were given up, which are chained through {@link #newer}. */
   private int free = ENDS;
 
-  /** Reads what {@link #write} wrote, for states of {@code size} values. */
-  static Slots read(Decoder decoder, int size) throws IOException {
+  /** About the heap that a key takes, with a state of {@code size} values. */
+  static long bytes(int size) {
+    return (long) size * Float.BYTES + 150;
+  }
+
+  /** Reads to the end of a snapshot that has {@code count} keys, and keeps the latest of them. */
+  static Slots read(Decoder decoder, int size, int count, int kept) throws IOException {
     Slots slots = new Slots();
-    for (int remaining = decoder.count(); remaining > 0; remaining--) {
+    for (int remaining = count; remaining > 0; remaining--) {
       String key = decoder.text();
       long used = decoder.time();
-      slots.put(key, decoder.floats(size), used);
+      float[] state = decoder.floats(size);
+      if (remaining <= kept) {
+        slots.put(key, state, used);
+      }
     }
+    decoder.finish();
     return slots;
   }
 

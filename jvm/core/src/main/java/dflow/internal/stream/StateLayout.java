@@ -1,6 +1,9 @@
 package dflow.internal.stream;
 
-import dflow.ShapeException;
+import static dflow.internal.Arguments.given;
+
+import dflow.OtherModel;
+import dflow.OtherModelException;
 import dflow.internal.backend.Tensor;
 import dflow.internal.file.Decoder;
 import dflow.internal.file.Encoder;
@@ -73,10 +76,33 @@ public record StateLayout(String digest, List<StateEntry> entries) {
     if (other != this
         && !(digest.equals(other.digest)
             && (other.entries.isEmpty() || entries.equals(other.entries)))) {
-      throw new ShapeException(
+      throw new OtherModelException(
           "This %s belongs to another model: its digest is %.12s, and this model's is %.12s."
               + " Load the model that made it, or %s.",
           subject, other.digest, digest, remedy);
     }
+  }
+
+  /** Whether streams go on from stored states, as opposed to starting afresh. It may refuse. */
+  public boolean continues(StateLayout stored, OtherModel otherModel, String subject) {
+    if (given("otherModel", otherModel) == OtherModel.REFUSE) {
+      requireSameModel(
+          stored,
+          subject,
+          "pass other_model=\"reset\" or \"adopt\", in Java OtherModel.RESET or ADOPT");
+    }
+    if (otherModel == OtherModel.ADOPT && !entries.equals(stored.entries)) {
+      throw new OtherModelException(
+          "This model cannot adopt the %s: its state is %s, and the stored one is %s. Keep the"
+              + " names and sizes of the layers that have a state, or reset instead.",
+          subject, describe(), stored.describe());
+    }
+    return otherModel == OtherModel.ADOPT || equals(stored);
+  }
+
+  private List<String> describe() {
+    return entries.stream()
+        .map(entry -> entry.name() + ": " + entry.depth() + " x " + entry.width())
+        .toList();
   }
 }

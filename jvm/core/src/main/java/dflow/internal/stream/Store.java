@@ -2,14 +2,25 @@ package dflow.internal.stream;
 
 import static dflow.internal.Arguments.given;
 
+import dflow.BadEventException;
 import dflow.DflowException;
+import dflow.Event;
 import dflow.KeyedStreams.Counters;
 import dflow.OtherModel;
+import dflow.Outcome;
 import dflow.ShapeException;
 import dflow.internal.file.Decoder;
 import dflow.internal.file.Encoder;
 import dflow.internal.file.Format;
+import dflow.internal.file.Storage;
 import dflow.internal.graph.Feed;
+import java.io.BufferedInputStream;
+import java.io.BufferedOutputStream;
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
+import java.io.RandomAccessFile;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
@@ -29,13 +40,13 @@ public final class Store {
   /** The most values kept in spare arrays. */
   private static final int SPARE_VALUES = 1 << 21;
 
-  final Runner runner;
   private final int capacity;
   private final long expiry;
 
   /** Room for the states that a call starts from, in case it fails. A busy store allocates none. */
   private final List<float[]> spares = new ArrayList<>();
 
+  private Runner runner;
   private long calls;
   private Slots slots = new Slots();
   private long events;
@@ -80,7 +91,7 @@ public final class Store {
     calls++;
     for (int event = 0, backed = 0; event < keys.length; event++) {
       if (keys[event] == null) {
-        throw new ShapeException("Each event needs a key, got null at row %d.", event);
+        throw new BadEventException("Each event needs a key, got null at row %d.", event);
       }
       Slots.Slot slot = slots.get(keys[event]);
       if (slot == null) {
@@ -103,6 +114,64 @@ public final class Store {
     events += keys.length;
     trim(now);
     return outputs;
+  }
+
+  /** Steps the events that are good, and gives the outcome of each. */
+  public synchronized List<Outcome> stepEach(
+      List<String> keys, List<Event> given, Stepper stepper, long now) {
+    if (keys.size() != given.size()) {
+      throw new ShapeException("Each event needs a key, got %d for %d.", keys.size(), given.size());
+    }
+    trim(now);
+    String[] names = keys.toArray(String[]::new);
+    Map<String, Lane<Event>> lanes = new HashMap<>();
+    List<Lane.Entry<Event>> entries = new ArrayList<>(names.length);
+    for (Event event : given) {
+      String key = names[entries.size()];
+      Lane.Entry<Event> entry = new Lane.Entry<>(entries.size(), event);
+      entries.add(entry);
+      if (key == null) {
+        entry.outcome = Outcomes.rejected("The key is null.");
+      } else {
+        lanes.computeIfAbsent(key, this::lane).events.add(entry);
+      }
+    }
+    new Sequencer(stepper, Timing.ORDINAL, OtherModel.REFUSE).run(lanes.values(), event -> event);
+    for (int row = 0; row < names.length; row++) {
+      if (!entries.get(row).outcome.ok()) {
+        rejected++;
+        continue;
+      }
+      events++;
+      Lane<Event> lane = lanes.get(names[row]);
+      if (lane.last == row) {
+        slots.put(names[row], lane.state, now);
+      }
+    }
+    trim(now);
+    return entries.stream().map(entry -> entry.outcome).toList();
+  }
+
+  private Lane<Event> lane(String key) {
+    Slots.Slot slot = slots.get(key);
+    return new Lane<>(slot == null ? null : slot.state, null);
+  }
+
+  /** Changes the model, and says whether the keys stay. */
+  public synchronized boolean swap(Runner next, OtherModel otherModel) {
+    next.executable.whileOpen(() -> null); // A closed network is refused.
+    boolean kept = next.layout.continues(runner.layout, otherModel, "store");
+    if (!kept) {
+      reset += slots.size();
+      slots = new Slots();
+      spares.clear();
+    }
+    runner = next;
+    return kept;
+  }
+
+  synchronized Runner runner() {
+    return runner;
   }
 
   /** Counts a call that was refused. */
@@ -152,22 +221,53 @@ public final class Store {
     encoder.finish();
   }
 
-  /** Restores a snapshot, and says whether it was this model's. */
-  public boolean read(InputStream stream, OtherModel otherModel) throws IOException {
+  /** Restores a snapshot, and says whether its keys were taken. */
+  public synchronized boolean read(InputStream stream, OtherModel otherModel) throws IOException {
     Decoder decoder = new Decoder(Format.SNAPSHOT, stream);
     StateLayout layout = StateLayout.read(decoder);
-    Slots stored = Slots.read(decoder, layout.size());
-    decoder.finish();
-    if (given("otherModel", otherModel) == OtherModel.REFUSE) {
-      runner.layout.requireSameModel(
-          layout, "snapshot", "pass other_model=\"reset\", in Java OtherModel.RESET");
+    int count = decoder.count();
+    boolean adopts = given("otherModel", otherModel) == OtherModel.ADOPT;
+    if (adopts ? !layout.entries().equals(runner.layout.entries()) : !layout.equals(runner.layout)) {
+      Slots.read(decoder, layout.size(), count, 0);
+      runner.layout.continues(layout, otherModel, "snapshot");
+      slots = new Slots();
+      reset += count;
+      return false;
     }
-    boolean own = layout.equals(runner.layout);
-    synchronized (this) {
-      slots = own ? stored : new Slots();
-      reset += own ? 0 : stored.size();
+    int kept = Math.min(count, capacity);
+    long needed = kept * Slots.bytes(runner.size);
+    Runtime heap = Runtime.getRuntime();
+    if (needed > heap.maxMemory()) {
+      Slots.read(decoder, runner.size, count, 0); // The count may be damaged.
+      throw new OutOfMemoryError();
     }
-    return own;
+    if (slots.size() == 0 || 2 * needed < heap.maxMemory() - heap.totalMemory() + heap.freeMemory()) {
+      slots = Slots.read(decoder, runner.size, count, kept);
+    } else {
+      readInPlace(decoder, count, kept);
+    }
+    evicted += count - kept;
+    return true;
+  }
+
+  /** Makes room by putting the present keys in a file, from which a failure brings them back. */
+  private void readInPlace(Decoder decoder, int count, int kept) throws IOException {
+    Path path = Files.createTempFile("dflow-", ".keys");
+    // Unlike a channel, this stays open if the thread is interrupted.
+    try (RandomAccessFile file = new RandomAccessFile(path.toFile(), "rw")) {
+      OutputStream sink = new BufferedOutputStream(new FileOutputStream(file.getFD()));
+      Storage.write("the store's keys to " + path, sink, this::write);
+      slots = new Slots();
+      try {
+        slots = Slots.read(decoder, runner.size, count, kept);
+      } catch (IOException | RuntimeException | Error failure) {
+        file.seek(0);
+        read(new BufferedInputStream(new FileInputStream(file.getFD())), OtherModel.REFUSE);
+        throw failure;
+      }
+    } finally {
+      Files.deleteIfExists(path);
+    }
   }
 
   private float[] spare(int number) {

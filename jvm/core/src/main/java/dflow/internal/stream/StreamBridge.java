@@ -21,14 +21,22 @@ public final class StreamBridge {
 
   /** An empty store. */
   public static Store open(Executable executable, String digest, int capacity, long expiryMillis) {
-    Runner runner = new Runner(executable, StateLayout.of(executable.program(), digest));
-    return new Store(runner, capacity, Duration.ofMillis(expiryMillis));
+    return new Store(runner(executable, digest), capacity, Duration.ofMillis(expiryMillis));
+  }
+
+  /** Changes the model, and says whether the keys stay. */
+  public static boolean swap(Store store, Executable executable, String digest, String otherModel) {
+    return store.swap(runner(executable, digest), OtherModel.valueOf(otherModel));
+  }
+
+  private static Runner runner(Executable executable, String digest) {
+    return new Runner(executable, StateLayout.of(executable.program(), digest));
   }
 
   /** Frame: each input's values, room for each output. */
   public static void step(long address, int count, Store store, String[] keys, long now) {
     Frame frame = new Frame(address, count);
-    Program program = store.runner.program;
+    Program program = store.runner().program;
     List<Feed.Input> inputs = new ArrayList<>();
     while (inputs.size() < program.inputs().size()) {
       ByteBuffer values = frame.next();
@@ -53,7 +61,7 @@ public final class StreamBridge {
 
   /** Frame: the state. */
   public static void put(long address, int count, Store store, String key, long now) {
-    float[] state = store.runner.blankState(1);
+    float[] state = store.runner().blankState(1);
     new Frame(address, count).floats().get(state);
     store.put(key, state, now);
   }
@@ -78,7 +86,7 @@ public final class StreamBridge {
     Storage.write(Path.of(path), store::write);
   }
 
-  /** Restores a snapshot, and says whether it was this model's. */
+  /** Restores a snapshot, and says whether its keys were taken. */
   public static boolean restore(Store store, String path, String otherModel) {
     return Storage.read(
         Path.of(path), stream -> store.read(stream, OtherModel.valueOf(otherModel)));

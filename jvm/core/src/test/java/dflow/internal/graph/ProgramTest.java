@@ -20,7 +20,7 @@ class ProgramTest {
       delimiter = '|',
       textBlock =
           """
-          attention | x |                                  | unknown kind
+          telepathy | x |                                  | unknown kind
           reverse   | z |                                  | not there
           dense     | x | "width": -2, "activation": null  | wrong type or range
           dense     | x | "width": 2                       | no option 'activation'

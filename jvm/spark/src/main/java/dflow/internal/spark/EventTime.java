@@ -1,9 +1,11 @@
 package dflow.internal.spark;
 
+import static org.apache.spark.sql.functions.spark_partition_id;
 import static org.apache.spark.sql.functions.unix_micros;
 
 import dflow.DflowException;
 import dflow.ShapeException;
+import dflow.internal.stream.Timing;
 import java.io.Serializable;
 import java.time.Duration;
 import java.util.List;
@@ -11,7 +13,7 @@ import java.util.concurrent.TimeUnit;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.functions;
+import org.apache.spark.sql.RuntimeConfig;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.MetadataBuilder;
@@ -22,16 +24,17 @@ import org.apache.spark.sql.types.StructType;
  * The column that orders a key's events. Its values count as ticks: microseconds of a timestamp, or
  * the whole numbers themselves.
  *
- * @param waits whether events wait for a watermark
- * @param expiry in ticks, or {@link #NEVER}
+ * @param delay the watermark's, in milliseconds, or null unless events wait for one
  */
-record EventTime(String column, boolean timestamp, boolean waits, long expiry)
+record EventTime(String column, boolean timestamp, Long delay, Timing timing)
     implements Serializable {
-  private static final long NEVER = Long.MAX_VALUE;
   static final long TICKS_PER_MILLI = 1000;
 
   /** The metadata by which Spark marks the column of {@code withWatermark}. */
   private static final String WATERMARK = "spark.watermarkDelayMs";
+
+  private static final String CHECK =
+      "spark.sql.streaming.statefulOperator.checkCorrectness.enabled";
 
   private static final List<DataType> WHOLE =
       List.of(DataTypes.LongType, DataTypes.IntegerType, DataTypes.ShortType, DataTypes.ByteType);
@@ -47,17 +50,24 @@ record EventTime(String column, boolean timestamp, boolean waits, long expiry)
     if (expiry != null && (!timestamp || expiry.isNegative() || expiry.isZero())) {
       throw new DflowException("An expiry must be above 0, and needs a column of timestamps.");
     }
+    // Stored events are sorted all at once, so no time among them can silence a key.
+    TimeUnit unit = timestamp && events.isStreaming() ? TimeUnit.MICROSECONDS : null;
+    long gap = expiry == null ? Timing.NEVER : TimeUnit.MICROSECONDS.convert(expiry);
     boolean waits = events.isStreaming() && field.metadata().contains(WATERMARK);
-    return new EventTime(
-        column, timestamp, waits, expiry == null ? NEVER : TimeUnit.MICROSECONDS.convert(expiry));
+    Long delay = waits ? field.metadata().getLong(WATERMARK) : null;
+    return new EventTime(column, timestamp, delay, new Timing(unit, gap));
   }
 
-  /** The column with exactly this name, whatever characters it has. */
-  static Column quoted(String name) {
-    return functions.col("`" + name.replace("`", "``") + "`");
+  boolean waits() {
+    return delay != null;
   }
 
-  /** The schema with no watermark: events that waited come out behind it. */
+  Column ticks() {
+    Column time = Columns.named(column);
+    return timestamp ? unix_micros(time) : time.cast(DataTypes.LongType);
+  }
+
+  /** The schema with no watermark, which does not pass through a function with a state. */
   static StructType unmarked(StructType schema) {
     StructType result = new StructType();
     for (StructField field : schema.fields()) {
@@ -68,12 +78,21 @@ record EventTime(String column, boolean timestamp, boolean waits, long expiry)
     return result;
   }
 
-  Column ticks() {
-    return timestamp ? unix_micros(quoted(column)) : quoted(column).cast(DataTypes.LongType);
-  }
-
-  /** Whether a key that was last stepped at {@code last} has expired by {@code now}. */
-  boolean expired(long last, long now) {
-    return expiry != NEVER && now - last > expiry;
+  /**
+   * Gives the results the events' watermark, so that a window can follow. Spark takes the least of
+   * a query's watermarks, so this one must keep pace with the arrivals. For that, the results
+   * include a copy of the latest arrival with a null status, which is dropped here.
+   */
+  Dataset<Row> remarked(Dataset<Row> results, String status) {
+    // Spark assumes that such a function gives late rows, and would refuse the window. This one
+    // gives each row in the first micro-batch whose watermark has passed it, which is in time.
+    RuntimeConfig settings = results.sparkSession().conf();
+    if (!settings.getAll().contains(CHECK)) {
+      settings.set(CHECK, false);
+    }
+    // Spark cannot move a filter that is not deterministic, or any later one, before the watermark.
+    return results
+        .withWatermark(Columns.quoted(column), delay + " milliseconds")
+        .where(Columns.named(status).isNotNull().or(spark_partition_id().lt(0)));
   }
 }

@@ -1,6 +1,7 @@
 package dflow.internal.spark;
 
 import dflow.Batch;
+import dflow.Event;
 import dflow.Port;
 import dflow.Port.Items;
 import dflow.ShapeException;
@@ -11,6 +12,9 @@ import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
+import org.apache.spark.ml.linalg.Vector;
+import org.apache.spark.ml.linalg.VectorUDT;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
@@ -21,7 +25,7 @@ import scala.collection.Seq;
 import scala.jdk.javaapi.CollectionConverters;
 
 /**
- * A column that holds the data of a port. Any numeric type serves, and a number for width 1.
+ * A column that holds the data of a port. Any numeric type serves, as does a Spark ML vector, and a number for width 1.
  *
  * @param positions that of the column, or those of several that each hold one number of a vector
  * @param holes whether numbers may be null or NaN, as in targets and inputs that admit that
@@ -40,7 +44,7 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
           case NUMBERS ->
               item instanceof ArrayType array
                   ? array.elementType() instanceof NumericType
-                  : item instanceof NumericType && port.width() == 1;
+                  : item instanceof VectorUDT || item instanceof NumericType && port.width() == 1;
         };
     if (!suits) {
       String expected =
@@ -50,8 +54,8 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
             case NUMBERS -> "array<float>";
           };
       throw new ShapeException(
-          "'%s' expects a column like %s, but '%s' is %s. Build arrays with array(), collect_list()"
-              + " or vector_to_array().",
+          "'%s' expects a column like %s, but '%s' is %s. Build arrays with array() or"
+              + " collect_list().",
           port.name(),
           port.sequence() ? "array<" + expected + ">" : expected,
           column,
@@ -101,6 +105,31 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
     return batches;
   }
 
+  /** A row as one step of a stream. */
+  static Event event(List<Field> fields, Row row) {
+    if (fields.size() == 1) {
+      return fields.get(0).event(row);
+    }
+    Map<String, Event> parts = new HashMap<>();
+    fields.forEach(field -> parts.put(field.port.name(), field.event(row)));
+    return Event.of(parts);
+  }
+
+  private Event event(Row row) {
+    Object item = holes ? cell(row) : present(cell(row));
+    return switch (port.items()) {
+      case STRINGS -> Event.category((String) item);
+      case IDS -> Event.category(id(item));
+      case NUMBERS -> Event.vector(vector(item));
+    };
+  }
+
+  /** This, in rows that hold its columns one after another from {@code start} on. */
+  Field movedTo(int start) {
+    return new Field(
+        column, IntStream.range(start, start + positions.size()).boxed().toList(), port, holes);
+  }
+
   /** Whether a row has nothing to read. A null vector that may have holes is all holes. */
   boolean isAbsent(Row row) {
     return (port.sequence() || !holes) && positions.stream().anyMatch(row::isNullAt);
@@ -139,24 +168,36 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
   }
 
   private float[] vector(Object item) {
-    List<?> numbers =
-        item == null
-            ? Collections.nCopies(port.width(), null)
-            : item instanceof Number ? List.of(item) : elements(item);
-    if (numbers.size() != port.width()) {
-      throw new ShapeException(
-          "Column '%s' expects width %d, got %d.", column, port.width(), numbers.size());
-    }
+    List<?> numbers = numbers(item);
+    checkWidth(numbers.size());
     float[] vector = new float[numbers.size()];
-    for (int index = 0; index < vector.length; index++) {
-      Object number = numbers.get(index);
-      vector[index] = holes && number == null ? Float.NaN : ((Number) present(number)).floatValue();
-      if (holes ? Float.isInfinite(vector[index]) : !Float.isFinite(vector[index])) {
+    int index = 0;
+    for (Object number : numbers) {
+      float value = holes && number == null ? Float.NaN : ((Number) present(number)).floatValue();
+      if (holes ? Float.isInfinite(value) : !Float.isFinite(value)) {
         throw new ShapeException(
-            "Column '%s' expects finite float32 numbers, got %s.", column, numbers.get(index));
+            "Column '%s' expects finite float32 numbers, got %s.", column, number);
       }
+      vector[index++] = value;
     }
     return vector;
+  }
+
+  private List<?> numbers(Object item) {
+    if (item instanceof Vector vector) {
+      checkWidth(vector.size()); // A sparse one may be huge.
+      return Arrays.stream(vector.toArray()).boxed().toList();
+    }
+    if (item == null) {
+      return Collections.nCopies(port.width(), null);
+    }
+    return item instanceof Number ? List.of(item) : elements(item);
+  }
+
+  private void checkWidth(int width) {
+    if (width != port.width()) {
+      throw new ShapeException("Column '%s' expects width %d, got %d.", column, port.width(), width);
+    }
   }
 
   private Object present(Object value) {

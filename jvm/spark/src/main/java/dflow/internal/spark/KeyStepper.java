@@ -4,11 +4,14 @@ import static dflow.internal.Arguments.given;
 import static dflow.internal.spark.EventTime.TICKS_PER_MILLI;
 
 import dflow.OtherModel;
+import dflow.Outcome;
 import dflow.ShapeException;
+import dflow.internal.stream.Lane;
+import dflow.internal.stream.Outcomes;
+import dflow.internal.stream.Sequencer;
+import dflow.internal.stream.StateLayout;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.Comparator;
 import java.util.Iterator;
 import java.util.List;
 import org.apache.spark.api.java.function.FlatMapGroupsWithStateFunction;
@@ -27,118 +30,187 @@ import org.apache.spark.sql.types.StructType;
 /**
  * Puts each key's events in order, and keeps its progress in Spark's store.
  *
- * <p>Checkpoints outlive releases, so the stored row must not change: the state's bytes and the
- * ticks of the last stepped event, both null before the first; and, under a watermark, the events
- * that wait. An event is a row of the data with its ticks appended.
+ * <p>Checkpoints outlive releases, so the stored row must not change: a {@link StoredState}, the
+ * ticks of the last stepped event or null, and, under a watermark, the {@link WaitingRows}. An event
+ * is a row of the data with its ticks appended.
  */
 public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row, Row, Row> {
   private static final long serialVersionUID = 1L;
-  private static final String TICKS = "_dflow_ticks";
+  static final String TICKS = "_dflow_ticks";
 
   private final Shipment model;
   private final Wiring wiring;
-  private final StructType keys;
+  private final StructType event;
   private final EventTime time;
   private final OtherModel otherModel;
 
-  /** Checks the columns. A null expiry means never. */
-  public KeyStepper(
+  // Each task has its own copy of this function.
+  private transient Sequencer sequencer;
+  private transient WaitingRows waitingRows;
+  private transient long latest;
+
+  private KeyStepper(
+      Shipment model, Wiring wiring, StructType event, EventTime time, OtherModel otherModel) {
+    this.model = model;
+    this.wiring = wiring;
+    this.event = event;
+    this.time = time;
+    this.otherModel = otherModel;
+  }
+
+  /** The query that steps the events. A null expiry means never. */
+  public static Dataset<Row> apply(
       Shipment model,
+      StateLayout layout,
       Wiring wiring,
       Dataset<Row> events,
       List<String> keys,
-      String time,
+      String timeColumn,
       Duration expiry,
       OtherModel otherModel) {
     if (given("keys", keys).isEmpty()) {
       throw new ShapeException("Name at least one column as the key.");
     }
-    StructType schema = events.schema();
-    this.model = model;
-    this.wiring = wiring;
-    this.keys =
-        new StructType(
-            keys.stream()
-                .map(key -> schema.fields()[Field.find(schema, key)])
-                .toArray(StructField[]::new));
-    this.time = EventTime.of(events, time, expiry);
-    this.otherModel = otherModel;
-  }
-
-  /** The query that runs this function. */
-  public Dataset<Row> apply(Dataset<Row> events) {
+    StructType data = events.schema();
+    EventTime time = EventTime.of(events, timeColumn, expiry);
     Dataset<Row> timed = events.withColumn(TICKS, time.ticks());
-    StructType stored =
-        new StructType().add("state", DataTypes.BinaryType).add("last", DataTypes.LongType);
-    if (time.waits()) {
-      stored = stored.add("waiting", DataTypes.createArrayType(EventTime.unmarked(timed.schema())));
+    Column[] grouping = new Column[keys.size()];
+    for (int at = 0; at < grouping.length; at++) {
+      StructField key = data.fields()[Field.find(data, keys.get(at))];
+      Column column = Columns.named(key.name());
+      Column normalized = Columns.normalized(column, key.dataType());
+      grouping[at] = normalized == column ? column : normalized.as("_dflow_key_" + at);
     }
-    StructType result =
-        Wiring.add(EventTime.unmarked(wiring.schema()), "status", DataTypes.StringType);
-    return timed
-        .groupBy(Arrays.stream(keys.fieldNames()).map(EventTime::quoted).toArray(Column[]::new))
-        .as(Encoders.row(keys), Encoders.row(timed.schema()))
-        .flatMapGroupsWithState(
-            this,
-            OutputMode.Append(),
-            Encoders.row(stored),
-            Encoders.row(result),
-            time.waits() ? GroupStateTimeout.EventTimeTimeout() : GroupStateTimeout.NoTimeout());
+    StructType stored =
+        new StructType()
+            .add("state", StoredState.type(layout, otherModel))
+            .add("last", DataTypes.LongType);
+    if (time.waits()) {
+      stored = stored.add("waiting", WaitingRows.type(timed.schema()));
+    }
+    StructType result = new StructType();
+    for (StructField field : EventTime.unmarked(data).fields()) {
+      // An event that waited has null in a column that was added meanwhile.
+      boolean nullable = field.nullable() || time.waits();
+      result = result.add(field.name(), field.dataType(), nullable, field.metadata());
+    }
+    for (StructField field : wiring.added().fields()) {
+      result = result.add(field);
+    }
+    Dataset<Row> results =
+        timed
+            .groupBy(grouping)
+            .as(Encoders.row(timed.select(grouping).schema()), Encoders.row(timed.schema()))
+            .flatMapGroupsWithState(
+                new KeyStepper(model, wiring, timed.schema(), time, otherModel),
+                OutputMode.Append(),
+                Encoders.row(stored),
+                Encoders.row(result),
+                time.waits()
+                    ? GroupStateTimeout.EventTimeTimeout()
+                    : GroupStateTimeout.NoTimeout());
+    return time.waits() ? time.remarked(results, result.fieldNames()[result.size() - 1]) : results;
   }
 
   @Override
   public Iterator<Row> call(Row key, Iterator<Row> arrived, GroupState<Row> store) {
-    Row stored = store.exists() ? store.get() : null;
-    List<Row> events = new ArrayList<>();
-    if (stored != null && time.waits()) {
-      events.addAll(stored.getList(2));
+    if (sequencer == null) {
+      sequencer = new Sequencer(Networks.forTask(model), time.timing(), otherModel);
+      waitingRows = time.waits() ? new WaitingRows(event) : null;
+      latest = Long.MIN_VALUE;
     }
+    Lane<Row> lane = resume(store);
     List<Row> results = new ArrayList<>();
+    Row pacer = null;
     while (arrived.hasNext()) {
-      Row event = arrived.next();
-      if (key.anyNull() || event.isNullAt(wiring.kept())) {
-        results.add(wiring.extend(event, null, 0, "rejected: The key or the time is null."));
+      Row row = arrived.next();
+      boolean timed = !row.isNullAt(event.size() - 1);
+      if (timed && !key.anyNull()) {
+        lane.events.add(entry(row));
       } else {
-        events.add(event);
+        results.add(result(row, Outcomes.UNPLACED));
+      }
+      if (timed && time.waits() && ticks(row) > latest) {
+        latest = ticks(row);
+        pacer = row;
       }
     }
-    events.sort(Comparator.comparingLong(this::ticks));
     long watermark =
         time.waits() ? store.getCurrentWatermarkMs() * TICKS_PER_MILLI : Long.MAX_VALUE;
-    int ready = (int) events.stream().filter(event -> ticks(event) <= watermark).count();
-    KeyProgress progress =
-        Networks.with(
-            model,
-            network -> {
-              KeyProgress stepping = new KeyProgress(network, wiring, time, stored, otherModel);
-              events
-                  .subList(0, ready)
-                  .forEach(event -> results.add(stepping.step(event, ticks(event))));
-              return stepping;
-            });
-    keep(store, progress, events.subList(ready, events.size()), watermark);
+    List<Lane.Entry<Row>> waiting = lane.holdBack(watermark);
+    sequencer.run(List.of(lane), row -> Field.event(wiring.inputs(), row));
+    for (Lane.Entry<Row> entry : lane.events) {
+      results.add(result(entry.value, entry.outcome));
+    }
+    if (pacer != null) {
+      results.add(RowFactory.create(widened(pacer))); // See EventTime.remarked.
+    }
+    keep(store, lane, waiting, watermark);
     return results.iterator();
   }
 
-  private void keep(
-      GroupState<Row> store, KeyProgress progress, List<Row> waiting, long watermark) {
-    Long last = progress.last();
-    if (waiting.isEmpty() && (last == null || time.waits() && time.expired(last, watermark))) {
-      store.remove();
-    } else if (!time.waits()) {
-      store.update(RowFactory.create(progress.bytes(), last));
-    } else {
-      store.update(RowFactory.create(progress.bytes(), last, waiting.toArray()));
-      // Spark calls again once the watermark is past this millisecond.
-      long due =
-          waiting.isEmpty()
-              ? last / TICKS_PER_MILLI + time.expiry() / TICKS_PER_MILLI
-              : (ticks(waiting.get(0)) - 1) / TICKS_PER_MILLI;
-      store.setTimeoutTimestamp(Math.max(due, Math.max(1, store.getCurrentWatermarkMs())));
+  private Lane<Row> resume(GroupState<Row> store) {
+    if (!store.exists()) {
+      return sequencer.resume(null, null);
     }
+    Row row = store.get();
+    StoredState stored = StoredState.read((Blob) row.get(0));
+    Lane<Row> lane = sequencer.resume(stored.state(), (Long) row.get(1));
+    if (time.waits()) {
+      waitingRows
+          .read((Blob) row.get(2), stored.columns())
+          .forEach(waiting -> lane.events.add(entry(waiting)));
+    }
+    return lane;
   }
 
-  private long ticks(Row event) {
-    return event.getLong(wiring.kept());
+  private void keep(
+      GroupState<Row> store, Lane<Row> lane, List<Lane.Entry<Row>> waiting, long watermark) {
+    Long last = lane.last();
+    if (waiting.isEmpty()
+        && (last == null || time.waits() && time.timing().expired(last, watermark))) {
+      store.remove();
+      return;
+    }
+    byte[] state = last == null ? null : sequencer.state(lane);
+    Blob stored = new StoredState(state, waiting.isEmpty() ? null : waitingRows.columns).write();
+    if (!time.waits()) {
+      store.update(RowFactory.create(stored, last));
+      return;
+    }
+    Blob rows = waitingRows.write(waiting.stream().map(entry -> entry.value).toList());
+    store.update(RowFactory.create(stored, last, rows));
+    // Spark calls again once the watermark is past this millisecond.
+    long due =
+        waiting.isEmpty()
+            ? last / TICKS_PER_MILLI + time.timing().expiry() / TICKS_PER_MILLI
+            : (waiting.get(0).time - 1) / TICKS_PER_MILLI;
+    store.setTimeoutTimestamp(Math.max(due, Math.max(1, store.getCurrentWatermarkMs())));
+  }
+
+  private Row result(Row row, Outcome outcome) {
+    return RowFactory.create(
+        wiring.fill(
+            widened(row),
+            port -> outcome.outputs().get(port.name()),
+            port -> outcome.labels().get(port.name()),
+            outcome.describe()));
+  }
+
+  /** An event's own columns, and room for the new ones. */
+  private Object[] widened(Row row) {
+    Object[] values = new Object[event.size() - 1 + wiring.added().size()];
+    for (int column = 0; column < event.size() - 1; column++) {
+      values[column] = row.get(column);
+    }
+    return values;
+  }
+
+  private Lane.Entry<Row> entry(Row row) {
+    return new Lane.Entry<>(ticks(row), row);
+  }
+
+  private long ticks(Row row) {
+    return row.getLong(event.size() - 1);
   }
 }

@@ -8,6 +8,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.function.Function;
 import org.apache.spark.TaskContext;
+import org.apache.spark.util.TaskCompletionListener;
 
 /** The networks of one executor. Its tasks and queries share them, so a model is opened once. */
 public final class Networks {
@@ -36,7 +37,15 @@ public final class Networks {
 
   /** A scope that lasts as long as the executor, with as many threads as this task has cores. */
   static synchronized Scope scope() {
-    return SCOPES.computeIfAbsent(TaskContext.get().cpus(), Scope::cpu);
+    TaskContext task = TaskContext.get(); // The driver itself scores a small local frame.
+    return SCOPES.computeIfAbsent(task == null ? 1 : task.cpus(), Scope::cpu);
+  }
+
+  /** Lends a model's network until this task ends. */
+  static Network forTask(Shipment model) {
+    Shared shared = acquire(model);
+    TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> release(shared));
+    return shared.network;
   }
 
   /** Lends a model's network. */

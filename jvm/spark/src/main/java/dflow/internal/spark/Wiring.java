@@ -1,16 +1,13 @@
 package dflow.internal.spark;
 
-import dflow.Batch;
+import dflow.Model;
 import dflow.Port;
 import dflow.ShapeException;
 import java.io.Serializable;
 import java.util.Arrays;
-import java.util.Collection;
-import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import org.apache.spark.sql.Row;
-import org.apache.spark.sql.RowFactory;
+import java.util.function.Function;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructType;
@@ -18,58 +15,77 @@ import org.apache.spark.sql.types.StructType;
 /**
  * How rows become a model's inputs, and its outputs more columns.
  *
- * @param kept the number of the data's own columns
- * @param schema those, and then the outputs
+ * @param labelled the outputs whose best labels get a column
+ * @param added the new columns: the outputs, their labels, and the status if that is reported
  */
-public record Wiring(List<Field> inputs, List<Port> outputs, int kept, StructType schema)
+public record Wiring(
+    List<Field> inputs, List<Port> outputs, List<Port> labelled, boolean reports, StructType added)
     implements Serializable {
 
-  /** The wiring that adds a column of each name, one for each output. */
+  /**
+   * Checks that the data can take the new columns.
+   *
+   * @param columns by output
+   * @param labels by output, for some of them
+   * @param status the column's name, or null for none
+   */
   public static Wiring of(
-      List<Field> inputs, List<Port> outputs, StructType data, Collection<String> names) {
-    StructType schema = data;
-    Iterator<String> name = names.iterator();
-    for (Port output : outputs) {
-      DataType vector = DataTypes.createArrayType(DataTypes.FloatType, false);
-      schema =
-          add(
-              schema,
-              name.next(),
-              output.sequence() ? DataTypes.createArrayType(vector, false) : vector);
+      List<Field> inputs,
+      List<Port> outputs,
+      StructType data,
+      Map<String, String> columns,
+      Map<String, String> labels,
+      String status) {
+    StructType added = new StructType();
+    DataType vector = DataTypes.createArrayType(DataTypes.FloatType, false);
+    for (Port port : outputs) {
+      added = add(data, added, columns.get(port.name()), port, vector);
     }
-    return new Wiring(inputs, outputs, data.size(), schema);
+    List<Port> labelled = outputs.stream().filter(port -> labels.containsKey(port.name())).toList();
+    for (Port port : labelled) {
+      added = add(data, added, labels.get(port.name()), port, DataTypes.StringType);
+    }
+    if (status != null) {
+      added = add(data, added, status, null, DataTypes.StringType);
+    }
+    return new Wiring(inputs, outputs, labelled, status != null, added);
   }
 
-  /** The schema with one more column, unless the name is taken. */
-  static StructType add(StructType schema, String name, DataType type) {
-    if (Arrays.stream(schema.fieldNames()).anyMatch(name::equalsIgnoreCase)) {
+  /** Refuses an output that has no one label for each row or step. */
+  public static void requireLabels(Model model, String output) {
+    if (model.labels(output).isEmpty() || model.outputShape(output).size() > 1) {
       throw new ShapeException(
-          "The result needs a column '%s', and there already is one. Rename it.", name);
+          "A column of labels needs an output with labels and one axis, which '%s' is not. End the"
+              + " blueprint with labels([...]).",
+          output);
     }
-    return schema.add(name, type);
   }
 
-  /** The outputs' cells, as {@code [output][row]}. */
-  Object[][] cells(Map<String, Batch> results) {
-    return outputs.stream()
-        .map(
-            port ->
-                port.sequence()
-                    ? results.get(port.name()).toSequences()
-                    : results.get(port.name()).toVectors())
-        .toArray(Object[][]::new);
+  private static StructType add(
+      StructType data, StructType added, String name, Port port, DataType item) {
+    for (StructType schema : List.of(data, added)) {
+      if (Arrays.stream(schema.fieldNames()).anyMatch(name::equalsIgnoreCase)) {
+        throw new ShapeException(
+            "The result needs a column '%s', and there already is one. Rename it.", name);
+      }
+    }
+    boolean steps = port != null && port.sequence();
+    return added.add(name, steps ? DataTypes.createArrayType(item, false) : item);
   }
 
-  /** A row's own columns, then one row of the cells or else nulls, and then any more values. */
-  Row extend(Row row, Object[][] cells, int position, Object... more) {
-    Object[] values = new Object[schema.size() + more.length];
-    for (int column = 0; column < kept; column++) {
-      values[column] = row.get(column);
+  /** Puts one row's new values at the end of an array. */
+  Object[] fill(
+      Object[] values, Function<Port, Object> output, Function<Port, Object> label, String status) {
+    int column = values.length - added.size();
+    for (Port port : outputs) {
+      values[column++] = output.apply(port);
     }
-    for (int output = 0; cells != null && output < cells.length; output++) {
-      values[kept + output] = cells[output][position];
+    for (Port port : labelled) {
+      values[column++] = label.apply(port);
     }
-    System.arraycopy(more, 0, values, schema.size(), more.length);
-    return RowFactory.create(values);
+    if (reports) {
+      values[column] = status;
+    }
+    return values;
   }
 }

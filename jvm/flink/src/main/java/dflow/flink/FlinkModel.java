@@ -1,0 +1,81 @@
+package dflow.flink;
+
+import static dflow.internal.Arguments.given;
+
+import dflow.Event;
+import dflow.Model;
+import dflow.OtherModel;
+import dflow.Outcome;
+import dflow.internal.flink.Settings;
+import dflow.internal.flink.StepOperator;
+import dflow.internal.stream.Timing;
+import java.time.Duration;
+import java.util.concurrent.TimeUnit;
+import org.apache.flink.api.common.functions.JoinFunction;
+import org.apache.flink.api.common.functions.MapFunction;
+import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.api.java.typeutils.GenericTypeInfo;
+import org.apache.flink.api.java.typeutils.TypeExtractor;
+import org.apache.flink.streaming.api.datastream.KeyedStream;
+import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+
+/** A model, and the rules by which it steps a keyed stream. It is immutable. */
+public final class FlinkModel {
+  private final Settings settings;
+
+  private FlinkModel(Model model, Timing timing, OtherModel otherModel, boolean waits) {
+    settings = new Settings(model, timing, otherModel, waits);
+  }
+
+  /** Events wait for the watermark, states never expire, and another model's are refused. */
+  public static FlinkModel of(Model model) {
+    given("model", model).checkStreamable();
+    return new FlinkModel(model, Timing.of(TimeUnit.MILLISECONDS, null), OtherModel.REFUSE, true);
+  }
+
+  /**
+   * This, with a key starting afresh after a longer gap between two of its timestamps. If events
+   * wait for the watermark, idle keys are also removed from the store.
+   */
+  public FlinkModel expiry(Duration gap) {
+    Timing timing = Timing.of(TimeUnit.MILLISECONDS, given("gap", gap));
+    return new FlinkModel(settings.model(), timing, settings.otherModel(), settings.waits());
+  }
+
+  /** This, with another choice for the states in a checkpoint that another model made. */
+  public FlinkModel otherModel(OtherModel choice) {
+    return new FlinkModel(
+        settings.model(), settings.timing(), given("choice", choice), settings.waits());
+  }
+
+  /** This, stepping events as they arrive. One that is earlier than its key's last is then late. */
+  public FlinkModel withoutWaiting() {
+    return new FlinkModel(settings.model(), settings.timing(), settings.otherModel(), false);
+  }
+
+  /**
+   * Steps each key's events in the order of their timestamps, with its state in Flink's keyed
+   * store. Give the result a {@code uid}, so that savepoints outlive changes to the job.
+   *
+   * @param reader gives a record's event. It may reject the record by throwing a {@link
+   *     dflow.BadEventException}.
+   * @param writer gives the result for every record, stepped or not, or null to give none. The
+   *     result has the record's timestamp.
+   */
+  public <T, K, R> SingleOutputStreamOperator<R> step(
+      KeyedStream<T, K> records, MapFunction<T, Event> reader, JoinFunction<T, Outcome, R> writer) {
+    StreamExecutionEnvironment job = given("records", records).getExecutionEnvironment();
+    TypeInformation<R> type =
+        TypeExtractor.getJoinReturnTypes(
+            given("writer", writer),
+            records.getType(),
+            new GenericTypeInfo<>(Outcome.class),
+            "FlinkModel.step",
+            true);
+    StepOperator<K, T, R> operator =
+        new StepOperator<>(
+            settings, records.getType(), job.clean(given("reader", reader)), job.clean(writer));
+    return records.transform("dflow step", type, operator);
+  }
+}

@@ -1,0 +1,199 @@
+package dflow.internal.kafka;
+
+import dflow.Event;
+import dflow.OtherModel;
+import dflow.Outcome;
+import dflow.Scope;
+import dflow.internal.stream.Lane;
+import dflow.internal.stream.Outcomes;
+import dflow.internal.stream.Sequencer;
+import dflow.internal.stream.Timing;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.Consumer;
+import org.apache.kafka.common.serialization.Serde;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.utils.Bytes;
+import org.apache.kafka.streams.KeyValue;
+import org.apache.kafka.streams.kstream.ValueJoiner;
+import org.apache.kafka.streams.kstream.ValueMapper;
+import org.apache.kafka.streams.processor.api.Processor;
+import org.apache.kafka.streams.processor.api.ProcessorContext;
+import org.apache.kafka.streams.processor.api.ProcessorSupplier;
+import org.apache.kafka.streams.processor.api.Record;
+import org.apache.kafka.streams.state.KeyValueIterator;
+import org.apache.kafka.streams.state.KeyValueStore;
+import org.apache.kafka.streams.state.StoreBuilder;
+import org.apache.kafka.streams.state.Stores;
+
+/**
+ * Steps the records of one task. Kafka Streams may commit after any record, so between two of them
+ * everything is in the stores. Only records that stop waiting together can share a batch.
+ */
+public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
+  /** The most records in a batch. */
+  private static final int BATCH = 256;
+
+  private static final String WAITING = "-waiting";
+
+  /** Makes the processors, and brings their stores. */
+  public record Supplier<K, V, R>(
+      Settings settings,
+      String name,
+      Serde<K> keys,
+      Serde<V> values,
+      ValueMapper<V, Event> reader,
+      ValueJoiner<V, Outcome, R> writer)
+      implements ProcessorSupplier<K, V, K, R> {
+    @Override
+    public Processor<K, V, K, R> get() {
+      return new StepProcessor<>(this);
+    }
+
+    @Override
+    public Set<StoreBuilder<?>> stores() {
+      // The second is there with no grace period too, so that taking that away loses no record.
+      return Set.of(store(name).withCachingEnabled(), store(name + WAITING));
+    }
+
+    private static StoreBuilder<?> store(String name) {
+      return Stores.keyValueStoreBuilder(
+          Stores.persistentKeyValueStore(name), Serdes.Bytes(), Serdes.ByteArray());
+    }
+  }
+
+  private final Supplier<K, V, R> given;
+  private final Settings settings;
+  private ProcessorContext<K, R> context;
+  private String topic;
+  private Scope scope;
+  private Sequencer sequencer;
+  private KeyValueStore<Bytes, byte[]> progress;
+  private WaitingRoom<K, V> waiting;
+
+  private StepProcessor(Supplier<K, V, R> given) {
+    this.given = given;
+    settings = given.settings;
+  }
+
+  @Override
+  public void init(ProcessorContext<K, R> context) {
+    this.context = context;
+    topic = context.applicationId() + "-" + given.name + "-changelog";
+    progress = context.getStateStore(given.name);
+    waiting =
+        new WaitingRoom<>(
+            context.getStateStore(given.name + WAITING),
+            settings.timing(),
+            topic,
+            given.keys,
+            given.values);
+    scope = Scope.cpu(1);
+    try {
+      sequencer =
+          new Sequencer(scope.compile(settings.model()), settings.timing(), settings.otherModel());
+      if (settings.otherModel() != OtherModel.RESET) {
+        forEachKey(stored -> sequencer.resume(stored.value)); // It refuses another model's now.
+      }
+    } catch (RuntimeException | Error failure) {
+      scope.close();
+      throw failure;
+    }
+  }
+
+  @Override
+  public void process(Record<K, V> record) {
+    if (record.key() == null) {
+      forward(record, Outcomes.UNPLACED);
+    } else if (settings.grace() == null) {
+      release(Long.MAX_VALUE);
+      step(List.of(record));
+    } else {
+      hold(record);
+    }
+  }
+
+  private void hold(Record<K, V> record) {
+    long before = watermark();
+    if (!waiting.observe(record.timestamp())) {
+      forward(record, Outcomes.FROM_THE_FUTURE);
+    } else if (record.timestamp() <= watermark()) {
+      forward(record, Outcomes.LATE);
+    } else {
+      waiting.add(record);
+      release(watermark());
+      long expiry = settings.timing().expiry();
+      if (expiry != Timing.NEVER && before / expiry != watermark() / expiry) {
+        removeExpired();
+      }
+    }
+  }
+
+  /** No record at or before this time is waited for. */
+  private long watermark() {
+    return Math.max(0, waiting.streamTime()) - settings.grace() - 1;
+  }
+
+  private void release(long watermark) {
+    for (List<Record<K, V>> ready; !(ready = waiting.take(watermark, BATCH)).isEmpty(); ) {
+      step(ready);
+    }
+  }
+
+  private void step(List<Record<K, V>> records) {
+    Map<Bytes, Lane<Record<K, V>>> lanes = new HashMap<>();
+    List<Lane.Entry<Record<K, V>>> entries = new ArrayList<>(records.size());
+    for (Record<K, V> record : records) {
+      Lane.Entry<Record<K, V>> entry = new Lane.Entry<>(record.timestamp(), record);
+      entries.add(entry);
+      Bytes key = Bytes.wrap(given.keys.serializer().serialize(topic, record.key()));
+      lanes.computeIfAbsent(key, each -> sequencer.resume(progress.get(each))).events.add(entry);
+    }
+    sequencer.run(
+        lanes.values(),
+        record -> record.value() == null ? null : given.reader.apply(record.value()));
+    lanes.forEach(
+        (key, lane) -> {
+          if (lane.changed()) {
+            progress.put(key, sequencer.progress(lane));
+          }
+        });
+    for (Lane.Entry<Record<K, V>> entry : entries) {
+      forward(entry.value, entry.outcome);
+    }
+  }
+
+  private void forward(Record<K, V> record, Outcome outcome) {
+    R result = given.writer.apply(record.value(), outcome);
+    if (result != null) {
+      context.forward(record.withValue(result));
+    }
+  }
+
+  private void removeExpired() {
+    List<Bytes> expired = new ArrayList<>();
+    forEachKey(
+        stored -> {
+          if (settings.timing().expired(Sequencer.last(stored.value), watermark())) {
+            expired.add(stored.key);
+          }
+        });
+    expired.forEach(key -> progress.put(key, null));
+  }
+
+  private void forEachKey(Consumer<KeyValue<Bytes, byte[]>> action) {
+    try (KeyValueIterator<Bytes, byte[]> all = progress.all()) {
+      all.forEachRemaining(action);
+    }
+  }
+
+  @Override
+  public void close() {
+    if (scope != null) {
+      scope.close();
+    }
+  }
+}
