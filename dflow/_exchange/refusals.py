@@ -24,4 +24,5 @@ def within(place: str) -> Iterator[None]:
 def only(option: str, value: object, *supported: object) -> None:
     """Refuses an option that has any other value."""
     if value not in supported:
-        raise UnsupportedError(f"dflow has no {option}={value!r}, only {supported[0]!r}.")
+        others = " or ".join(map(repr, supported))
+        raise UnsupportedError(f"dflow has no {option}={value!r}, only {others}.")

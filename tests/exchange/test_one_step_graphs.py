@@ -95,6 +95,97 @@ def test_recurrent_operators(scope, tmp_path, random, kind, direction, positions
     assert_steps_match(scope, path, random, {"h": "last"} if carried else {})
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_pools(scope, tmp_path, seed):
+    random, rank = np.random.default_rng(seed), 1 + seed // 2 % 2
+    kernel, strides, dilations = (random.integers(1, top, rank).tolist() for top in (4, 4, 3))
+    options = f"kernel_shape = {kernel}, strides = {strides}, dilations = {dilations}"
+    options += f", pads = {random.integers(0, kernel * 2).tolist()}, ceil_mode = {seed % 3 % 2}"
+    options += f", count_include_pad = {int(seed % 3 == 0)}" * (seed % 2)
+    body = f"y = {('Max', 'Average')[seed % 2]}Pool <{options}> (x)"
+    shape, free = [1, 2, *random.integers(5, 9, rank).tolist()], ", ".join("?" * (rank + 2))
+    path = saved(tmp_path, f"(float{shape} x) => (float[{free}] y)", body, 22)
+    assert_steps_match(scope, path, random)
+
+
+@pytest.mark.parametrize(
+    "kind", ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"]
+)
+@pytest.mark.parametrize(
+    "way", ["linear", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+)
+def test_resizing(scope, tmp_path, random, kind, way):
+    options = f'coordinate_transformation_mode = "{kind}", '
+    options += 'mode = "linear"' if way == "linear" else f'nearest_mode = "{way}"'
+    given = {f"k{n}": np.array([1, 1, 3, n]) for n in (1, 4, 9, 14, 25)}
+    given |= {f"s{n}": np.float32([1, 1, 1.5, n / 2]) for n in (1, 3, 4)}
+    body = "".join(
+        f"r{k} = Resize <{options}> (x, , {', ' * ('k' in k)}{k}) f{k} = Flatten (r{k}) "
+        for k in given
+    )
+    body += f"y = Concat <axis = 1> ({', '.join(f'f{k}' for k in given)})"
+    path = saved(tmp_path, "(float[1, 1, 2, 6] x) => (float[1, ?] y)", body, **given)
+    assert_steps_match(scope, path, random)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'y = Einsum <equation = "btgi,gih->bthg"> (x, w)',
+        'y = Einsum <equation = "gih,...gi"> (w, x)',
+        'y = Einsum <equation = "btgi,bsgi,gjh->sbh"> (x, x, w)',
+        'y = Einsum <equation = "gih,gjh,btkj->ti"> (w, w, x)',
+        'y = Einsum <equation = "biig->g"> (x)',
+        "e = Exp (x) p = Pow (e, three) q = Mul (p, x) y = Atan (q)",
+        "zero = Sub (x, x) q = Div (x, zero) y = Atan (q)",
+        "l = Log (x) n = IsNaN (l) y = Where (n, x, l)",
+        "r = Relu (x) l = Log (r) n = IsInf (l) y = Where (n, x, l)",
+        "r = Relu (x) l = Log (r) s = Softmax <axis = 1> (l) n = IsNaN (s) y = Where (n, x, s)",
+        "r = Relu (x) y = LpNormalization <axis = 1> (r)",
+        "y = CumSum <exclusive = 1, reverse = 1> (x, two)",
+        "y = Trilu <upper = 0> (x)",
+        "y = DFT (x, five, two)",
+        "y = DFT <inverse = 1> (x, two)",
+        "y = DFT <inverse = 1, onesided = 1> (x)",
+        "y = DFT <inverse = 1, onesided = 1> (x, five)",
+        "r = Reshape (x, signal) y = STFT (r, two, window)",
+    ],
+)
+def test_operators_against_onnx_runtime(scope, tmp_path, random, body):
+    constants = {"two": np.array(2), "five": np.array(5), "three": np.array(3, "f")}
+    constants |= {"w": normal(random, 3, 2, 4), "window": normal(random, 6)}
+    constants |= {"signal": np.array([1, 18, 1])}
+    path = saved(tmp_path, "(float[1, 3, 3, 2] x) => (float[] y)", body, 20, **constants)
+    assert_steps_match(scope, path, random)
+
+
+def test_fine_tuning_leaves_a_fourier_transform_as_it_is(tmp_path, random):
+    body = "f = DFT <onesided = 1> (x) g = Flatten (f) y = MatMul (g, w)"
+    path = saved(tmp_path, "(float[1, 4, 1] x) => (float[1, 1] y)", body, w=np.ones((6, 1), "f"))
+    start, x = d.from_onnx(path, state={}), normal(random, 2, 3, 4, 1)
+    model = d.fit(start, x, x[:, :, 0], loss="mse", epochs=1)
+    changed = [name for name, each in start.params.items() if (each != model.params[name]).any()]
+    assert changed == ["dense_2.weight"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y, at = MaxPool <kernel_shape = [2]> (x)", "number of outputs=2"),
+        (
+            "y = AveragePool <kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1> (x)",
+            "its last window",
+        ),
+        ('y = Resize <mode = "cubic"> (x, , k)', "mode='cubic'"),
+        ('y = Resize <coordinate_transformation_mode = "align_corners"> (x, , k)', "into 7.5"),
+    ],
+)
+def test_options_that_are_refused(tmp_path, body, message):
+    path = saved(tmp_path, "(float[1, 1, 5] x) => (float[] y)", body, k=np.float32([1, 1, 1.5]))
+    with pytest.raises(d.UnsupportedError, match=message):
+        d.from_onnx(path, state={})
+
+
 CACHED = (
     "(float[batch, 2] x, float[batch, n] z, float[3, 2] cache, int64 mode) => "
     "(float[1, 2] y, bool[1] sign, float[3, 2] cache_out)",
@@ -133,6 +224,7 @@ def test_several_inputs_and_outputs_and_training(tmp_path, random):
         ({"state": {"cash": "cache_out"}}, "no input.*'cache'"),
         ({"state": {"cache": "cache_ot"}}, "no output.*'cache_out'"),
         ({"state": {"cache": "y"}}, "cannot be the next 'cache'"),
+        ({"state": {"mode": "y"}, "fixed": {}}, "the state 'mode' holds int64"),
         ({"fixed": {}}, "'mode' holds int64"),
         ({"fixed": {"mode": 1.5}}, "int64 of shape"),
         ({"fixed": {"mode": 2}}, "Floor 'q': dflow lacks"),
@@ -166,6 +258,14 @@ def test_what_is_past_a_limit_is_refused(tmp_path, body, state):
         d.from_onnx(path, state=state)
 
 
+def divide_first(graph, x):
+    """A model takes only finite inputs, so the graph divides by zero to make the other values."""
+    graph.node[0].input[0] = "quotient"
+    graph.node.insert(0, onnx.helper.make_node("Div", ["x", "divisor"], ["quotient"]))
+    graph.initializer.append(onnx.numpy_helper.from_array(np.float32(np.isfinite(x)), "divisor"))
+    return np.nan_to_num(x, posinf=1, neginf=-1)
+
+
 @pytest.mark.heavy
 def test_the_node_tests_of_onnx(scope, tmp_path):
     """Each case runs with only its first input as data, and with all its floats as data."""
@@ -183,10 +283,15 @@ def test_the_node_tests_of_onnx(scope, tmp_path):
             for each in (inputs, outputs)
         )
         given = dict(zip((each.name for each in graph.input), inputs, strict=True))
+        if graph.node[0].op_type in ("IsNaN", "IsInf") and given["x"].dtype == "f":
+            given["x"] = divide_first(graph, given["x"])
+        if graph.node[0].op_type == "Trilu":  # Its cases hold small integers.
+            graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+            given["x"] = np.float32(given["x"])
         floats = [
             k
             for k, v in given.items()
-            if getattr(v, "dtype", 0) == "f" and v.size and np.isfinite(v).all()
+            if getattr(v, "dtype", 0) in ("f", "d") and v.size and np.isfinite(v).all()
         ]
         onnx.save(case.model, tmp_path / "model.onnx")
         for data in {tuple(floats), tuple(floats[:1])} - {()}:
@@ -209,7 +314,7 @@ def test_the_node_tests_of_onnx(scope, tmp_path):
                     got.ravel(), wanted.ravel(), case.rtol, 1e-6, True
                 ):
                     wrong.append(case.name)
-            passed.add(graph.node[0].op_type)
+            passed.add(graph.node[-1].op_type)
     assert wrong == []
     # These have only cases of other types or with constant results. The next test covers them.
     assert ACCEPTED - passed == {"Cast", "And", "Or", "Xor", "Not", "Equal", "Shape", "Size"}

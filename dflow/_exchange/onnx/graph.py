@@ -135,6 +135,10 @@ def implied(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
     """What a node means without an attribute's saying so."""
     if node.op_type.endswith("Softmax"):
         return {"flattens": opset < 13}
+    if node.op_type == "DFT":
+        return {"usual_axis": 1 if opset < 20 else -2}
+    if node.op_type == "MaxPool":
+        return {"num_outputs": len([*filter(None, node.output)])}
     return {"num_outputs": len(node.output)} if node.op_type == "Split" else {}
 
 

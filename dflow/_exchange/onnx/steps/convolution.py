@@ -37,7 +37,7 @@ def convolve(
     weight, ones = constant(weight, "weight"), [1] * (x.ndim - 2)
     stride, dilation = np.array(strides or ones), np.array(dilations or ones)
     reach, sizes = (np.array(weight.shape[2:]) - 1) * dilation, np.array(x.shape[2:])
-    margins = _margins(auto_pad, pads, np.maximum(reach - (sizes - 1) % stride, 0))
+    margins = margins_of(auto_pad, pads, np.maximum(reach - (sizes - 1) % stride, 0))
     return _slide(x.step, x.ids, weight, bias, group, margins, stride, dilation)
 
 
@@ -63,7 +63,7 @@ def convolve_transposed(
     surplus = spread + reach + extra - (output_shape[-len(ones) :] or sizes * stride)
     if output_shape and auto_pad != "SAME_UPPER":
         auto_pad = "SAME_LOWER"
-    margins = reach[:, None] - _margins(auto_pad, pads, np.maximum(surplus, 0))
+    margins = reach[:, None] - margins_of(auto_pad, pads, np.maximum(surplus, 0))
     margins[:, 1] += extra + (np.maximum(-surplus, 0) if output_shape else 0)
     need_size(shape := [*x.shape[:2], *spread.tolist()])
     ids = np.full(shape, ZERO)
@@ -73,13 +73,22 @@ def convolve_transposed(
     return _slide(x.step, ids, kernels, bias, group, margins, ones, dilation)
 
 
-def _margins(auto_pad: str, pads: Sequence[int], total: Array) -> Any:
+def margins_of(auto_pad: str, pads: Sequence[int], total: Array) -> Any:
     """`total` is what the "same" kinds divide between the two ends."""
     only("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     if not auto_pad.startswith("SAME"):
         return np.reshape(pads or [0] * 2 * len(total), (2, -1)).T
     before = (total + (auto_pad == "SAME_LOWER")) // 2
     return np.stack([before, total - before], axis=1)
+
+
+def patches_of(ids: Array, kernel: Sequence[int], stride: Array, dilation: Array) -> Any:
+    """From `[rows, channels, *sizes]` to `[rows, channels, *positions, taps]`."""
+    spans = (np.array(kernel) - 1) * dilation + 1
+    patches = np.lib.stride_tricks.sliding_window_view(ids, spans, tuple(range(2, ids.ndim)))
+    patches = patches[(..., *(slice(None, None, each) for each in (*stride, *dilation)))]
+    need_size(patches.shape)
+    return patches.reshape(*patches.shape[: ids.ndim], -1)
 
 
 def _slide(
@@ -92,13 +101,9 @@ def _slide(
     stride: Array,
     dilation: Array,
 ) -> Traced:
-    ids, rank = padded(ids, [(0, 0), (0, 0), *margins]), len(stride)
-    spans = (np.array(weight.shape[2:]) - 1) * dilation + 1
-    patches = np.lib.stride_tricks.sliding_window_view(ids, spans, tuple(range(2, ids.ndim)))
-    patches = patches[(..., *(slice(None, None, each) for each in (*stride, *dilation)))]
-    need_size(patches.shape)
+    ids = padded(ids, [(0, 0), (0, 0), *margins])
     # [rows, *positions, channels, taps]
-    patches = np.moveaxis(patches.reshape(*patches.shape[:-rank], -1), 1, -2)
+    patches = np.moveaxis(patches_of(ids, weight.shape[2:], stride, dilation), 1, -2)
     weight = weight.reshape(len(weight), -1)
     bias = None if bias is None else constant(bias, "bias")
     if 1 < group == len(weight) == patches.shape[-2]:

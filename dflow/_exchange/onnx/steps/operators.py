@@ -11,7 +11,9 @@ from dflow._exchange.building.functions import Function
 from dflow._exchange.onnx.operators import FUNCTIONS_OF_ONE, FUNCTIONS_OF_TWO, function_of, integers
 from dflow._exchange.onnx.steps.arrays import Step, Traced, need_size
 from dflow._exchange.onnx.steps.convolution import convolve, convolve_transposed, padded
+from dflow._exchange.onnx.steps.fourier import dft, stft
 from dflow._exchange.onnx.steps.recurrent import recurrent
+from dflow._exchange.onnx.steps.resampling import average_pool, max_pool, resize
 from dflow._exchange.refusals import only
 from dflow._exchange.tracing.layers import constant
 from dflow._layers.arithmetic import numpy as np
@@ -21,10 +23,11 @@ from dflow._layers.axes import reshape
 MOVING = {
     **dict.fromkeys(("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"), slice(1)),
     **dict.fromkeys(("Transpose", "Expand", "Tile", "Split", "Gather", "GatherND"), slice(1)),
-    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), slice(1)),
+    **dict.fromkeys(("DepthToSpace", "SpaceToDepth", "Trilu"), slice(1)),
     "Concat": slice(None),
-    "ScatterND": slice(0, 3, 2),
+    **dict.fromkeys(("ScatterND", "ScatterElements"), slice(0, 3, 2)),
 }
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def _step(*values: Any) -> Step:
@@ -34,6 +37,10 @@ def _step(*values: Any) -> Step:
 def _map(function: Callable[..., Any], *values: Any) -> Any:
     traced = any(isinstance(each, Traced) for each in values)
     return _step(*values).elementwise(function, *values) if traced else function(*values)
+
+
+def _moved(x: Any, change: Callable[[Any], Any]) -> Any:
+    return x.moved(change) if isinstance(x, Traced) else change(x)
 
 
 def _fold(function: Callable[..., Any], *values: Any) -> Any:
@@ -58,6 +65,34 @@ def _cast(x: Traced, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
         return _map(np.not_equal, x, 0)
     only("to", TensorProto.DataType.Name(to), "FLOAT", "DOUBLE")
     return x
+
+
+def _atan(x: Any) -> Any:
+    """A guess, plus the tangent of its error. That leaves the cube of the error, below 1e-7."""
+    steep = abs(x) > 1
+    slope = np.where(steep, -1 / x, x)
+    guess = slope / (1 + 0.28 * slope * slope)
+    sine, cosine = np.sin(guess), np.cos(guess)
+    angle = guess + (slope * cosine - sine) / (cosine + slope * sine)
+    return angle + steep * np.sign(x) * (np.pi / 2)
+
+
+def _is_inf(x: Traced, detect_negative: int = 1, detect_positive: int = 1) -> Any:
+    return _map(lambda y: (y > _LARGEST) * detect_positive + (y < -_LARGEST) * detect_negative, x)
+
+
+def _gather_elements(x: Traced, indices: Any, axis: int = 0) -> Any:
+    places = [*np.indices(constant(indices, "indices").shape, sparse=True)]
+    places[axis] = indices
+    return x.moved(lambda ids: ids[tuple(places)])
+
+
+def _cumsum(x: Traced, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Any:
+    (axis,), order = integers(axis), slice(None, None, -1 if reverse else 1)
+    ids = np.moveaxis(x.ids, axis, -1)[..., order]
+    ids = padded(ids, [(0, 0)] * (x.ndim - 1) + [(exclusive, -exclusive)])
+    totals = x.step.by_rows(partial(np.cumsum, axis=-1), ids)
+    return Traced(x.step, np.moveaxis(totals[..., order], -1, axis))
 
 
 def _dropout(x: Traced, ratio: Any = None, training: Any = False, seed: int = 0) -> list[Any]:
@@ -104,6 +139,11 @@ def _mean(x: Any) -> Any:
     return np.mean(x, axis=-1, keepdims=True)
 
 
+def _log_sum_exp(x: Any) -> Any:
+    top = np.clip(np.max(x, axis=-1, keepdims=True), -_LARGEST, _LARGEST)
+    return top + np.log(_sum(np.exp(x - top)))
+
+
 def _softmax(kind: str, x: Traced, axis: int | None = None, *, flattens: bool) -> Any:
     axis = (1 if flattens else -1) if axis is None else axis
     return x.step.along(Function(kind), x, range(x.ndim)[axis:] if flattens else [axis])
@@ -133,10 +173,7 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    def turned(x: Any, flag: int) -> Any:
-        return x if not flag else x.moved(np.transpose) if isinstance(x, Traced) else x.T
-
-    a, b = turned(a, transA), turned(b, transB)
+    a, b = (_moved(x, np.transpose) if flag else x for x, flag in ((a, transA), (b, transB)))
     if (
         alpha == 1
         and isinstance(b, np.ndarray)
@@ -148,11 +185,62 @@ def _gemm(
     return _map(lambda y, shift: alpha * y + beta * shift, product, 0 if c is None else c)
 
 
+def _einsum(*operands: Any, equation: str) -> Any:
+    """One product for each operand after the first. The axes of `...` are labelled by numbers."""
+
+    def labelled(term: str, spare: int) -> list[Any]:
+        before, dots, after = term.partition("...")
+        return [*before, *range(-spare * bool(dots), 0), *after]
+
+    given, arrow, result = equation.replace(" ", "").partition("->")
+    pairs = list(zip(given.split(","), operands, strict=True))
+    spares = [x.ndim - len(term.replace("...", "")) for term, x in pairs]
+    terms = [labelled(term, spare) for (term, _), spare in zip(pairs, spares, strict=True)]
+    once = sorted(each for each in given if each.isalpha() and given.count(each) == 1)
+    wanted = labelled(result if arrow else "..." + "".join(once), max(spares))
+    labels = list(dict.fromkeys([*wanted, *(each for term in terms for each in term)]))
+
+    def aligned(values: Any, term: list[Any]) -> Any:
+        """With an axis for every label. A label that comes twice takes a diagonal."""
+        axes = [labels.index(each) for each in term]
+        missing = tuple({*range(len(labels))} - {*axes})
+        return np.expand_dims(np.einsum(values, axes, sorted({*axes})), missing)
+
+    y, *rest = (_moved(x, partial(aligned, term=t)) for x, t in zip(operands, terms, strict=True))
+    summed = range(len(wanted), len(labels))
+    while rest:
+        other = rest.pop(0)
+        y = _contracted(y, other, [at for at in summed if all(x.shape[at] == 1 for x in rest)])
+    if left := [at for at in summed if y.shape[at] > 1]:
+        y = _reduce(_sum, y, left)
+    return y.moved(lambda ids: ids.reshape(ids.shape[: len(wanted)]))
+
+
+def _contracted(a: Any, b: Any, axes: Sequence[int]) -> Any:
+    """The product of arrays of one rank, summed over those of the axes that both of them have."""
+    both = [at for at in range(a.ndim) if a.shape[at] > 1 < b.shape[at]]
+    inner, batch = [at for at in both if at in axes], [at for at in both if at not in axes]
+    if not inner:
+        return _map(np.multiply, a, b)
+    columns = [at for at in range(a.ndim) if a.shape[at] == 1 < b.shape[at]]
+    rows = [at for at in range(a.ndim) if at not in both + columns]
+
+    def matrix(values: Any, first: list[int], second: list[int]) -> Any:
+        order = batch + first + second
+        sizes = [math.prod(values.shape[at] for at in each) for each in (batch, first, second)]
+        return np.moveaxis(values, order, range(len(order))).reshape(sizes[not batch :])
+
+    left = _moved(a, partial(matrix, first=rows, second=inner))
+    right = _moved(b, partial(matrix, first=inner, second=columns))
+    y = _matmul(left, right) if isinstance(a, Traced) or isinstance(b, Traced) else left @ right
+    order = batch + rows + columns + inner
+    shape = [1 if at in inner else max(a.shape[at], b.shape[at]) for at in order]
+    return _moved(y, lambda values: values.reshape(shape).transpose(np.argsort(order)))
+
+
 def _channels(x: Any, values: Any) -> Any:
     """Values for each channel, shaped to broadcast."""
-    shape = (-1, *[1] * (x.ndim - 2))
-    traced = isinstance(values, Traced)
-    return values.moved(lambda ids: ids.reshape(shape)) if traced else values.reshape(shape)
+    return _moved(values, lambda each: each.reshape(-1, *[1] * (x.ndim - 2)))
 
 
 def _batch_norm(
@@ -197,10 +285,34 @@ def _instance_norm(x: Traced, scale: Any, shift: Any, *, epsilon: float = 1e-5) 
     return _map(lambda a, b, c: a * b + c, y, _channels(x, scale), _channels(x, shift))
 
 
+def _group_norm(
+    x: Traced,
+    scale: Any,
+    shift: Any,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
+    """Before opset 21, the scale and the shift have a value for each group."""
+    groups = x.moved(lambda ids: ids.reshape(len(ids), num_groups, -1))
+    y = _normalized(groups, [2], epsilon)[0].moved(lambda ids: ids.reshape(x.shape))
+    spread = (_moved(each, lambda v: v.repeat(x.shape[1] // len(v))) for each in (scale, shift))
+    return _map(lambda a, b, c: a * b + c, y, *(_channels(x, each) for each in spread))
+
+
+def _lp_norm(x: Traced, *, axis: int = -1, p: int = 2) -> Any:
+    only("p", p, 2, 1)
+    norm = _reduce(_REDUCTIONS[f"L{p}"], x, [axis])
+    return _map(lambda y, length: np.where(np.equal(length, 0), 0, y / length), x, norm)
+
+
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, kind) for name, kind in FUNCTIONS_OF_TWO.items()},
     "Pow": _power,
     "Neg": np.negative,
+    "Atan": _atan,
+    "IsNaN": np.isnan,
     "Where": np.where,
     "PRelu": lambda x, slope: np.maximum(x, 0) + slope * np.minimum(x, 0),
 }
@@ -210,6 +322,8 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "Max": partial(np.max, axis=-1, keepdims=True),
     "Min": partial(np.min, axis=-1, keepdims=True),
     "SumSquare": lambda x: _sum(x * x),
+    "LogSum": lambda x: np.log(_sum(x)),
+    "LogSumExp": _log_sum_exp,
     "L1": lambda x: _sum(abs(x)),
     "L2": lambda x: np.sqrt(_sum(x * x)),
 }
@@ -228,22 +342,35 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Mean": lambda *values: _map(np.divide, _fold(np.add, *values), len(values)),
     "Clip": _clip,
     "Gelu": _gelu,
+    "Celu": lambda x, alpha=1: _map(lambda y: alpha * Function("elu", (1,))(y / alpha), x),
+    "Swish": lambda x, alpha=1: _map(lambda y: y * Function("sigmoid")(alpha * y), x),
+    "IsInf": _is_inf,
+    "CumSum": _cumsum,
     "Cast": _cast,
     "Dropout": _dropout,
     "Shape": lambda x, start=0, end=None: np.array(x.shape[start:end], np.int64),
     "Size": lambda x: np.array(math.prod(x.shape), np.int64),
     "Slice": _slice,
     "Pad": _pad,
+    "GatherElements": _gather_elements,
+    "Resize": resize,
+    "MaxPool": max_pool,
+    "AveragePool": average_pool,
     "GlobalAveragePool": lambda x: _reduce(_mean, x, range(2, x.ndim)),
     "GlobalMaxPool": lambda x: _reduce(_REDUCTIONS["Max"], x, range(2, x.ndim)),
     "Softmax": partial(_softmax, "softmax"),
     "LogSoftmax": partial(_softmax, "log_softmax"),
     "MatMul": _matmul,
     "Gemm": _gemm,
+    "Einsum": _einsum,
+    "DFT": dft,
+    "STFT": stft,
     "Conv": convolve,
     "ConvTranspose": convolve_transposed,
     "BatchNormalization": _batch_norm,
     "LayerNormalization": partial(_layer_norm, True),
     "RMSNormalization": partial(_layer_norm, False),
     "InstanceNormalization": _instance_norm,
+    "GroupNormalization": _group_norm,
+    "LpNormalization": _lp_norm,
 }

@@ -22,7 +22,7 @@ def need_names(option: str, given: Any, known: Any, what: str) -> None:
             )
 
 
-def _dtype(port: onnx.ValueInfoProto) -> Any:
+def dtype_of(port: onnx.ValueInfoProto) -> Any:
     if not port.type.HasField("tensor_type"):
         raise UnsupportedError(f"the input {port.name!r} is not a tensor.")
     return onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
@@ -42,7 +42,7 @@ def _fit(one: Any, other: Any) -> bool:
 
 def fixed_value(port: onnx.ValueInfoProto, given: Any) -> Array:
     try:
-        value = np.array(given, _dtype(port))
+        value = np.array(given, dtype_of(port))
         exact = value.dtype.kind == "f" or np.array_equal(value, given)
     except (TypeError, ValueError, OverflowError):
         exact = False
@@ -54,7 +54,7 @@ def fixed_value(port: onnx.ValueInfoProto, given: Any) -> Array:
         value = value.reshape([1] * len(_stated(port)))
     if not exact or not _fit(value.shape, _stated(port)):
         raise checks.refuse(
-            f"from_onnx: fixed[{port.name!r}]", f"{_dtype(port)} of shape {_stated(port)}", given
+            f"from_onnx: fixed[{port.name!r}]", f"{dtype_of(port)} of shape {_stated(port)}", given
         )
     return value
 
@@ -62,9 +62,9 @@ def fixed_value(port: onnx.ValueInfoProto, given: Any) -> Array:
 def shape_of(port: onnx.ValueInfoProto, given: Any) -> tuple[int, ...]:
     """A free axis is the batch if its name says so, or if it is the only one and not the last."""
     name, stated = port.name, _stated(port)
-    if _dtype(port).kind != "f":
+    if dtype_of(port).kind != "f":
         raise UnsupportedError(
-            f"the input {name!r} holds {_dtype(port)}. Give it a value, in fixed=."
+            f"the input {name!r} holds {dtype_of(port)}. Give it a value, in fixed=."
         )
     if given is not None:
         subject = f"from_onnx: shapes[{name!r}]"

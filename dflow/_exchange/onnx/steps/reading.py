@@ -9,6 +9,8 @@ import onnx
 
 from dflow._base.errors import OptionError, UnsupportedError
 from dflow._blueprint.blueprint import Blueprint, graph_of
+from dflow._data.schema import Schema
+from dflow._exchange.building.marks import Untrained
 from dflow._exchange.onnx.graph import Graph, compute, follow, implied
 from dflow._exchange.onnx.steps import ports
 from dflow._exchange.onnx.steps.arrays import MOST_VALUES, Step, Traced, shaped
@@ -19,7 +21,7 @@ from dflow._layers import joins
 from dflow._layers.axes import reshape
 from dflow._layers.inputs import sequence
 from dflow._layers.scan import scan
-from dflow._model.model import Model
+from dflow._model.model import Model, with_schema
 
 Shapes = Mapping[str, tuple[int, ...]]
 _SCAN = "step"
@@ -28,6 +30,12 @@ _SCAN = "step"
 def check_options(graph: Graph, state: Mapping[str, str], fixed: Any, shapes: Any) -> None:
     ports.need_names("state", state, graph.inputs, "input")
     ports.need_names("state", state.values(), [each.name for each in graph.outputs], "output")
+    for name in state:
+        if (kind := ports.dtype_of(graph.inputs[name])).kind != "f":
+            raise UnsupportedError(
+                f"Cannot import {graph.file}: the state {name!r} holds {kind}, and dflow carries "
+                "only floats. Export the graph with floats there."
+            )
     ports.need_names(
         "fixed",
         fixed,
@@ -77,7 +85,9 @@ def import_steps(
     }
     blueprint = joins.outputs(**outputs) if len(outputs) > 1 else outputs.popitem()[1]
     names = graph_of(blueprint).parameters
-    return Model(blueprint, {name: step.params[name.removeprefix(f"{_SCAN}.")] for name in names})
+    params = {name: step.params[name.removeprefix(f"{_SCAN}.")] for name in names}
+    frozen = [name for name, each in params.items() if isinstance(each, Untrained)]
+    return with_schema(Model(blueprint, params), Schema(frozen=frozen))
 
 
 def _inner(shape: tuple[int, ...]) -> tuple[int, ...]:
