@@ -1,7 +1,7 @@
 """An import gives its source's answers and trains as that does, or it is refused by name."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import onnx
@@ -188,6 +188,25 @@ def test_fine_tuning_follows_the_source(torch, tmp_path, change):
     assert (free.params["embedding.weight"][0] != start.params["embedding.weight"][0]).all()
 
 
+@pytest.mark.parametrize("way", ["no_grad", "detach"])
+def test_what_no_gradient_reaches_is_frozen(torch, random, way):
+    class Probing(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rnn, self.head = torch.nn.GRU(3, 4, batch_first=True), torch.nn.Linear(4, 4)
+            self.mix = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(4, 4))
+            self.gain = torch.nn.Parameter(torch.tensor(1.5))
+
+        def forward(self, x):
+            with torch.no_grad() if way == "no_grad" else nullcontext():
+                x = self.mix(self.rnn(x)[0]) * self.gain
+            return torch.nn.functional.glu(self.head(x.detach() if way == "detach" else x))
+
+    source, x = Probing(), normal(random, 2, 5, 3)
+    model = assert_trains_alike(torch, source, d.from_torch(source, x), x)
+    assert set(model.params) - set(model.frozen) == {"head.weight", "head.bias"}
+
+
 def test_a_new_head_is_not_frozen_by_its_name(torch):
     model = d.from_torch(words(torch, "tied no bias").requires_grad_(False), torch.tensor(IDS))
     with pytest.raises(d.OptionError, match="unfreeze"):
@@ -249,6 +268,55 @@ def test_a_transformer_with_padding_and_a_causal_window(torch, scope, random):
     for row, found in zip(rows, scope.compile(model)(rows), strict=True):
         assert_close(found, source(torch.tensor(row[None]), torch.tensor([len(row)]))[0].detach())
     assert set(d.to_state_dict(model, source)) == set(source.state_dict())
+
+
+def masked_attention(torch, hidden):
+    """`hidden` makes the mask from the lags between steps, and from a stored window of 610."""
+
+    class Masked(torch.nn.MultiheadAttention):
+        def forward(self, x):
+            steps = torch.arange(x.size(1))
+            return super().forward(x, x, x, attn_mask=hidden(steps[:, None] - steps, stored))[0]
+
+    stored = ~torch.ones(640, 640, dtype=bool).tril().triu(-609)
+    return Masked(2, 1, batch_first=True).eval()
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        lambda lags, _: (lags < 0) | (lags >= 128),
+        lambda lags, _: (lags < 0) | (lags - 610 > 0),
+        lambda lags, _: ~lags.new_ones(lags.shape).tril().triu(-610).bool(),
+        lambda lags, stored: stored[: len(lags), : len(lags)],
+    ],
+)
+def test_a_wide_window(torch, random, hidden):
+    source, x = masked_attention(torch, hidden), normal(random, 1, 640, 2)
+    model = d.from_torch(source, x[:, :7])
+    assert_close(d.predict(model, x), source(torch.tensor(x)).detach())
+
+
+@pytest.mark.parametrize(
+    ("hidden", "message"),
+    [
+        (lambda lags, _: lags.abs() > 610, "its mask is not"),
+        (lambda lags, _: lags[:, :1] // 610 < -lags[:1] // 610, "its mask is not"),
+        (lambda lags, _: (lags < 0) | (lags > 5000), "the position 5,000"),
+    ],
+)
+def test_masks_that_differ_only_in_long_sequences(torch, hidden, message):
+    with pytest.raises(d.UnsupportedError, match=message):
+        d.from_torch(masked_attention(torch, hidden), torch.randn(1, 7, 2))
+
+
+def test_a_mask_of_the_first_steps(torch):
+    class Early(torch.nn.Linear):
+        def forward(self, x):
+            return (super().forward(x) * (torch.arange(x.size(1)) < 700)[:, None]).sum(1)
+
+    with pytest.raises(d.UnsupportedError):
+        d.from_torch(Early(2, 2), torch.randn(1, 7, 2))
 
 
 @pytest.mark.parametrize("dynamo", [False, True])

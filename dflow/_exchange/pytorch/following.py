@@ -1,6 +1,6 @@
 """Follows a recording with traced tensors in place of PyTorch's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -44,10 +44,15 @@ def layer_names(module: Any) -> dict[str, Any]:
 
 
 class Follower:
-    """`values` are what the recording's inputs stand for, by the id of each."""
+    """`values` are what the recording's inputs stand for, by the id of each.
 
-    def __init__(self, module: Any, trace: Trace, values: Mapping[int, Tensor]) -> None:
-        self._trace, self._values = trace, dict(values)
+    frozen: by id, the parameters that ask for a gradient and get none.
+    """
+
+    def __init__(
+        self, module: Any, trace: Trace, values: Mapping[int, Tensor], frozen: Set[int]
+    ) -> None:
+        self._trace, self._values, self._frozen = trace, dict(values), frozen
         self._names = {id(part): name for name, part in layer_names(module).items()}
         self._constants: dict[int, Array] = {}
         # The traced tensors that share each piece of memory, by their ids.
@@ -123,19 +128,29 @@ class Follower:
         if id(tensor) in self._values:
             self._views_of(tensor)
             return self._values[id(tensor)]
+        return self._constants.setdefault(id(tensor), self._array(tensor))
+
+    def _array(self, tensor: Any) -> Any:
         array = tensor.detach().numpy()
-        return self._constants.setdefault(
-            id(tensor), array if id(tensor) in self._trained else untrained(array)
-        )
+        return array if self._learns(tensor) else untrained(array)
+
+    def _learns(self, tensor: Any) -> bool:
+        pending, seen = [tensor], set()
+        while pending:
+            if (key := id(pending.pop())) in self._trained and key not in seen:
+                seen.add(key)
+                if call := self._trained[key]:
+                    pending += [each for _, each in leaves((call.arguments, call.options))]
+                elif key not in self._frozen:
+                    return True
+        return False
 
     def _trainable(self, tensor: Any) -> Tensor | Array:
         """A parameter, or what is computed from one, as a part of the network if it can be."""
         if id(tensor) in self._values or id(tensor) not in self._trained:
             return self._value(tensor)
         if (call := self._trained[id(tensor)]) is None:
-            own = self._trace.builder.parameter(
-                tensor.detach().numpy(), self._parameters[id(tensor)]
-            )
+            own = self._trace.builder.parameter(self._array(tensor), self._parameters[id(tensor)])
             return Tensor(
                 self._trace, self._trace.columns(own).reshape(tensor.shape), ((),) * tensor.ndim
             )

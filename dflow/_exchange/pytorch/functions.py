@@ -145,6 +145,11 @@ def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     return combine("divide", combine("multiply", x, beta).map(Function("softplus")), beta)
 
 
+def _glu(x: Tensor, dim: int = -1) -> Tensor:
+    value, gate = _split(x, x.shape[dim] // 2, dim)
+    return combine("multiply", value, gate.map(Function("sigmoid")))
+
+
 def _softmax(kind: str, x: Tensor, dim: int | None = None, **_: object) -> Tensor:
     return layers.softmax(kind, x, int(x.ndim not in (1, 3)) if dim is None else dim)
 
@@ -261,6 +266,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "hardtanh": _activation("clip", min_val=-1, max_val=1),
     "relu6": _activation("clip", min_val=0, max_val=6),
     "gelu": layers.gelu,
+    "glu": _glu,
     **dict.fromkeys(("clamp", "clip", "clamp_min"), layers.clamp),
     "softplus": _softplus,
     "softmax": partial(_softmax, "softmax"),

@@ -5,6 +5,7 @@ import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ _EXTRA_STEPS = ([probe.extra_steps for probe in PROBES], [2, 3], [-1, -2], [0, 0
 
 # Lengths at which every import is compared with its module, for the branches that show no limit.
 _LADDER = (1, 2, 3, 4, 8, 16, 600)
+# Tracing an attention takes memory for every pair of steps.
+_WIDEST_WINDOW = 2048
 
 
 def import_module(module: Any, example: Any) -> Model:
@@ -115,6 +118,7 @@ class _Subject:
             self._call(list(self._examples.values()))
         except Exception as error:
             raise OptionError(f"from_torch: the module fails on the example: {error}") from error
+        self._frozen = self._cut_off()
 
     def _filled(self, tensors: Sequence[Any]) -> Any:
         """The example, with these in place of its tensors."""
@@ -146,6 +150,7 @@ class _Subject:
             runs = [Run(self.inputs, roles, probe, stretch=True) for probe in probes]
             too_short = extras[1] < 0 and min(_lengths(runs[1]), default=0) < 2
             if not too_short and all(map(self._takes, runs)):
+                runs = self._past_masks(runs)
                 longest = max(_lengths(runs[0]), default=0)
                 beyond = (limit + 2 for limit in self._limits(runs[0]) if limit >= longest)
                 return runs + self._at_lengths(runs[0], beyond)
@@ -158,11 +163,53 @@ class _Subject:
             return False
         return True
 
-    def _limits(self, run: Run) -> set[int]:
-        """The lengths at which the module may turn to another branch."""
+    def _watch(self, run: Run) -> Limits:
         with Limits(_lengths(run)) as limits:
             self._takes(run)
-        return set(limits.found) - _lengths(run)
+        return limits
+
+    def _limits(self, run: Run) -> set[int]:
+        """The lengths at which the module may turn to another branch."""
+        limits = self._watch(run)
+        return limits.found.union(() if limits.attends else limits.marks) - _lengths(run)
+
+    def _past_masks(self, runs: list[Run]) -> list[Run]:
+        """Runs that are long enough to show an attention's window. A shorter one looks causal."""
+        limits = self._watch(runs[0])
+        if not limits.attends:
+            return runs
+        if (mark := max(limits.marks, default=0)) > _WIDEST_WINDOW:
+            raise UnsupportedError(
+                f"it has an attention, and computes with the position {mark:,}. dflow can check a "
+                f"mask for up to {_WIDEST_WINDOW:,} steps."
+            )
+        # Two steps more than a window, of which one may be padding.
+        ends = [mark + 3, *(min(size, _WIDEST_WINDOW + 3) for size in limits.tables)]
+        shift = max(ends) - 1 - min(_lengths(runs[0]), default=0)
+        if shift < 0:
+            return runs
+        steps = runs[0].probe.extra_steps + shift
+        rows = [2 * bool(runs[0].probe.rows), 3 * bool(runs[0].probe.rows)]
+        probes = Probe(rows[0], steps + 1, 1), Probe(rows[1], steps, 0)
+        longer = [replace(runs[0], probe=probe) for probe in probes]
+        return longer if all(map(self._takes, longer)) else runs
+
+    def _cut_off(self) -> set[int]:
+        """By id, the parameters that no gradient reaches, as under `no_grad` or before `detach`."""
+        trained = [each for each in self._module.parameters() if each.requires_grad]
+        tensors = [each.clone() for each in self._examples.values()]
+        try:
+            with _evaluating(self._module), torch.enable_grad():
+                results = results_of(self._module(*self._filled(tensors)))
+        except RuntimeError:  # It cannot run with gradients, so it tells nothing of training.
+            return set()
+        pending, seen = [each.grad_fn for _, each in results], set()
+        while pending:
+            if (node := pending.pop()) is not None and node not in seen:
+                seen.add(node)
+                pending += [before for before, _ in node.next_functions]
+        reached = {id(node.variable) for node in seen if hasattr(node, "variable")}
+        return {*map(id, trained)} - reached if reached else set()
 
     def _at_lengths(self, run: Run, targets: Iterable[int]) -> list[Run]:
         """Those runs that the module takes."""
@@ -178,7 +225,7 @@ class _Subject:
         with _evaluating(self._module):
             traced = [each for each in tensors if id(each) in values]
             recording = Recording(self._module, self._filled(tensors), traced)
-        return Follower(self._module, trace, values).follow(recording)
+        return Follower(self._module, trace, values, self._frozen).follow(recording)
 
     def check(self, result: Result) -> None:
         """Compares the model with the module on the example, and on other short batches."""

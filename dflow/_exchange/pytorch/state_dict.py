@@ -43,7 +43,8 @@ def state_dict(model: Model, module: Any) -> dict[str, Any]:
     if changed:
         raise UnsupportedError(
             f"to_state_dict: the module has no place for {changed}. If the import added them, as "
-            "it adds biases, do not unfreeze them."
+            "it adds biases, do not unfreeze them. If forward multiplies by a matrix that is "
+            "computed or belongs to no layer, make that a Linear."
         )
     return state
 

@@ -190,9 +190,9 @@ def search(
     readings = itertools.islice(_readings(inputs), 100 * _MOST_READINGS)
     sensible = (roles for roles in readings if roles and _is_sensible(inputs, roles))
     for roles in itertools.islice(sensible, _MOST_READINGS):
-        results = []
+        results, chosen = [], runs(roles)
         try:
-            for run in runs(roles):
+            for run in chosen:
                 trace = Trace(unrolled)
                 results.append(_result(run, trace, follow(run, trace)))
                 _need_same(results[0].model, results[-1].model)
