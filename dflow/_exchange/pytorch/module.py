@@ -164,7 +164,8 @@ class _Subject:
         return True
 
     def _watch(self, run: Run) -> Limits:
-        with Limits(_lengths(run)) as limits:
+        limits = Limits(_lengths(run))
+        with limits:
             self._takes(run)
         return limits
 
