@@ -337,7 +337,13 @@ LONG = """s = Shape <start = 1, end = 2> (x) most = Constant <value = int64[1] {
     long = %s (s, most) """
 BRANCHES = """y = If <then_branch = a () => (float[b, t, 3] p) { p = Tanh (x) },
     else_branch = b () => (float[b, t, 3] q) { q = Relu (x) }> (long)"""
+POSITIONS = """s = Shape <start = 1, end = 2> (x) n = Squeeze (s)
+    one = Constant <value = int64 {1}> ()
+    zero = Sub (one, one) most = Constant <value = int64[1, 1] {700}> () at = Range (zero, n, one)
+    row = %s (at, most) column = Transpose (row) k = Cast <to = 1> (column) y = Add (x, k)"""
 GRAPHS = {
+    POSITIONS % "Less": "Less 'row' does something else",
+    POSITIONS % "Div": "Div 'row' does something else",
     "y = ReduceL2 <noop_with_empty_axes = 1> (x)": None,
     "k = Constant <value = float[3] {1, 2, 3}> () y = Sum (k, k, x)": None,
     "k = Constant <value = float[3] {1, 2, 3}> () y = Less (k, x)": None,

@@ -60,12 +60,14 @@ class _Tracer:
     """choices: the way that the graph went at each comparison of two numbers and at each padding.
 
     limits: the numbers that it compared.
+    steady: for each constant that has a time axis, whether all its steps are the same.
     """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self.choices: dict[tuple[str, str], bool] = {}
         self.limits: set[int] = set()
+        self.steady: dict[tuple[str, str], bool] = {}
 
     def __call__(self, run: Run, trace: Trace) -> Mapping[str, object]:
         def done(node: onnx.NodeProto, values: Mapping[str, Any]) -> None:
@@ -80,6 +82,10 @@ class _Tracer:
                 self.choices[key] = bool(result)
                 numbers = (values[name].item() for name in node.input)
                 self.limits |= {int(each) for each in numbers if 0 < each < LONGEST}
+            elif isinstance(result, np.ndarray):
+                timed = (at for at, size in enumerate(result.shape) if size in trace.sequences)
+                for axis in timed:
+                    self.steady[key] = bool((result == result.take([0], axis)).all())
 
         values = dict(zip(self._graph.inputs, run.values(trace), strict=True))
         return follow(self._graph, values, Tensor, _apply, _MOST_VALUES, done)
@@ -94,18 +100,25 @@ def _need_one_path(graph: Graph, run: Run) -> None:
             tracer(replace(run, probe=probe), Trace())
         return tracer
 
-    if not any(node.op_type in (*_COMPARISONS, "If", "Pad") for node in graph.nodes):
+    if not any(
+        node.op_type in (*_COMPARISONS, "If", "Pad", "Range", "CumSum") for node in graph.nodes
+    ):
         return
     first, second = map(traced, PROBES)
     usual = dict(first.choices.items() & second.choices.items())
     near = (limit + shift for limit in first.limits & second.limits for shift in (0, 1))
-    for steps in sorted({2, 3, LONGEST, *itertools.islice(near, 32)} - {1}) if usual else ():
-        for (kind, name), way in traced(Probe(PROBES[0].rows, steps, 0)).choices.items():
-            if usual.get((kind, name), way) != way:
-                raise UnsupportedError(
-                    f"{kind} {name!r} does something else at a length of {steps:,}, and a "
-                    "blueprint cannot branch on the length."
-                )
+    steady = [key for key, same in second.steady.items() if same and key in first.steady]
+    lengths = {2, 3, LONGEST, *itertools.islice(near, 32)} - {1} if usual else set()
+    for steps in sorted(lengths | {LONGEST} if steady else lengths):
+        found = traced(Probe(PROBES[0].rows, steps, 0))
+        changed = [key for key, way in found.choices.items() if usual.get(key, way) != way]
+        if steps == LONGEST:  # A short length could be the size of another axis too.
+            changed += [key for key in steady if not found.steady.get(key, True)]
+        for kind, name in changed:
+            raise UnsupportedError(
+                f"{kind} {name!r} does something else at a length of {steps:,}, and a "
+                "blueprint cannot branch on the length."
+            )
 
 
 def _input(declared: onnx.ValueInfoProto) -> Input:
