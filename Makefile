@@ -40,6 +40,8 @@ bench: .venv/.dflow .venv/.peers .venv/.forecasters
 	$(BIN)/python benchmarks/text_jobs.py
 	.venv/forecasters/bin/python benchmarks/forecasters.py
 	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/engines.py
+	$(BIN)/python benchmarks/spark_predict.py
 	$(BIN)/python benchmarks/exchange.py
 	$(BIN)/python benchmarks/one_step.py
 

@@ -1,5 +1,6 @@
 """Streams from Java, beside ONNX Runtime's Java API. This makes the models for Serving.java."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -15,12 +16,18 @@ HERE = Path(__file__).parent
 WORK = WORKLOADS["step"]
 
 
+@functools.cache
+def test_jars(module: str) -> list[str]:
+    """What Maven resolves for a module of tests."""
+    jvm = HERE.parent / "jvm"
+    maven = ["mvn", "--batch-mode", "--quiet", "-Ppeers", "-pl", module, "-am", "test-compile"]
+    subprocess.run([*maven, f"-Dpython={sys.executable}"], cwd=jvm, check=True, stdout=sys.stderr)
+    return (jvm / module / "target/classpath.txt").read_text("utf-8").split(os.pathsep)
+
+
 def classpath() -> str:
     """dflow's jars, and the ONNX Runtime that jvm/peers names."""
-    jvm = HERE.parent / "jvm"
-    maven = ["mvn", "--batch-mode", "--quiet", "-Ppeers", "-pl", "peers", "-am", "test-compile"]
-    subprocess.run(maven, cwd=jvm, check=True)
-    peers = (jvm / "peers/target/classpath.txt").read_text("utf-8").split(os.pathsep)
+    peers = test_jars("peers")
     own = subprocess.check_output([sys.executable, "-m", "dflow", "classpath"], text=True).strip()
     return os.pathsep.join(
         [own, *(jar for jar in peers if "com/microsoft" in Path(jar).as_posix())]

@@ -108,7 +108,7 @@
               <baseDir>${project.basedir}/..</baseDir>
               <java>
                 <includes>
-                  <include>benchmarks/*.java</include>
+                  <include>benchmarks/**/*.java</include>
                   <include>examples/**/*.java</include>
                 </includes>
               </java>

@@ -65,6 +65,10 @@
       <artifactId>kafka-test-common-runtime</artifactId>
       <version>${kafka.version}</version>
       <scope>test</scope>
+      <exclusions>
+        <exclusion><groupId>org.junit.platform</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.junit.jupiter</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
     </dependency>
   </dependencies>
 

@@ -307,7 +307,7 @@ class KafkaTest {
   /** Moves a partition's stream time past every reading. */
   private static void flush(String name, int partition) {
     try (var producer = new KafkaProducer<>(client(), TEXT.serializer(), TEXT.serializer())) {
-      producer.send(new ProducerRecord<>(name + "-in", partition, 99 * Sensors.PERIOD, "end", null));
+      producer.send(new ProducerRecord<String, String>(name + "-in", partition, 99 * Sensors.PERIOD, "end", null));
     }
   }
 
