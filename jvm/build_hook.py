@@ -11,11 +11,11 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 JARS = "dflow/_jvm/jars"
 
-# The oneDNN preset for Linux needs glibc 2.34.
+# The oneDNN presets need glibc 2.34, or macOS 15.
 PLATFORM_TAGS = {
     ("Linux", "x86_64"): "manylinux_2_34_x86_64",
     ("Linux", "aarch64"): "manylinux_2_34_aarch64",
-    ("Darwin", "arm64"): "macosx_14_0_arm64",
+    ("Darwin", "arm64"): "macosx_15_0_arm64",
     ("Windows", "AMD64"): "win_amd64",
 }
 

@@ -10,7 +10,9 @@
   <packaging>pom</packaging>
 
   <modules>
+    <module>bom</module>
     <module>core</module>
+    <module>native</module>
     <module>cpu</module>
     <module>dnnl</module>
     <module>cudnn</module>
@@ -24,7 +26,11 @@
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <!-- The interpreter that builds the C kernels. -->
     <python>python3</python>
+    <!-- A machine that dflow does not run on can still build for a cluster. -->
+    <native.platform>linux-x86_64</native.platform>
     <javacpp.version>1.5.13</javacpp.version>
+    <dnnl.version>3.11-${javacpp.version}</dnnl.version>
+    <opencl.version>3.0-${javacpp.version}</opencl.version>
     <spark.version>4.0.1</spark.version>
     <flink.version>2.1.1</flink.version>
     <kafka.version>4.1.1</kafka.version>
@@ -110,6 +116,7 @@
                 <includes>
                   <include>benchmarks/*.java</include>
                   <include>examples/**/*.java</include>
+                  <include>tests/packaging/*.java</include>
                 </includes>
               </java>
             </configuration>
@@ -165,6 +172,35 @@
       </build>
     </profile>
 
+    <!-- Adds the jars of sources and Javadoc, for build_repository.py. -->
+    <profile>
+      <id>repository</id>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-source-plugin</artifactId>
+            <version>3.3.1</version>
+            <executions>
+              <execution><goals><goal>jar-no-fork</goal></goals></execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-javadoc-plugin</artifactId>
+            <version>3.11.2</version>
+            <configuration>
+              <excludePackageNames>dflow.internal:dflow.internal.*</excludePackageNames>
+              <doclint>all,-missing</doclint>
+              <additionalJOption>-J-XX:TieredStopAtLevel=1</additionalJOption>
+              <detectOfflineLinks>false</detectOfflineLinks>
+            </configuration>
+            <executions>
+              <execution><goals><goal>jar</goal></goals></execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+
     <!-- Each of these names the classifier of one platform's native jars. -->
     <profile>
       <id>linux-x86_64</id>
@@ -188,6 +224,12 @@
         <native.platform>windows-x86_64</native.platform>
         <python>python</python>
       </properties>
+    </profile>
+    <!-- -Ddflow.platform overrides them, in a user's build too. It must come last. -->
+    <profile>
+      <id>chosen-platform</id>
+      <activation><property><name>dflow.platform</name></property></activation>
+      <properties><native.platform>${dflow.platform}</native.platform></properties>
     </profile>
   </profiles>
 </project>

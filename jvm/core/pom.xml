@@ -47,6 +47,14 @@
         <includes><include>memory.json</include></includes>
         <targetPath>dflow/internal/backend</targetPath>
       </resource>
+      <resource>
+        <directory>../notices</directory>
+        <includes>
+          <include>dflow-core.txt</include>
+          <include>licenses/Apache-2.0.txt</include>
+        </includes>
+        <targetPath>META-INF/dflow-notices</targetPath>
+      </resource>
     </resources>
   </build>
 </project>

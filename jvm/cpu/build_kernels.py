@@ -1,4 +1,4 @@
-"""Compiles the C kernels for this machine's platform. Maven runs this, and puts them in the jar.
+"""Compiles the C kernels for some platforms. Maven runs this, and puts each library in a jar.
 
 The compiler is the one in the `ziglang` package, so none has to be installed.
 """
@@ -16,13 +16,17 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SOURCES = HERE / "src/main/c"
-WORK = HERE / "target/kernels"
+WORK = HERE.parent / "native/target/kernels"
+
+# The licences of what the compiler links in.
+NOTICES = HERE.parent / "notices"
+LICENSES = ["Zig.txt", "musl.txt", "MinGW-w64.txt"]
 
 # By JavaCPP's name for a platform: the compiler's name for it, and the library's file.
 PLATFORMS = {
     "linux-x86_64": ("x86_64-linux-gnu.2.17", "libdflow.so"),
     "linux-arm64": ("aarch64-linux-gnu.2.17", "libdflow.so"),
-    "macosx-arm64": ("aarch64-macos", "libdflow.dylib"),
+    "macosx-arm64": ("aarch64-macos.15.0", "libdflow.dylib"),
     "windows-x86_64": ("x86_64-windows-gnu", "dflow.dll"),
 }
 
@@ -54,9 +58,10 @@ def compiler() -> list[str]:
 
 def build(target: str, java_home: Path, library: Path) -> None:
     command = [*compiler(), "-target", target, *FLAGS, *RELEASE]
+    folder = library.parent
 
     def compile_kernels(name: str, cpu: str, lanes: int) -> Path:
-        result = WORK / f"{name}.o"
+        result = folder / f"{name}.o"
         options = [f"-mcpu={cpu}", f"-DNAME={name}", f"-DLANES={lanes}", "-c"]
         subprocess.run(
             [*command, *options, SOURCES / "kernels/kernels.c", "-o", result], check=True
@@ -65,29 +70,52 @@ def build(target: str, java_home: Path, library: Path) -> None:
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(lambda each: compile_kernels(*each), BUILDS[target.split("-")[0]]))
-    headers = [f"-I{path.parent}" for path in (java_home / "include").rglob("jni*.h")]
+    # Away from the JDK, jni.h finds our jni_md.h.
+    shutil.copyfile(java_home / "include/jni.h", folder / "jni.h")
     inputs = [*sorted(SOURCES.glob("*.c")), *objects]
-    shared = ["-mcpu=baseline", "-shared", *headers]
+    shared = ["-mcpu=baseline", "-shared", f"-I{folder}", f"-I{SOURCES}"]
+    if "macos" in target:  # The library would otherwise be named after the folder of this build.
+        shared.append(f"-Wl,-install_name,@rpath/{library.name}")
     subprocess.run([*command, *shared, *inputs, "-o", library], check=True)
+
+
+def up_to_date(platform: str, java_home: Path) -> Path:
+    """A platform's library, compiled again if a source has changed."""
+    target, name = PLATFORMS[platform]
+    sources = [Path(__file__), *sorted(SOURCES.rglob("*.[ch]"))]
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    stamp, library = WORK / platform / "sources.sha256", WORK / platform / name
+    if not stamp.exists() or stamp.read_text("utf-8") != digest:
+        library.parent.mkdir(parents=True, exist_ok=True)
+        build(target, java_home, library)
+        stamp.write_text(digest, "utf-8")
+    return library
+
+
+def platform_list(text: str) -> list[str]:
+    names = list(dict.fromkeys(text.replace(",", " ").split()))
+    if not names or not set(names) <= set(PLATFORMS):
+        raise argparse.ArgumentTypeError(f"expected some of {', '.join(PLATFORMS)}, got {text!r}")
+    return names
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("platform", choices=PLATFORMS)
+    parser.add_argument("platforms", type=platform_list, help="separated by commas")
     parser.add_argument("java_home", type=Path)
-    parser.add_argument("classes", type=Path, help="the folder that becomes the jar")
+    parser.add_argument("output", type=Path, help="receives a folder for each platform's jar")
     options = parser.parse_args()
-    target, name = PLATFORMS[options.platform]
-    sources = [Path(__file__), *sorted(SOURCES.rglob("*.[ch]"))]
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
-    stamp, library = WORK / f"{options.platform}.sha256", WORK / name
-    if not stamp.exists() or stamp.read_text("utf-8") != digest:
-        WORK.mkdir(parents=True, exist_ok=True)
-        build(target, options.java_home, library)
-        stamp.write_text(digest, "utf-8")
-    folder = options.classes / "dflow/internal/cpu" / options.platform
-    folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(library, folder)
+    shutil.rmtree(options.output, ignore_errors=True)
+    for platform in options.platforms:
+        jar = options.output / platform
+        for folder, files in {
+            f"dflow/internal/native/{platform}": [up_to_date(platform, options.java_home)],
+            "META-INF/dflow-notices": [NOTICES / "dflow-native.txt"],
+            "META-INF/dflow-notices/licenses": [NOTICES / "licenses" / name for name in LICENSES],
+        }.items():
+            (jar / folder).mkdir(parents=True)
+            for file in files:
+                shutil.copy(file, jar / folder)
 
 
 if __name__ == "__main__":

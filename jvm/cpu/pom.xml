@@ -19,48 +19,46 @@
       <version>${project.version}</version>
     </dependency>
     <dependency>
-      <groupId>org.bytedeco</groupId>
-      <artifactId>dnnl</artifactId>
-      <version>3.11-${javacpp.version}</version>
+      <groupId>dflow</groupId>
+      <artifactId>dflow-native</artifactId>
+      <version>${project.version}</version>
+      <classifier>${native.platform}</classifier>
     </dependency>
     <dependency>
       <groupId>org.bytedeco</groupId>
       <artifactId>dnnl</artifactId>
-      <version>3.11-${javacpp.version}</version>
+      <version>${dnnl.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>dnnl</artifactId>
+      <version>${dnnl.version}</version>
       <classifier>${native.platform}</classifier>
     </dependency>
     <!-- The oneDNN preset does not load without OpenCL, even for CPU work. -->
     <dependency>
       <groupId>org.bytedeco</groupId>
       <artifactId>opencl</artifactId>
-      <version>3.0-${javacpp.version}</version>
+      <version>${opencl.version}</version>
       <classifier>${native.platform}</classifier>
     </dependency>
   </dependencies>
 
   <build>
-    <plugins>
-      <plugin>
-        <groupId>org.codehaus.mojo</groupId>
-        <artifactId>exec-maven-plugin</artifactId>
-        <version>3.5.0</version>
-        <executions>
-          <execution>
-            <id>kernels</id>
-            <phase>generate-resources</phase>
-            <goals><goal>exec</goal></goals>
-            <configuration>
-              <executable>${python}</executable>
-              <arguments>
-                <argument>${project.basedir}/build_kernels.py</argument>
-                <argument>${native.platform}</argument>
-                <argument>${java.home}</argument>
-                <argument>${project.build.outputDirectory}</argument>
-              </arguments>
-            </configuration>
-          </execution>
-        </executions>
-      </plugin>
-    </plugins>
+    <resources>
+      <resource><directory>src/main/resources</directory></resource>
+      <resource>
+        <directory>../notices</directory>
+        <includes>
+          <include>dflow-cpu.txt</include>
+          <include>licenses/Apache-2.0.txt</include>
+          <include>licenses/oneDNN*.txt</include>
+          <include>licenses/GPL-3.0.txt</include>
+          <include>licenses/GCC-exception-3.1.txt</include>
+          <include>licenses/LLVM-OpenMP.txt</include>
+        </includes>
+        <targetPath>META-INF/dflow-notices</targetPath>
+      </resource>
+    </resources>
   </build>
 </project>

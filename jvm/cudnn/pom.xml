@@ -30,10 +30,42 @@
     </dependency>
   </dependencies>
 
+  <build>
+    <resources>
+      <resource><directory>src/main/resources</directory></resource>
+      <resource>
+        <directory>../notices</directory>
+        <includes>
+          <include>dflow-cudnn.txt</include>
+          <include>licenses/Apache-2.0.txt</include>
+          <include>licenses/NVIDIA-headers.txt</include>
+        </includes>
+        <targetPath>META-INF/dflow-notices</targetPath>
+      </resource>
+    </resources>
+  </build>
+
   <profiles>
     <profile>
       <id>cuda-linux-x86_64</id>
-      <activation><os><name>linux</name><arch>amd64</arch></os></activation>
+      <activation>
+        <os><name>linux</name><arch>amd64</arch></os>
+        <property><name>!dflow.platform</name></property>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>org.bytedeco</groupId>
+          <artifactId>cuda</artifactId>
+          <version>${cuda.version}</version>
+          <classifier>linux-x86_64</classifier>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>cuda-chosen-linux-x86_64</id>
+      <activation>
+        <property><name>dflow.platform</name><value>linux-x86_64</value></property>
+      </activation>
       <dependencies>
         <dependency>
           <groupId>org.bytedeco</groupId>

@@ -1,19 +1,11 @@
 package dflow.internal.cpu;
 
-import dflow.FileException;
-import dflow.internal.file.Storage;
-import java.io.IOException;
-import java.io.InputStream;
 import java.nio.FloatBuffer;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.util.zip.CRC32;
-import org.bytedeco.javacpp.Loader;
 
-/** The C library in src/main/c, which the jar carries. It checks no sizes. */
+/** The C library in src/main/c, which dflow-native carries. It checks no sizes. */
 final class Native {
   static {
-    System.load(unpack().toString());
+    KernelLibrary.load();
   }
 
   /** The build in use, such as {@code native:avx2}. It follows oneDNN's choice of instructions. */
@@ -26,29 +18,6 @@ final class Native {
 
   /** Loads the library, if that is still to do. */
   static void load() {}
-
-  /** Puts the library beside oneDNN's, in a folder that is named after its contents. */
-  private static Path unpack() {
-    String name = System.mapLibraryName("dflow");
-    try (InputStream resource =
-        Native.class.getResourceAsStream(Loader.getPlatform() + "/" + name)) {
-      if (resource == null) {
-        throw new UnsatisfiedLinkError(
-            "This dflow-cpu jar was built on another platform than " + Loader.getPlatform());
-      }
-      byte[] content = resource.readAllBytes();
-      CRC32 checksum = new CRC32();
-      checksum.update(content);
-      Path folder = Loader.getCacheDir().toPath().resolve("dflow-" + checksum.getValue());
-      Path library = Files.createDirectories(folder).resolve(name).toAbsolutePath();
-      if (library.toFile().length() != content.length) {
-        Storage.write(library, stream -> stream.write(content));
-      }
-      return library;
-    } catch (IOException | FileException error) {
-      throw new UnsatisfiedLinkError(error.toString());
-    }
-  }
 
   private static native String choose(int level);
 
