@@ -36,6 +36,7 @@ public final class CpuBackend implements Backend {
     @Override
     public Backend open(int threads, Precision precision) {
       try {
+        KernelLibrary.find(); // Before oneDNN fails, with an error that says less.
         return new CpuBackend(threads, precision, new Plans());
       } catch (LinkageError error) {
         throw new SetupException(
