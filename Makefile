@@ -6,7 +6,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses=2 --dis
 JVM_SOURCES := $(shell find jvm -name target -prune -o -type f -not -name '*.pyc' -print)
 C_SOURCES := $(filter %.c %.h %.cpp %.cu,$(JVM_SOURCES) $(wildcard benchmarks/* tests/kernels/* tests/support/*/*))
 
-.PHONY: setup demo test test-heavy lint format bench gpu-bundle clean
+.PHONY: setup demo test test-heavy lint format bench gpu-bundle maven-repository clean
 
 setup: .venv/.dflow
 
@@ -45,6 +45,11 @@ bench: .venv/.dflow .venv/.peers .venv/.forecasters
 
 gpu-bundle: .venv/.dflow
 	$(BIN)/python jvm/cudnn/bundle/build.py
+
+# PLATFORMS=linux-x86_64,linux-arm64 narrows the native code from all four platforms.
+REPOSITORY := dist/maven
+maven-repository:
+	$(PYTHON) jvm/build_repository.py "$(REPOSITORY)" $(if $(PLATFORMS),--platforms="$(PLATFORMS)")
 
 clean:
 	rm -rf .venv dflow/_jvm/jars jvm/*/target jvm/target

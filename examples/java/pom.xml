@@ -12,13 +12,33 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <exec.mainClass>sensors.Monitor</exec.mainClass>
+    <!-- The folder that `make maven-repository` writes. -->
+    <dflow.repository>${project.baseUri}../../dist/maven</dflow.repository>
   </properties>
+
+  <repositories>
+    <repository>
+      <id>dflow</id>
+      <url>${dflow.repository}</url>
+    </repository>
+  </repositories>
+
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>dflow</groupId>
+        <artifactId>dflow-bom</artifactId>
+        <version>0.1.0</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
 
   <dependencies>
     <dependency>
       <groupId>dflow</groupId>
       <artifactId>dflow-dnnl</artifactId>
-      <version>0.1.0</version>
     </dependency>
   </dependencies>
 

@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 
 import pytest
 from support import ROOT, run_command
-from support.serving import MAVEN, built, spark_environment
+from support.maven import Project
+from support.serving import spark_environment
 
 import dflow.spark
 
@@ -15,10 +15,8 @@ pytestmark = pytest.mark.heavy
 FORECASTER = ROOT / "examples/java/src/main/resources/forecaster.safetensors"
 
 
-def test_the_maven_project(tmp_path):
-    project = shutil.copytree(ROOT / "examples/java", tmp_path / "java")
-    with built("install", "-Dmaven.test.skip"):
-        output = run_command([*MAVEN, "compile", "exec:java"], cwd=project)
+def test_the_maven_project(tmp_path_factory):
+    output = Project(ROOT / "examples/java", tmp_path_factory).maven("compile", "exec:java")
     assert re.findall(r"sensor \d+ is off at time \d+", output) == ["sensor 7 is off at time 30"]
 
 
