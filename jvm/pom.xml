@@ -141,6 +141,7 @@
       <id>peers</id>
       <modules>
         <module>peers</module>
+        <module>engine-tests</module>
       </modules>
     </profile>
 
