@@ -17,7 +17,6 @@ JVM = Path(__file__).resolve().parent
 KERNELS = runpy.run_path(str(JVM / "cpu/build_kernels.py"))
 PARENT = ElementTree.parse(JVM / "pom.xml")
 VERSION = PARENT.findtext("{*}version")
-NOT_SHIPPED = {"peers"}
 
 # The artifacts that have a jar for each platform.
 NATIVE = [
@@ -55,8 +54,10 @@ DEPENDENCY = """\
 
 
 def modules() -> list[Path]:
-    names = [module.text or "" for module in PARENT.iterfind(".//{*}module")]
-    return [JVM, *(JVM / name for name in names if name not in NOT_SHIPPED)]
+    """All but those of the profile `peers`, which hold only tests."""
+    tests = PARENT.findall(".//{*}profile[{*}id='peers']//{*}module")
+    shipped = [each for each in PARENT.iterfind(".//{*}module") if each not in tests]
+    return [JVM, *(JVM / str(each.text) for each in shipped)]
 
 
 def artifact(module: Path) -> str:

@@ -60,7 +60,8 @@ def test_the_page_shows_the_examples_pom():
 def test_the_bom_names_every_artifact(folder):
     (bom,) = folder.glob("dflow-bom/*/*.pom")
     named = set(re.findall(r"<artifactId>(.*?)<", bom.read_text("utf-8")))
-    modules = {f"dflow-{pom.parent.name}" for pom in ROOT.glob("jvm/*/pom.xml")} - {"dflow-peers"}
+    modules = {f"dflow-{pom.parent.name}" for pom in ROOT.glob("jvm/*/pom.xml")}
+    modules -= {"dflow-peers", "dflow-engine-tests"}
     assert named == {each.name for each in folder.iterdir()}
     assert named == modules | {"dflow-parent", "dflow-platform"}
 
