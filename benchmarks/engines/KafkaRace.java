@@ -60,7 +60,8 @@ final class KafkaRace {
     try (Admin admin = Admin.create(client);
         var producer = new KafkaProducer<>(client, KEYS.serializer(), FLOATS.serializer())) {
       admin
-          .createTopics(List.of(new NewTopic("in", 1, (short) 1), new NewTopic("out", 1, (short) 1)))
+          .createTopics(
+              List.of(new NewTopic("in", 1, (short) 1), new NewTopic("out", 1, (short) 1)))
           .all()
           .get();
       long now = System.currentTimeMillis() - Race.EVENTS;

@@ -63,7 +63,8 @@ final class SparkRace {
                     OutputMode.Append(),
                     Encoders.BINARY(),
                     Encoders.row(
-                        EVENT.add("prediction", DataTypes.createArrayType(DataTypes.FloatType, false))),
+                        EVENT.add(
+                            "prediction", DataTypes.createArrayType(DataTypes.FloatType, false))),
                     GroupStateTimeout.NoTimeout());
     UDF1<Float, Float> tick = first -> Race.tick(new float[] {first})[0];
     outputs

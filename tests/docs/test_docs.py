@@ -39,7 +39,7 @@ SHAPELESS = re.compile(
     r"Optimizer|sgd|adamw?|Schedule|\w+_decay|warmup|Loss|Checkpoint.*|Explanation|"
     r"Blueprint.\w+_json|unfreeze|Model.(blueprint|history|labels|frozen)|"
     r"State.(digest|\w+_bytes)|plot_history|"
-    r"KeyedStreams.(reset|reset_all|counters|snapshot|restore)|"
+    r"KeyedStreams.(reset|reset_all|counters|snapshot|restore|swap)|"
     r"Training.(updates|model|close)|Fold|backtest|Source.*|shuffle"
 )
 
@@ -74,7 +74,7 @@ def test_the_examples_of_calls(owner):
     [
         pytest.param(page, marks=[pytest.mark.heavy] * ("import torch" in page.read_text("utf-8")))
         for page in PAGES
-        if blocks(page, "python") and page.name not in (*PEER_SETTINGS, "zero-shot.md")
+        if blocks(page, "python") and page.name not in (*PEER_SETTINGS, "zero-shot.md", "flink.md")
     ],
     ids=lambda page: page.name,
 )

@@ -16,6 +16,9 @@ from support.serving import OFFLINE, peer_jars, spark_environment
 # These pages start a JVM their own way, so each runs in a new process with these variables.
 PEER_SETTINGS = {
     "interop.md": lambda folder: {**OFFLINE, "PEERS": os.pathsep.join(peer_jars())},
+    "kafka-streams.md": lambda folder: {
+        "KAFKA_CLASSPATH": os.pathsep.join(peer_jars("engine-tests"))
+    },
     "spark.md": lambda folder: spark_environment(folder / "home"),
 }
 

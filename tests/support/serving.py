@@ -61,7 +61,7 @@ def built(*goal):
         yield
 
 
-def peer_jars():
-    """ND4J, TensorFlow, DJL and ONNX Runtime, as Maven resolves them for jvm/peers."""
-    with built("--activate-profiles=peers", "--projects=peers", "--also-make", "test-compile"):
-        return (ROOT / "jvm/peers/target/classpath.txt").read_text("utf-8").split(os.pathsep)
+def peer_jars(module="peers"):
+    """What Maven resolves for a module of tests. For this one, ND4J, TensorFlow, DJL and ONNX."""
+    with built("--activate-profiles=peers", f"--projects={module}", "--also-make", "test-compile"):
+        return (ROOT / f"jvm/{module}/target/classpath.txt").read_text("utf-8").split(os.pathsep)

@@ -14,7 +14,9 @@ public final class Event {
     this.content = content;
   }
 
-  /** For a {@code sequence} or a {@code vector} input. Several axes lie flat, in row-major order. */
+  /**
+   * For a {@code sequence} or a {@code vector} input. Several axes lie flat, in row-major order.
+   */
   public static Event vector(float... values) {
     return new Event(values == null ? null : values.clone());
   }

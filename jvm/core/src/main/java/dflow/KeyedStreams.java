@@ -26,7 +26,8 @@ public final class KeyedStreams {
    *
    * @param keys how many it holds now
    * @param events how many were stepped
-   * @param rejected calls that were refused for a bad event, and events that {@link #stepEach} left out
+   * @param rejected calls that were refused for a bad event, and events that {@link #stepEach} left
+   *     out
    * @param evicted keys dropped for want of room
    * @param expired keys dropped for being idle
    * @param reset keys dropped on request
@@ -63,8 +64,8 @@ public final class KeyedStreams {
    * Steps one event for each of the keys, and gives a row of each output for each event. A key may
    * come many times, and its events count in the order given.
    *
-   * @throws BadEventException if an event does not fit or makes its state overflow. The whole call is
-   *     then void, and every key's state stays as it was.
+   * @throws BadEventException if an event does not fit or makes its state overflow. The whole call
+   *     is then void, and every key's state stays as it was.
    */
   public Map<String, Batch> step(List<String> keys, Map<String, Batch> events) {
     synchronized (store) {

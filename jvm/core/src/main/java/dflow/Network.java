@@ -26,8 +26,8 @@ import java.util.Map;
  * A model compiled in a scope. It never changes, so many threads may call it at once.
  *
  * <p>Each method has a short form for a model with one input, and a form with a map by name. Data
- * that does not fit is a {@link ShapeException}, which in a step is a {@link BadEventException}, and a call after closing a {@link
- * ClosedException}.
+ * that does not fit is a {@link ShapeException}, which in a step is a {@link BadEventException},
+ * and a call after closing a {@link ClosedException}.
  */
 public final class Network implements AutoCloseable {
   final Runner runner;

@@ -3,17 +3,9 @@ package dflow;
 import static dflow.internal.Arguments.given;
 
 import dflow.internal.Arguments;
-import dflow.internal.file.Decoder;
-import dflow.internal.file.Encoder;
-import dflow.internal.file.Format;
-import dflow.internal.file.ModelFile;
-import dflow.internal.file.Storage;
-import dflow.internal.graph.Grammar;
 import dflow.internal.graph.Program.StateEntry;
-import dflow.internal.stream.StateLayout;
-import java.io.ByteArrayInputStream;
-import java.io.ByteArrayOutputStream;
 import dflow.internal.stream.StateBytes;
+import dflow.internal.stream.StateLayout;
 import java.io.Serializable;
 import java.util.Arrays;
 import java.util.List;

@@ -26,7 +26,8 @@ class OtherModelTest extends Streams {
       stream.writeObject(new Object[] {MODEL, first});
     }
     Object[] copies =
-        (Object[]) new ObjectInputStream(new ByteArrayInputStream(bytes.toByteArray())).readObject();
+        (Object[])
+            new ObjectInputStream(new ByteArrayInputStream(bytes.toByteArray())).readObject();
     assertEquals(List.of(MODEL, first), List.of(copies));
     assertEquals(List.of(MODEL, first).hashCode(), List.of(copies).hashCode());
     assertOutput(0, 1, scope.compile((Model) copies[0]).step(X[0][1], (State) copies[1]).output());

@@ -19,10 +19,10 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.stream.Stream;
+import org.apache.flink.api.common.eventtime.Watermark;
 import org.apache.flink.api.common.eventtime.WatermarkGenerator;
 import org.apache.flink.api.common.eventtime.WatermarkOutput;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
-import org.apache.flink.api.common.eventtime.Watermark;
 import org.apache.flink.api.common.functions.MapFunction;
 import org.apache.flink.api.common.functions.RichMapFunction;
 import org.apache.flink.api.common.state.CheckpointListener;
@@ -214,8 +214,9 @@ class FlinkTest {
             .withTimestampAssigner((json, none) -> Sensors.reading(json).time());
     model
         .step(
-            job.fromSequence(0, readings.size() - 1)
+            job.fromSequence(0, 9999) // A checkpoint holds this range, so all jobs have one.
                 .uid("source")
+                .filter(position -> position < readings.size())
                 .map(new Killer(killFrom))
                 .assignTimestampsAndWatermarks(watermarks)
                 .keyBy(json -> Sensors.reading(json).key()),

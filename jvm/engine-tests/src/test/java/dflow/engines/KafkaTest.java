@@ -15,6 +15,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
@@ -214,7 +215,8 @@ class KafkaTest {
       input.pipeInput("key", null, 9000);
     }
     assertEquals(
-        List.of("rejected: The key or the time is null.", "rejected: The event is null."), statuses);
+        List.of("rejected: The key or the time is null.", "rejected: The event is null."),
+        statuses);
   }
 
   private Properties local() {
@@ -264,22 +266,31 @@ class KafkaTest {
   }
 
   private KafkaStreams application(String name, KafkaModel model, int threads) {
+    Path states = folder.resolve(UUID.randomUUID().toString()); // As on a new machine.
     return new KafkaStreams(
-        topology(name, model), settings(broker.bootstrapServers(), name, folder, threads));
+        topology(name, model), settings(broker.bootstrapServers(), name, states, threads));
   }
 
   private static Properties settings(String servers, String name, Path states, int threads) {
     Properties settings = new Properties();
     settings.putAll(
         Map.of(
-            "bootstrap.servers", servers,
-            "application.id", name,
-            "state.dir", states.toString(),
-            "num.stream.threads", threads,
-            "processing.guarantee", "exactly_once_v2",
-            "transaction.timeout.ms", 8000,
-            "session.timeout.ms", 3000,
-            "heartbeat.interval.ms", 300));
+            "bootstrap.servers",
+            servers,
+            "application.id",
+            name,
+            "state.dir",
+            states.toString(),
+            "num.stream.threads",
+            threads,
+            "processing.guarantee",
+            "exactly_once_v2",
+            "transaction.timeout.ms",
+            8000,
+            "session.timeout.ms",
+            3000,
+            "heartbeat.interval.ms",
+            300));
     return settings;
   }
 
@@ -299,7 +310,8 @@ class KafkaTest {
     try (var producer = new KafkaProducer<>(client(), TEXT.serializer(), TEXT.serializer())) {
       for (String json : readings) {
         Sensors.Reading reading = Sensors.reading(json);
-        producer.send(new ProducerRecord<>(name + "-in", null, reading.time(), reading.key(), json));
+        producer.send(
+            new ProducerRecord<>(name + "-in", null, reading.time(), reading.key(), json));
       }
     }
   }
@@ -307,7 +319,9 @@ class KafkaTest {
   /** Moves a partition's stream time past every reading. */
   private static void flush(String name, int partition) {
     try (var producer = new KafkaProducer<>(client(), TEXT.serializer(), TEXT.serializer())) {
-      producer.send(new ProducerRecord<String, String>(name + "-in", partition, 99 * Sensors.PERIOD, "end", null));
+      producer.send(
+          new ProducerRecord<String, String>(
+              name + "-in", partition, 99 * Sensors.PERIOD, "end", null));
     }
   }
 

@@ -111,7 +111,8 @@ final class Sensors {
     try (Scope scope = Scope.cpu(1)) {
       State first = scope.compile(MODEL).step(CASE.x[0][0], MODEL.initialState()).state();
       State state = adopted ? other.adopt(first) : other.initialState();
-      return add(0, time, CASE.x[0][1], "ok", scope.compile(other).step(CASE.x[0][1], state).output());
+      return add(
+          0, time, CASE.x[0][1], "ok", scope.compile(other).step(CASE.x[0][1], state).output());
     }
   }
 

@@ -21,8 +21,8 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.UnaryOperator;
-import org.apache.spark.sql.Dataset;
 import org.apache.spark.ml.util.Identifiable;
+import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructType;
 
@@ -125,7 +125,8 @@ public final class SparkModel implements Serializable {
    * state, {@code late}, {@code repeated} or {@code rejected: } and the reason.
    *
    * <p>If the time column has a watermark, events wait until that passes them, and Spark drops
-   * those that come behind it. The result keeps the watermark. Otherwise each micro-batch is sorted and stepped at once.
+   * those that come behind it. The result keeps the watermark. Otherwise each micro-batch is sorted
+   * and stepped at once.
    *
    * @param time a column of timestamps, or of whole numbers
    * @param expiry a longer gap between two events starts the key afresh; null for never

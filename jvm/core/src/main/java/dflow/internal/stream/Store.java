@@ -18,12 +18,12 @@ import java.io.BufferedInputStream;
 import java.io.BufferedOutputStream;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
-import java.io.RandomAccessFile;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.io.RandomAccessFile;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -227,7 +227,9 @@ public final class Store {
     StateLayout layout = StateLayout.read(decoder);
     int count = decoder.count();
     boolean adopts = given("otherModel", otherModel) == OtherModel.ADOPT;
-    if (adopts ? !layout.entries().equals(runner.layout.entries()) : !layout.equals(runner.layout)) {
+    if (adopts
+        ? !layout.entries().equals(runner.layout.entries())
+        : !layout.equals(runner.layout)) {
       Slots.read(decoder, layout.size(), count, 0);
       runner.layout.continues(layout, otherModel, "snapshot");
       slots = new Slots();
@@ -241,7 +243,8 @@ public final class Store {
       Slots.read(decoder, runner.size, count, 0); // The count may be damaged.
       throw new OutOfMemoryError();
     }
-    if (slots.size() == 0 || 2 * needed < heap.maxMemory() - heap.totalMemory() + heap.freeMemory()) {
+    if (slots.size() == 0
+        || 2 * needed < heap.maxMemory() - heap.totalMemory() + heap.freeMemory()) {
       slots = Slots.read(decoder, runner.size, count, kept);
     } else {
       readInPlace(decoder, count, kept);

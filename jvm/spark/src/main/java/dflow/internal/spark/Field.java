@@ -25,7 +25,8 @@ import scala.collection.Seq;
 import scala.jdk.javaapi.CollectionConverters;
 
 /**
- * A column that holds the data of a port. Any numeric type serves, as does a Spark ML vector, and a number for width 1.
+ * A column that holds the data of a port. Any numeric type serves, as does a Spark ML vector, and a
+ * number for width 1.
  *
  * @param positions that of the column, or those of several that each hold one number of a vector
  * @param holes whether numbers may be null or NaN, as in targets and inputs that admit that
@@ -196,7 +197,8 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
 
   private void checkWidth(int width) {
     if (width != port.width()) {
-      throw new ShapeException("Column '%s' expects width %d, got %d.", column, port.width(), width);
+      throw new ShapeException(
+          "Column '%s' expects width %d, got %d.", column, port.width(), width);
     }
   }
 

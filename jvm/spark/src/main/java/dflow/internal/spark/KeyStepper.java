@@ -31,8 +31,8 @@ import org.apache.spark.sql.types.StructType;
  * Puts each key's events in order, and keeps its progress in Spark's store.
  *
  * <p>Checkpoints outlive releases, so the stored row must not change: a {@link StoredState}, the
- * ticks of the last stepped event or null, and, under a watermark, the {@link WaitingRows}. An event
- * is a row of the data with its ticks appended.
+ * ticks of the last stepped event or null, and, under a watermark, the {@link WaitingRows}. An
+ * event is a row of the data with its ticks appended.
  */
 public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row, Row, Row> {
   private static final long serialVersionUID = 1L;
