@@ -23,7 +23,7 @@ BATCH = 256
 
 
 def by_hand(frame: Any) -> Any:
-    """The sequences have one length, so they stack. Flat arrays are Arrow's fastest way back."""
+    """The sequences have one length, so they stack into a batch."""
     graph = onnx_graphs.build(WORK, "lstm", MODEL, "steps", "batch")
 
     def score(columns: Iterator[pd.Series]) -> Iterator[pd.Series]:
@@ -33,7 +33,8 @@ def by_hand(frame: Any) -> Any:
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(graph, options)
         for column in columns:
-            x = np.concatenate(np.concatenate(column.to_numpy())).reshape(len(column), -1, 64)
+            steps = np.concatenate(column.to_numpy())
+            x = np.concatenate(steps).reshape(len(column), -1, len(steps[0]))
             (y,) = session.run(None, {"x": x.swapaxes(0, 1)})
             yield pd.Series([list(row) for row in y.swapaxes(0, 1)])
 
@@ -51,11 +52,14 @@ def report(spark: Any, rows: int, steps: int, rounds: int) -> None:
     step = f"transform(sequence(1, {WORK.inputs}), c -> float(sin(id + 3 * t + 7 * c)))"
     frame = spark.range(rows).selectExpr("id", f"transform(sequence(1, {steps}), t -> {step}) as x")
     frame = frame.localCheckpoint()
-    contenders = dflow.spark.predict(MODEL, frame), by_hand(frame)
-    np.testing.assert_allclose(*(each.first().prediction for each in contenders), atol=1e-5)
+    contenders = [dflow.spark.predict(MODEL, frame, batch_size=size) for size in (None, BATCH)]
+    contenders.append(by_hand(frame))
+    *answers, expected = (each.first().prediction for each in contenders)
+    np.testing.assert_allclose(answers, [expected] * 2, atol=1e-5)
     laps = [[seconds(each) for each in contenders] for _ in range(rounds + 2)][2:]
-    ours, theirs = map(statistics.median, zip(*laps, strict=True))
-    print(f"| {rows:,} | {steps} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.2f} |", flush=True)
+    *ours, theirs = map(statistics.median, zip(*laps, strict=True))
+    cells = " | ".join(f"{each:.2f} | {theirs / each:.2f}" for each in ours)
+    print(f"| {rows:,} | {steps} | {theirs:.2f} | {cells} |", flush=True)
 
 
 def main() -> None:
@@ -73,7 +77,8 @@ def main() -> None:
         "spark.sql.execution.arrow.maxRecordsPerBatch": BATCH,
     }
     with SparkSession.builder.config(map=settings).getOrCreate() as spark:
-        print("\n| rows | steps | dflow, s | pandas UDF, s | ratio |\n|---|---|---|---|---|")
+        print("\n| rows | steps | pandas UDF, s | dflow, s | ratio | in batches, s | ratio |")
+        print("|---" * 7 + "|")
         for rows, steps in (100_000, 1), (10_000, 20):
             report(spark, rows, steps, rounds)
 

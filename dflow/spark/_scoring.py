@@ -20,7 +20,7 @@ def predict(
     output: Columns = None,
     label: Columns = None,
     status: str | None = None,
-    batch_size: int = 256,
+    batch_size: int | None = None,
 ) -> Any:
     """The DataFrame with each output as one more column. A row holds whole sequences.
 
@@ -29,6 +29,8 @@ def predict(
     label: a further column for the name of an output's best label, or a dict of them by output.
     status: a further column, with "ok", or "rejected: " and the reason. A bad row then gets null
     outputs, and does not fail the job.
+    batch_size: run so many rows at a time. That is faster for short rows and large models, but
+    Spark cannot then push a later filter or choice of columns down to the source.
 
     A sequence is `[time, width]` as `array<array<float>>`, and a vector `[width]` as
     `array<float>` or a Spark ML vector. A plain number stands for a width of 1. A null input
@@ -39,11 +41,12 @@ def predict(
     >>> np.shape(d.spark.predict(model, frame).first().prediction)
     (3, 8)
     """
-    model, batch_size = need_model("predict", model), checks.count("batch_size", batch_size)
+    model = need_model("predict", model)
+    batches = () if batch_size is None else (checks.count("batch_size", batch_size),)
     gateway = Gateway("predict: frame", frame)
     with gateway.errors():
         wired = gateway.spark_model(model, x, output, label, status)
-        return gateway.frame(wired.predict(gateway.data, batch_size))
+        return gateway.frame(wired.predict(gateway.data, *batches))
 
 
 @checks.public

@@ -14,7 +14,7 @@ from dflow.spark._gateway import Columns, Gateway
 class DflowTransformer(JavaTransformer, JavaMLReadable, JavaMLWritable):  # type: ignore[misc]
     """`predict` as a stage of a Spark ML pipeline, which saves with its model and loads in Java.
 
-    The arguments are those of `predict`. It needs an active Spark session.
+    The options are as for `predict`. It needs an active Spark session.
 
     >>> from pyspark.ml import PipelineModel
     >>> model = d.init(pipe(d.vector(2), d.dense(3)))

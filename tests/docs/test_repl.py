@@ -193,7 +193,10 @@ def test_a_notebook_shows_pictures_and_completes_names(notebook):
 
     assert complete("d.") == set(d.__all__)
     assert complete("scope.") == {"close", "compile", "train"}
-    assert complete("trained.") == {"blueprint", "history", "labels", "layers", "params"}
+    assert complete("trained.") == {
+        *("blueprint", "history", "labels", "layers", "params"),
+        *("frozen", "input_columns", "target_columns"),
+    }
 
 
 @pytest.mark.heavy

@@ -194,12 +194,13 @@ def test_a_forecaster_finds_the_columns_that_it_was_fitted_on(table, random):
         dflow.spark.step(model, events.drop("price"), key="id", time="t")
 
 
-def test_predict_after_predict_and_on_a_local_frame(spark, table, model, random):
+@pytest.mark.parametrize("size", [None, 3])
+def test_predict_after_predict_and_on_a_local_frame(spark, table, model, random, size):
     second, x = random_model(pipe(d.sequence(2), d.gru(3)), random), normal(random, 4, 3)
     local = spark.sql(f"select * from values ({sql_array(x)}) as t(x)")
     for frame in table("x array<array<float>>", [{"x": x}]), local:
-        first = dflow.spark.predict(model, frame, output="first")
-        (row,) = dflow.spark.predict(second, first, x="first").collect()
+        first = dflow.spark.predict(model, frame, output="first", batch_size=size)
+        (row,) = dflow.spark.predict(second, first, x="first", batch_size=size).collect()
         assert_close(row.first, whole(model, x)[0])
         assert_close(row.prediction, whole(second, row.first)[0])
 
@@ -221,13 +222,14 @@ def test_predict_keeps_metadata_and_lets_filters_and_pruning_through(spark, mode
     assert plan.count("dflow_predict") == 1 and [row.id for row in scored.collect()] == [3]
 
 
-def test_bad_rows_go_to_a_status_column_and_labels_to_another(table, random):
+@pytest.mark.parametrize("size", [None, 3])
+def test_bad_rows_go_to_a_status_column_and_labels_to_another(table, random, size):
     names = ["up", "down", "flat"]
     model = random_model(pipe(d.sequence(2), d.gru(5), d.dense(3), d.labels(names)), random)
     good = normal(random, 9, 2) * 3
     rows = [good, [[1, float("nan")]], [[1]], [None], None]
     frame = table("id int, x array<array<float>>", [{"id": i, "x": x} for i, x in enumerate(rows)])
-    scored = dflow.spark.predict(model, frame, status="why", label="tags")
+    scored = dflow.spark.predict(model, frame.coalesce(1), status="why", label="tags", batch_size=size)
     first, *bad = scored.orderBy("id").collect()
     assert first.why == "ok" and first.tags == [names[i] for i in whole(model, good)[0].argmax(-1)]
     for row, fault in zip(bad, ["NaN", "width 2, got 1", "a null", "is null"], strict=True):

@@ -70,7 +70,9 @@ def test_stored_events_step_by_several_keys_and_a_counter(table, model, random):
     ]
     frame = table("`a.b` int, c string, n int, x array<float>", rows)
     stepped = dflow.spark.step(model, frame, key=["a.b", "c"], time="n")
-    results = [row.prediction for row in stepped.orderBy("`a.b`", "c", "n").collect()]
+    copied = d.init(d.vector(2) * 1)  # Spark hands this the very rows that the step made.
+    stepped = dflow.spark.predict(copied, stepped, x="prediction", output="y", batch_size=5)
+    results = [row.y for row in stepped.orderBy("`a.b`", "c", "n").collect()]
     assert_close(np.reshape(results, (4, 6, 2)), whole(model, *x))
 
 
@@ -151,7 +153,8 @@ def test_a_window_follows_a_step_and_a_predict(stream, model, random):
     scorer = random_model(d.dense(1)(d.vector(3)), random)
 
     def counted(frame):
-        frame = dflow.spark.predict(scorer, frame.where("status = 'ok'"), output="score")
+        frame = dflow.spark.predict(scorer, frame.where("status = 'ok'"), output="first")
+        frame = dflow.spark.predict(scorer, frame, output="score", batch_size=4)
         counts = frame.groupBy("key", window("time", "100 seconds")).agg({"score": "count"})
         return counts.selectExpr("key", "window.end as time", "`count(score)` as n", "'' as status")
 

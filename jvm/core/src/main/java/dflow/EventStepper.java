@@ -58,7 +58,7 @@ final class EventStepper implements Stepper {
       if (overflowed[row]) {
         outcomes[at] = Outcomes.rejected("The event " + Rounds.overflow(runner));
       } else {
-        outcomes[at] = outcome(outputs, row);
+        outcomes[at] = outcome(outputs, overflowed.length, row);
         states[at] = next.get(row);
       }
       row++;
@@ -141,15 +141,22 @@ final class EventStepper implements Stepper {
     return new Feed(events.size(), inputs, model.feeder.noState, null);
   }
 
-  private Outcome outcome(float[][] values, int row) {
-    Map<String, float[]> outputs = new LinkedHashMap<>(2);
-    Map<String, String> labels = new LinkedHashMap<>(2);
-    for (Program.Output output : model.program.outputs()) {
-      int width = output.stepWidth();
-      float[] own = Arrays.copyOfRange(values[outputs.size()], row * width, (row + 1) * width);
-      outputs.put(output.name(), own);
+  private Outcome outcome(float[][] values, int rows, int row) {
+    Map<String, float[]> outputs = values.length == 1 ? null : new LinkedHashMap<>();
+    Map<String, String> labels = Map.of();
+    for (int at = 0; at < values.length; at++) {
+      Program.Output output = model.program.outputs().get(at);
+      int width = values[at].length / rows;
+      float[] own =
+          rows == 1 ? values[at] : Arrays.copyOfRange(values[at], row * width, (row + 1) * width);
+      if (outputs == null) {
+        outputs = Map.of(output.name(), own);
+      } else {
+        outputs.put(output.name(), own);
+      }
       if (output.labels().size() == width) {
         int best = Batch.best(own, 0, width);
+        labels = new LinkedHashMap<>(labels);
         labels.put(output.name(), best < 0 ? null : output.labels().get(best));
       }
     }

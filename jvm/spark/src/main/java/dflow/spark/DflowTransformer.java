@@ -54,11 +54,7 @@ public final class DflowTransformer extends Transformer implements MLWritable {
 
   @Override
   public StructType transformSchema(StructType schema) {
-    StructType result = schema;
-    for (StructField field : wired.wiring(schema, port -> port, wired.status).added().fields()) {
-      result = result.add(field);
-    }
-    return result;
+    return wired.wiring(schema, port -> port, wired.status).after(schema);
   }
 
   @Override

@@ -11,7 +11,7 @@ import dflow.Port;
 import dflow.ShapeException;
 import dflow.internal.spark.Field;
 import dflow.internal.spark.KeyStepper;
-import dflow.internal.spark.Scorer;
+import dflow.internal.spark.Scoring;
 import dflow.internal.spark.Shipment;
 import dflow.internal.spark.Wiring;
 import dflow.internal.stream.Insides;
@@ -100,13 +100,16 @@ public final class SparkModel implements Serializable {
    */
   public Dataset<Row> predict(Dataset<Row> data) {
     Wiring wiring = wiring(data, port -> port, status);
-    return Scorer.apply(ship(data), wiring, data);
+    return Scoring.byRow(ship(data), wiring, data);
   }
 
-  /** {@link #predict(Dataset)}. */
+  /**
+   * {@link #predict(Dataset)}, so many rows at a time. That is faster for short rows and large
+   * models, but Spark cannot then push a later filter or choice of columns down to the source.
+   */
   public Dataset<Row> predict(Dataset<Row> data, int batchSize) {
-    positive("batchSize", batchSize);
-    return predict(data);
+    Wiring wiring = wiring(data, port -> port, status);
+    return Scoring.byBatch(ship(data), wiring, data, positive("batchSize", batchSize));
   }
 
   /** {@link #predict(Dataset)} as a stage of a Spark ML pipeline. */

@@ -127,7 +127,7 @@ public final class Rounds {
     }
     plan.kernels().gatherStates(own, runner.slices, plan.start(batch.length));
     Tensor next = plan.run(select(batch));
-    float[][] values = runner.blankOutputs(batch.length);
+    float[][] values = events.rows() == 1 ? outputs : runner.blankOutputs(batch.length);
     for (int output = 0; output < values.length; output++) {
       plan.readOutput(output, FloatBuffer.wrap(values[output]));
     }
@@ -138,7 +138,7 @@ public final class Rounds {
     for (int row = overflow; overflow >= 0 && row < batch.length; row++) {
       overflowed[batch[row]] = Arguments.firstNotFinite(own[row]) >= 0;
     }
-    for (int output = 0; output < outputs.length; output++) {
+    for (int output = 0; values != outputs && output < outputs.length; output++) {
       int width = values[output].length / batch.length;
       for (int row = 0; row < batch.length; row++) {
         System.arraycopy(values[output], row * width, outputs[output], batch[row] * width, width);
@@ -147,6 +147,9 @@ public final class Rounds {
   }
 
   private List<Feed.Input> select(int[] batch) {
+    if (events.rows() == 1) {
+      return events.inputs();
+    }
     List<Feed.Input> inputs = new ArrayList<>();
     for (Program.Input input : runner.program.inputs()) {
       Feed.Input all = events.inputs().get(inputs.size());

@@ -30,6 +30,9 @@ public final class Runner {
 
   final Executable executable;
 
+  /** The values of each output in one step of one row. */
+  private final int[] widths;
+
   /** The layout's offset of each entry, in the program's order. */
   private final int[] offsets;
 
@@ -39,6 +42,7 @@ public final class Runner {
     this.layout = layout;
     program = executable.program();
     size = layout.size();
+    widths = program.outputs().stream().mapToInt(Program.Output::stepWidth).toArray();
     offsets =
         program.states().stream()
             .mapToInt(each -> layout.offset(layout.entries().indexOf(each)))
@@ -127,10 +131,9 @@ public final class Runner {
 
   /** Room for one step's outputs. */
   float[][] blankOutputs(int rows) {
-    float[][] outputs = new float[program.outputs().size()][];
+    float[][] outputs = new float[widths.length][];
     for (int output = 0; output < outputs.length; output++) {
-      long width = program.outputs().get(output).stepWidth();
-      outputs[output] = new float[Tensor.checkSize(rows * width)];
+      outputs[output] = new float[Tensor.checkSize((long) rows * widths[output])];
     }
     return outputs;
   }

@@ -110,7 +110,7 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
       forward(record, Outcomes.UNPLACED);
     } else if (settings.grace() == null) {
       release(Long.MAX_VALUE);
-      step(List.of(record));
+      step(record);
     } else {
       hold(record);
     }
@@ -143,26 +143,41 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
     }
   }
 
+  private void step(Record<K, V> record) {
+    Bytes key = key(record);
+    Lane<Record<K, V>> lane = sequencer.resume(progress.get(key));
+    lane.events.add(new Lane.Entry<>(record.timestamp(), record));
+    sequencer.run(List.of(lane), this::read);
+    save(key, lane);
+    forward(record, lane.events.get(0).outcome);
+  }
+
   private void step(List<Record<K, V>> records) {
     Map<Bytes, Lane<Record<K, V>>> lanes = new HashMap<>();
     List<Lane.Entry<Record<K, V>>> entries = new ArrayList<>(records.size());
     for (Record<K, V> record : records) {
       Lane.Entry<Record<K, V>> entry = new Lane.Entry<>(record.timestamp(), record);
       entries.add(entry);
-      Bytes key = Bytes.wrap(given.keys.serializer().serialize(topic, record.key()));
-      lanes.computeIfAbsent(key, each -> sequencer.resume(progress.get(each))).events.add(entry);
+      lanes.computeIfAbsent(key(record), key -> sequencer.resume(progress.get(key))).events.add(entry);
     }
-    sequencer.run(
-        lanes.values(),
-        record -> record.value() == null ? null : given.reader.apply(record.value()));
-    lanes.forEach(
-        (key, lane) -> {
-          if (lane.changed()) {
-            progress.put(key, sequencer.progress(lane));
-          }
-        });
+    sequencer.run(lanes.values(), this::read);
+    lanes.forEach(this::save);
     for (Lane.Entry<Record<K, V>> entry : entries) {
       forward(entry.value, entry.outcome);
+    }
+  }
+
+  private Bytes key(Record<K, V> record) {
+    return Bytes.wrap(given.keys.serializer().serialize(topic, record.key()));
+  }
+
+  private Event read(Record<K, V> record) {
+    return record.value() == null ? null : given.reader.apply(record.value());
+  }
+
+  private void save(Bytes key, Lane<?> lane) {
+    if (lane.changed()) {
+      progress.put(key, sequencer.progress(lane));
     }
   }
 

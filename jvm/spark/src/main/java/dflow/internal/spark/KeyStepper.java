@@ -94,9 +94,7 @@ public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row
       boolean nullable = field.nullable() || time.waits();
       result = result.add(field.name(), field.dataType(), nullable, field.metadata());
     }
-    for (StructField field : wiring.added().fields()) {
-      result = result.add(field);
-    }
+    result = wiring.after(result);
     Dataset<Row> results =
         timed
             .groupBy(grouping)
@@ -143,7 +141,8 @@ public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row
       results.add(result(entry.value, entry.outcome));
     }
     if (pacer != null) {
-      results.add(RowFactory.create(widened(pacer))); // See EventTime.remarked.
+      // See EventTime.remarked.
+      results.add(Wiring.extended(pacer, event.size() - 1, new Object[wiring.added().size()]));
     }
     keep(store, lane, waiting, watermark);
     return results.iterator();
@@ -189,21 +188,12 @@ public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row
   }
 
   private Row result(Row row, Outcome outcome) {
-    return RowFactory.create(
-        wiring.fill(
-            widened(row),
+    Object[] values =
+        wiring.values(
             port -> outcome.outputs().get(port.name()),
             port -> outcome.labels().get(port.name()),
-            outcome.describe()));
-  }
-
-  /** An event's own columns, and room for the new ones. */
-  private Object[] widened(Row row) {
-    Object[] values = new Object[event.size() - 1 + wiring.added().size()];
-    for (int column = 0; column < event.size() - 1; column++) {
-      values[column] = row.get(column);
-    }
-    return values;
+            outcome.describe());
+    return Wiring.extended(row, event.size() - 1, values);
   }
 
   private Lane.Entry<Row> entry(Row row) {

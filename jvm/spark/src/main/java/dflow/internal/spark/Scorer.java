@@ -1,85 +1,88 @@
 package dflow.internal.spark;
 
-import static org.apache.spark.sql.functions.col;
-import static org.apache.spark.sql.functions.struct;
-import static org.apache.spark.sql.functions.udf;
-
 import dflow.Batch;
 import dflow.Network;
 import dflow.Port;
 import dflow.ShapeException;
+import java.io.Serializable;
 import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import java.util.UUID;
-import org.apache.spark.sql.Column;
-import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.RowFactory;
-import org.apache.spark.sql.api.java.UDF1;
 
 /**
- * Scores a row. As a function of columns it leaves the others as they are, with their metadata and
- * watermark, and Spark can push filters past it and prune columns.
+ * Gives rows of whole sequences the values of their new columns.
  *
- * @param fields where the inputs lie in the function's argument
+ * @param fields where the inputs lie in those rows
  */
-public record Scorer(Shipment model, Wiring wiring, List<Field> fields) implements UDF1<Row, Row> {
-  /** The data with the wiring's new columns. */
-  public static Dataset<Row> apply(Shipment model, Wiring wiring, Dataset<Row> data) {
-    List<Field> fields = new ArrayList<>();
-    List<Column> read = new ArrayList<>();
-    for (Field field : wiring.inputs()) {
-      fields.add(field.movedTo(read.size()));
-      field.positions().forEach(at -> read.add(Columns.named(data.schema().fieldNames()[at])));
-    }
-    Column scores =
-        udf(new Scorer(model, wiring, fields), wiring.added())
-            .withName("dflow_predict")
-            .apply(struct(read.toArray(Column[]::new)));
-    String both = "_dflow_" + UUID.randomUUID().toString().replace("-", "");
-    return data.select(col("*"), scores.as(both)).select(col("*"), col(both + ".*")).drop(both);
-  }
-
-  @Override
-  public Row call(Row row) {
-    for (Field field : fields) {
-      if (field.isAbsent(row)) {
-        return rejected("Column '" + field.column() + "' is null.");
+record Scorer(Shipment model, Wiring wiring, List<Field> fields) implements Serializable {
+  /** The new values of each row. */
+  List<Object[]> score(List<Row> rows) {
+    List<Row> complete = new ArrayList<>(rows.size());
+    for (Row row : rows) {
+      if (absent(row) == null) {
+        complete.add(row);
       }
     }
+    Iterator<Object[]> scored = scoreComplete(complete).iterator();
+    List<Object[]> values = new ArrayList<>(rows.size());
+    for (Row row : rows) {
+      Field absent = absent(row);
+      values.add(
+          absent == null ? scored.next() : rejected("Column '" + absent.column() + "' is null."));
+    }
+    return values;
+  }
+
+  private Field absent(Row row) {
+    for (Field field : fields) {
+      if (field.isAbsent(row)) {
+        return field;
+      }
+    }
+    return null;
+  }
+
+  private List<Object[]> scoreComplete(List<Row> rows) {
     try {
-      return Networks.with(model, network -> score(network, Field.read(fields, List.of(row))));
+      return rows.isEmpty() ? List.of() : Networks.with(model, network -> run(network, rows));
     } catch (ShapeException error) {
       if (!wiring.reports()) {
         throw error;
       }
-      return rejected(error.getMessage());
+      return rows.size() == 1
+          ? List.<Object[]>of(rejected(error.getMessage()))
+          : rows.stream().map(row -> scoreComplete(List.of(row)).get(0)).toList();
     }
   }
 
-  private Row score(Network network, Map<String, Batch> inputs) {
+  private List<Object[]> run(Network network, List<Row> rows) {
+    Map<String, Batch> inputs = Field.read(fields, rows);
     Map<String, Batch> outputs = network.predict(inputs);
-    Map<String, Batch> labels = wiring.labelled().isEmpty() ? null : network.classify(inputs);
-    return RowFactory.create(
-        wiring.fill(
-            new Object[wiring.added().size()],
-            port -> numbers(port, outputs.get(port.name())),
-            port -> words(port, labels.get(port.name())),
-            "ok"));
+    Map<String, Object[]> numbers = new HashMap<>();
+    for (Port port : wiring.outputs()) {
+      Batch batch = outputs.get(port.name());
+      numbers.put(port.name(), port.sequence() ? batch.toSequences() : batch.toVectors());
+    }
+    Map<String, Object[]> labels = new HashMap<>();
+    Map<String, Batch> best = wiring.labelled().isEmpty() ? null : network.classify(inputs);
+    for (Port port : wiring.labelled()) {
+      Batch batch = best.get(port.name());
+      labels.put(port.name(), port.sequence() ? batch.toTokens() : batch.toCategories());
+    }
+    List<Object[]> values = new ArrayList<>(rows.size());
+    while (values.size() < rows.size()) {
+      int row = values.size();
+      values.add(
+          wiring.values(
+              port -> numbers.get(port.name())[row], port -> labels.get(port.name())[row], "ok"));
+    }
+    return values;
   }
 
-  private static Object numbers(Port port, Batch batch) {
-    return port.sequence() ? batch.toSequences()[0] : batch.toFlat();
-  }
-
-  private static Object words(Port port, Batch batch) {
-    return port.sequence() ? batch.toTokens()[0] : batch.toCategories()[0];
-  }
-
-  private Row rejected(String reason) {
-    Object[] values = new Object[wiring.added().size()];
-    return RowFactory.create(
-        wiring.fill(values, port -> null, port -> null, "rejected: " + reason));
+  private Object[] rejected(String reason) {
+    return wiring.values(port -> null, port -> null, "rejected: " + reason);
   }
 }

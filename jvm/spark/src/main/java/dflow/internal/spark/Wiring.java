@@ -10,7 +10,11 @@ import java.util.Map;
 import java.util.function.Function;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
+import scala.collection.mutable.ArraySeq;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.RowFactory;
 
 /**
  * How rows become a model's inputs, and its outputs more columns.
@@ -73,10 +77,19 @@ public record Wiring(
     return added.add(name, steps ? DataTypes.createArrayType(item, false) : item);
   }
 
-  /** Puts one row's new values at the end of an array. */
-  Object[] fill(
-      Object[] values, Function<Port, Object> output, Function<Port, Object> label, String status) {
-    int column = values.length - added.size();
+  /** A schema with the new columns at its end. */
+  public StructType after(StructType data) {
+    StructType result = data;
+    for (StructField field : added.fields()) {
+      result = result.add(field);
+    }
+    return result;
+  }
+
+  /** One row's values for the new columns. */
+  Object[] values(Function<Port, Object> output, Function<Port, Object> label, String status) {
+    Object[] values = new Object[added.size()];
+    int column = 0;
     for (Port port : outputs) {
       values[column++] = output.apply(port);
     }
@@ -87,5 +100,20 @@ public record Wiring(
       values[column] = status;
     }
     return values;
+  }
+
+  /** The first columns of a row, and then more. */
+  static Row extended(Row row, int kept, Object[] more) {
+    Object[] values = new Object[kept + more.length];
+    Arrays.setAll(values, at -> at < kept ? row.get(at) : asInRows(more[at - kept]));
+    return RowFactory.create(values);
+  }
+
+  /** Spark may hand a row straight to the next function, which expects a Seq for each array. */
+  private static Object asInRows(Object value) {
+    if (value instanceof Object[] items) {
+      return ArraySeq.make(Arrays.stream(items).map(Wiring::asInRows).toArray());
+    }
+    return value instanceof float[] ? ArraySeq.make(value) : value;
   }
 }
