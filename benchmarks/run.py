@@ -7,6 +7,7 @@ import arithmetic
 import crowding
 import fitting
 import inference
+import int8
 import losses
 import peak
 import peers
@@ -28,6 +29,7 @@ OTHERS: dict[str, Callable[[int], None]] = {
     "startup": startup.report,
     "scaling": scaling.report,
     "precision": precision.report,
+    "int8": int8.report,
     "scan": scan.report,
     "losses": losses.report,
     "arithmetic": arithmetic.report,

@@ -125,7 +125,7 @@ def compile_in(scope: Scope, model: Model) -> Compiled:
 
 def check_settings(device: str, threads: int | None, precision: str) -> Settings:
     checks.choice("device", device, ("cpu", "cuda"))
-    checks.choice("precision", precision, ("float32", "tf32", "bfloat16"))
+    checks.choice("precision", precision, ("float32", "tf32", "bfloat16", "int8"))
     if threads is None:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         threads = min(usable or os.cpu_count() or 1, MAX_THREADS)
@@ -138,7 +138,8 @@ def scope(*, device: str = "cpu", threads: int | None = None, precision: str = "
 
     device: "cpu", or "cuda" for the first visible NVIDIA GPU.
     threads: how many each call may use on the CPU; by default, the cores that this process may use.
-    precision: of the factors in matrix products: "float32", "bfloat16" or, on a GPU, "tf32".
+    precision: of the factors in matrix products: "float32", "bfloat16", on a GPU "tf32", or for
+    inference on the CPU "int8".
 
     >>> with d.scope(threads=1) as scope:
     ...     net = scope.compile(d.init(pipe(d.sequence(3), d.gru(8))))

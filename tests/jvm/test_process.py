@@ -50,7 +50,7 @@ def test_the_kernels_of_an_older_cpu(monkeypatch, instructions, build):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", instructions)
     code = "print(d.scope().compile(d.init(d.gru(2)(d.sequence(1)))).explain([[[1]]]))"
     assert f"native:{build}" in run_python(code)
-    topics = ("layers", "losses", "numbers", "plans")
+    topics = ("int8", "layers", "losses", "numbers", "plans")
     files = [file for name in topics for file in ROOT.glob(f"tests/*/test_{name}.py")]
     assert len(files) == len(topics)
     command = [sys.executable, "-m", "pytest", "-q", "--sample=4", *files]

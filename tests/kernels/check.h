@@ -32,6 +32,7 @@ void expect(const char *what, double value, double expected, double tolerance);
 float *pack(Size depth, Size gates, Size width, Strided source);
 
 void check_products(void);
+void check_int8(void);
 void check_sweep(void);
 void check_rows(void);
 void check_formula(void);

@@ -34,7 +34,7 @@ static void check_project(Size rows, Size depth, Size width) {
   float *bias = draw(0, 1) ? randoms(width, 1) : 0, *result = randoms(rows * width, 1);
   double *before = widened(result, rows * width);
   Project *self = command(PROJECT, sizeof *self);
-  *self = (Project){self->command, rows, depth, width, draw(0, 1), left.at, 0, bias, result};
+  *self = (Project){self->command, rows, depth, width, draw(0, 1), left.at, 0, bias, result, 0};
   self->packed = pack_columns(depth, 1, width, width, right);
   run(self);
   for (Size at = 0; at < rows * width; at++) {

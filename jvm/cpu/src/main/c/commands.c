@@ -3,6 +3,8 @@
 
 #include "denormals.h"
 
+bool has_dot_products;
+
 Size commands_need(const Kernels *kernels, const Size *words, Size length) {
   Size most = 0;
   for (Size at = 0; at < length; at += ((const Command *)(words + at))->words) {

@@ -33,6 +33,7 @@ typedef enum {
   PICK_CLASSES,
   EVALUATE,
   PACK,
+  QUANTIZE,
   PROJECT,
   MATMUL,
   MATMUL_EACH,
@@ -141,7 +142,7 @@ typedef struct {
   Size row, column;
 } Strided;
 
-// Lays a [depth, gates * width] matrix out as product.h describes.
+// Lays a [depth, gates * width] matrix out as product.h describes, or for QUANTIZE as int8.h does.
 typedef struct {
   Command command;
   Size depth, gates, width, columns;
@@ -154,6 +155,7 @@ typedef struct {
   Size rows, depth, width, adds;
   const float *source, *packed, *bias;
   float *result;
+  Size int8;  // Whether QUANTIZE laid the weights out.
 } Project;
 
 typedef struct {
@@ -220,11 +222,16 @@ typedef struct {
   const float *input_bias, *hidden_bias, *candidate_bias;
   // Backward's results. The first may be null, and is added to if `adds`.
   float *d_x, *d_input_weights, *d_hidden_weights, *d_input_bias, *d_hidden_bias;
-  Size adds, run_count;
+  Size adds;
+  Size input_int8, hidden_int8;  // Whether QUANTIZE laid those weights out. The candidate's are hidden.
+  Size run_count;
   Run runs[];
 } Sweep;
 
 typedef struct Team Team;
+
+// Whether the CPU has VNNI, or Arm's dot product. It is set before any weights are quantized.
+extern bool has_dot_products;
 
 // `scratch` has as many floats as `needs` asked for, aligned to 64 bytes. `team` may be null.
 typedef struct {

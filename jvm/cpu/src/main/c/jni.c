@@ -7,6 +7,7 @@
 
 #ifdef __linux__
 #include <malloc.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #endif
 
@@ -27,7 +28,13 @@ static const Kernels *const BUILDS[] = {&baseline_kernels};
 
 static const Kernels *kernels;
 
-NATIVE(jstring, choose, jint level) {
+NATIVE(jstring, choose, jint level, jboolean vnni) {
+#if defined(__aarch64__) && defined(__linux__)
+  vnni = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#elif defined(__aarch64__)
+  vnni = true;  // All of Apple's have it.
+#endif
+  has_dot_products = vnni;
   jint last = sizeof BUILDS / sizeof *BUILDS - 1;
   kernels = BUILDS[level < last ? level : last];
   return (*env)->NewStringUTF(env, kernels->name);

@@ -39,7 +39,7 @@ public final class Scope implements AutoCloseable {
    * A scope with every setting, as in Python.
    *
    * @param device {@code cpu} or {@code cuda}
-   * @param precision such as {@code float32} or {@code bfloat16}
+   * @param precision such as {@code float32}, {@code bfloat16} or {@code int8}
    * @throws SetupException if the class path or the machine cannot serve those
    */
   public static Scope open(String device, int threads, String precision) {

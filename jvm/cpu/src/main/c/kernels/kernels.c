@@ -4,7 +4,7 @@
 #include "formula.h"
 #include "log_matmul.h"
 #include "movement.h"
-#include "product.h"
+#include "project.h"
 #include "rows.h"
 #include "sort.h"
 #include "sums.h"
@@ -45,7 +45,8 @@ const Kernels TABLE_OF(NAME) = {
         [PICK_CLASSES] = {pick_classes, 0},
         [EVALUATE] = {evaluate, evaluate_needs},
         [PACK] = {pack, 0},
-        [PROJECT] = {project, 0},
+        [QUANTIZE] = {quantize, 0},
+        [PROJECT] = {project, project_needs},
         [MATMUL] = {matmul, matmul_needs},
         [MATMUL_EACH] = {matmul_each, matmul_each_needs},
         [SWEEP] = {sweep_forward, sweep_needs},

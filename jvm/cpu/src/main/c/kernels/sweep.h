@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cells.h"
-#include "product.h"
+#include "int8.h"
 #include "segments.h"
 
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
   Size stride;
   // Each part's own [window, sums_stride], `part_size` apart.
   float *from_input, *from_hidden;
+  float *rounded;  // And its own scratch for products in int8.
   Size sums_stride, part_size;
 } Forward;
 
@@ -31,6 +32,8 @@ static Forward lay_out_forward(const Sweep *sweep, Room *room) {
   Size before = room->used;
   pass.from_input = take(room, least(sweep->window, tokens_of(sweep)) * pass.sums_stride);
   pass.from_hidden = take(room, least(sweep->window, sweep->batch) * pass.sums_stride);
+  Size depth = most(sweep->input_int8 * sweep->inputs, sweep->hidden_int8 * sweep->width);
+  pass.rounded = take(room, depth ? int8_needs(least(sweep->window, tokens_of(sweep)), depth) : 0);
   pass.part_size = room->used - before;
   take(room, (parts - 1) * pass.part_size);
   return pass;
@@ -44,14 +47,21 @@ INLINE Errand saved_by(const Sweep *sweep, Units units, Size token, Size tokens)
                   padded, 0};
 }
 
-// Some rows' product with all the gates of some units.
-INLINE void multiply_gates(const Forward *pass, Units units, Size gates, Size rows,
-                           const float *left, Size left_stride, Size depth, const float *weights,
-                           const float *bias, float *result, Errand *errand) {
+// Some rows' product with all the gates of a part's units.
+INLINE void multiply_gates(const Forward *pass, int part, Size gates, Size rows, const float *left,
+                           Size left_stride, Size depth, const float *weights, bool int8,
+                           const float *bias, float *results, Errand *errand) {
+  Units units = units_of(pass->sweep->width, part, pass->sweep->command.parts);
   Packed packed = {weights, depth, gates * round_up(pass->sweep->width, LANES)};
-  multiply(&(Product){rows, left, left_stride, packed, gates * units.first,
-                      gates * units.vectors * LANES, bias + gates * units.unit, 0, result,
-                      pass->sums_stride, pass->segment.step % 2, errand});
+  Size own = part * pass->part_size;
+  Product product = {rows, left, left_stride, packed, gates * units.first,
+                      gates * units.vectors * LANES, bias + gates * units.unit, 0, results + own,
+                      pass->sums_stride, pass->segment.step % 2, errand};
+  if (int8) {
+    multiply_int8(&product, pass->rounded + own);
+  } else {
+    multiply(&product);
+  }
 }
 
 typedef enum { GATES, OUTPUTS } Half;
@@ -106,7 +116,7 @@ static void forward_step(const void *context, int part) {
   const Forward *pass = context;
   const Sweep *sweep = pass->sweep;
   Units units = units_of(sweep->width, part, sweep->command.parts);
-  Size gates = gates_of(sweep->cell), own = part * pass->part_size;
+  Size gates = gates_of(sweep->cell);
   const float *hidden = pass->hidden[pass->segment.step % 2] + pass->segment.row * pass->stride;
   // Other cores wrote most of the state. A few rows' products would wait for each line in turn.
   for (Size row = 0; sweep->command.parts > 1 && row < least(pass->segment.rows, TALLEST); row++) {
@@ -114,13 +124,13 @@ static void forward_step(const void *context, int part) {
   }
   Errand saves = saved_by(sweep, units, pass->segment.token, sweep->saved ? pass->segment.rows : 0);
   if (pass->opens_window) {
-    multiply_gates(pass, units, gates, pass->window.tokens,
+    multiply_gates(pass, part, gates, pass->window.tokens,
                    sweep->x + pass->window.token * sweep->inputs, sweep->inputs, sweep->inputs,
-                   sweep->input_weights, sweep->input_bias, pass->from_input + own, &saves);
+                   sweep->input_weights, sweep->input_int8, sweep->input_bias, pass->from_input, &saves);
   }
-  multiply_gates(pass, units, sweep->cell == GRU_BEFORE ? 2 : gates, pass->segment.rows, hidden,
-                 pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_bias,
-                 pass->from_hidden + own, &saves);
+  multiply_gates(pass, part, sweep->cell == GRU_BEFORE ? 2 : gates, pass->segment.rows, hidden,
+                 pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_int8, sweep->hidden_bias,
+                 pass->from_hidden, &saves);
   switch ((CellKind)sweep->cell) {
       // clang-format off
     case LSTM: APPLY(LSTM, GATES), APPLY(LSTM, OUTPUTS); break;
@@ -137,9 +147,9 @@ static void forward_candidate(const void *context, int part) {
   const Forward *pass = context;
   const Sweep *sweep = pass->sweep;
   Units units = units_of(sweep->width, part, sweep->command.parts);
-  multiply_gates(pass, units, 1, pass->segment.rows, pass->other + pass->segment.row * pass->stride,
-                 pass->stride, sweep->width, sweep->candidate_weights, sweep->candidate_bias,
-                 pass->from_hidden + part * pass->part_size, 0);
+  multiply_gates(pass, part, 1, pass->segment.rows, pass->other + pass->segment.row * pass->stride,
+                 pass->stride, sweep->width, sweep->candidate_weights, sweep->hidden_int8, sweep->candidate_bias,
+                 pass->from_hidden, 0);
   APPLY(GRU_BEFORE, OUTPUTS);
 }
 

@@ -16,6 +16,11 @@ public interface Backend extends AutoCloseable {
   /** The library, its version and the hardware it found. */
   String describe();
 
+  /** Whether its precision gives gradients. */
+  default boolean trains() {
+    return true;
+  }
+
   /** Room for {@code size} floats. */
   Block allocate(int size);
 

@@ -5,5 +5,7 @@ public enum Precision {
   FLOAT32,
   /** Ten bits of mantissa, on NVIDIA's tensor cores. */
   TF32,
-  BFLOAT16
+  BFLOAT16,
+  /** For products with weights, and for inference alone. */
+  INT8
 }

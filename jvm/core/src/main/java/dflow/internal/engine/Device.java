@@ -64,6 +64,15 @@ public final class Device extends Resource {
     return backend;
   }
 
+  /** Refuses a precision that is for inference alone. */
+  public void requireGradients() {
+    if (!backend.trains()) {
+      throw new DflowException(
+          "The precision int8 is for inference, and gives no gradients. Train in float32, and then"
+              + " run the model in int8.");
+    }
+  }
+
   /** {@link #withWorkspace}, for work with no result. */
   Void inWorkspace(Consumer<Workspace> work) {
     return withWorkspace(

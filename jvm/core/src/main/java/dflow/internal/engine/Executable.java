@@ -24,6 +24,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.ObjIntConsumer;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /** A program with its weights on a device. Calls share the weights and nothing else. */
@@ -155,6 +156,9 @@ public final class Executable extends Resource {
 
   /** Runs forward and scores the outputs, then runs backward if any parameter is tracked. */
   public void score(Feed feed, List<Target> targets, Tracking tracking, Consumer<Results> reader) {
+    if (IntStream.range(0, program.parameters().size()).anyMatch(tracking.parameter())) {
+      device.requireGradients();
+    }
     run(
         feed,
         Target.scoring(targets, tracking),
@@ -200,6 +204,7 @@ public final class Executable extends Resource {
 
   /** Runs forward, and keeps what backward passes will need. */
   public Pullback linearize(Feed feed, Consumer<Results> reader) {
+    device.requireGradients();
     Pullback pullback = new Pullback(this);
     return adopt(pullback, () -> pullback.record(feed, reader));
   }
@@ -210,6 +215,7 @@ public final class Executable extends Resource {
    * @param slots for each of the optimizer's running averages, its values by parameter
    */
   public Trainer train(Optimizer optimizer, Restraints restraints, List<List<FloatBuffer>> slots) {
+    device.requireGradients();
     Trainer trainer = new Trainer(this, optimizer, restraints);
     return adopt(trainer, () -> trainer.load(slots));
   }

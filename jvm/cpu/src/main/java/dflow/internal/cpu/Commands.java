@@ -41,6 +41,7 @@ final class Commands implements AutoCloseable {
     PICK_CLASSES,
     EVALUATE,
     PACK,
+    QUANTIZE,
     PROJECT,
     MATMUL,
     MATMUL_EACH,

@@ -17,6 +17,11 @@ final class Cpu {
     return has(dnnl.dnnl_cpu_isa_avx512_core_bf16);
   }
 
+  /** Whether the instructions of that level include the dot product of bytes. */
+  static boolean hasVnni() {
+    return has(level() == 2 ? dnnl.dnnl_cpu_isa_avx512_core_vnni : dnnl.dnnl_cpu_isa_avx2_vnni);
+  }
+
   static String describe() {
     if (level() == 2) {
       return hasBfloat16() ? "AVX-512 with BF16" : "AVX-512";

@@ -85,6 +85,19 @@ public final class CpuBackend implements Backend {
     return threads;
   }
 
+  /**
+   * Whether a matrix is rounded to int8. A narrow one would gain no speed, and the sums of a very
+   * deep one could overflow.
+   */
+  boolean quantizes(int inputs, int outputs) {
+    return precision == Precision.INT8 && Math.min(inputs, outputs) >= 16 && inputs <= 1 << 16;
+  }
+
+  @Override
+  public boolean trains() {
+    return precision != Precision.INT8;
+  }
+
   Plans plans() {
     return plans;
   }
@@ -138,7 +151,7 @@ public final class CpuBackend implements Backend {
 
   @Override
   public int shards(Load load) {
-    return plans.shards(load, threads, precision == Precision.FLOAT32);
+    return plans.shards(load, threads, precision != Precision.BFLOAT16);
   }
 
   @Override

@@ -173,7 +173,8 @@ final class FusedSweeps implements AutoCloseable {
   }
 
   private static void end(Commands commands, Sweep sweep, int number, int tokens) {
-    commands.word(sweep.runs().size());
+    PackedCell weights = (PackedCell) sweep.cells().get(number);
+    commands.flag(weights.int8(true)).flag(weights.int8(false)).word(sweep.runs().size());
     long token = 0;
     long step = 0;
     int mostRows = batch(sweep);
@@ -194,7 +195,7 @@ final class FusedSweeps implements AutoCloseable {
           case GRU_BEFORE -> "vanilla_gru";
           case TANH, RELU, SIGMOID -> "vanilla_rnn";
         };
-    commands.end(name, "packed");
+    commands.end(name, weights.int8(true) || weights.int8(false) ? "int8" : "packed");
   }
 
   private static int parts(Commands commands, Sweep sweep, Cell cell) {

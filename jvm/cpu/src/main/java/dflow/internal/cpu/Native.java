@@ -9,7 +9,7 @@ final class Native {
   }
 
   /** The build in use, such as {@code native:avx2}. It follows oneDNN's choice of instructions. */
-  static final String NAME = "native:" + choose(Cpu.level());
+  static final String NAME = "native:" + choose(Cpu.level(), Cpu.hasVnni());
 
   /** The floats in one of its vectors. */
   static final int LANES = lanes();
@@ -19,7 +19,7 @@ final class Native {
   /** Loads the library, if that is still to do. */
   static void load() {}
 
-  private static native String choose(int level);
+  private static native String choose(int level, boolean vnni);
 
   private static native int lanes();
 

@@ -2,7 +2,6 @@ package dflow.internal.cpu;
 
 import static dflow.internal.cpu.Commands.require;
 
-import dflow.internal.backend.Backend;
 import dflow.internal.backend.Cell;
 import dflow.internal.backend.CellWeights;
 import dflow.internal.backend.Kernels;
@@ -22,7 +21,7 @@ final class PackedCell implements CellWeights {
 
   private final Packed[] backward = new Packed[6];
 
-  PackedCell(Backend backend, Cell cell, List<Tensor> parameters) {
+  PackedCell(CpuBackend backend, Cell cell, List<Tensor> parameters) {
     this.cell = cell;
     int gates = cell.gates();
     int hiddenGates = cell.kind() == Cell.Kind.GRU_BEFORE ? 2 : gates;
@@ -33,21 +32,27 @@ final class PackedCell implements CellWeights {
     }
   }
 
-  private void add(Backend backend, List<Tensor> parameters, int place, int firstGate, int gates) {
+  private void add(CpuBackend backend, List<Tensor> parameters, int place, int firstGate, int gates) {
     boolean input = place == 0;
     int first = firstGate * cell.width();
     int rows = gates * cell.width();
     Tensor weights = parameters.get(input ? Cell.INPUT_WEIGHT : Cell.HIDDEN_WEIGHT);
     Tensor bias = parameters.get(input ? Cell.INPUT_BIAS : Cell.HIDDEN_BIAS).reshape(1);
     require(weights.width() == (input ? cell.inputWidth() : cell.outputWidth()), "a cell");
-    forward[place] = new Packed(backend, weights.slice(first, rows), false, gates, true);
-    forward[3 + place] = new Packed(backend, bias.slice(first, rows), false, gates, true);
-    backward[place] = new Packed(backend, weights.slice(first, rows), true, 1, true);
+    boolean int8 = backend.quantizes(weights.width(), cell.gates() * cell.width());
+    forward[place] = new Packed(backend, weights.slice(first, rows), false, gates, true, int8);
+    forward[3 + place] = new Packed(backend, bias.slice(first, rows), false, gates, true, false);
+    backward[place] = new Packed(backend, weights.slice(first, rows), true, 1, true, false);
   }
 
   @Override
   public Cell cell() {
     return cell;
+  }
+
+  /** Whether the input's weights, or else the state's, are rounded to int8. */
+  boolean int8(boolean input) {
+    return forward[input ? 0 : 1].int8();
   }
 
   /** The addresses of the six copies for a forward sweep. */

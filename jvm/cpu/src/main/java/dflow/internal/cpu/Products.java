@@ -55,6 +55,7 @@ record Products(Commands commands) {
     int parts = commands.threads.productParts(source.rows(), matrix.tensor().size());
     commands.begin(Kind.PROJECT, parts).word(source.rows()).word(source.width());
     commands.word(result.width()).flag(adds).at(source).word(packed).at(bias).at(result);
-    commands.end("matmul", "packed");
+    boolean int8 = matrix.packed(backward).int8();
+    commands.flag(int8).end("matmul", int8 ? "int8" : "packed");
   }
 }

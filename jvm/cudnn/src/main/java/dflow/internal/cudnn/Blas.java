@@ -32,6 +32,7 @@ final class Blas {
           case FLOAT32 -> CUBLAS_COMPUTE_32F;
           case TF32 -> CUBLAS_COMPUTE_32F_FAST_TF32;
           case BFLOAT16 -> CUBLAS_COMPUTE_32F_FAST_16BF;
+          case INT8 -> throw new IllegalArgumentException("The provider refuses int8.");
         };
     Block scalars = NativeMemory.allocate(2);
     owner.own(scalars.release());

@@ -1,5 +1,6 @@
 package dflow.internal.cudnn;
 
+import dflow.SetupException;
 import dflow.internal.backend.Backend;
 import dflow.internal.backend.Precision;
 
@@ -15,6 +16,10 @@ public final class CudaProvider implements Backend.Provider {
 
   @Override
   public Backend open(int threads, Precision precision) {
+    if (precision == Precision.INT8) {
+      throw new SetupException(
+          "The precision int8 needs device='cpu'. On a GPU, use tf32 or bfloat16.", null);
+    }
     return CudaBackend.open(precision);
   }
 }
