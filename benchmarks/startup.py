@@ -1,5 +1,6 @@
 """Times a new process up to its first prediction, and reads its peak resident memory."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -39,6 +40,18 @@ print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 """
 
 
+# How much slower than its final speed a step is after 1,000 calls.
+_WARM_UP = """
+import time, numpy as np, dflow as d
+net = d.scope(threads=1).compile(d.init(d.lstm(128)(d.sequence(64))))
+x, state, ends = np.ones((1, 64), np.float32), None, []
+for _ in range(100_000):
+    state = net.step(x, state)[1]
+    ends.append(time.perf_counter())
+print(np.median(np.diff(ends[1000:2000])) / np.median(np.diff(ends[50_000:])))
+"""
+
+
 def _launch(program: str, folder: str) -> tuple[float, float, float]:
     """The seconds until the answer came, the peak megabytes, and the answer."""
     start = time.perf_counter()
@@ -50,14 +63,15 @@ def _launch(program: str, folder: str) -> tuple[float, float, float]:
 
 
 def report(rounds: int) -> None:
+    compileall.compile_dir(Path(d.__file__).parent, quiet=1)  # As pip does, unless it is editable.
     model = WORK.model("lstm")
     with tempfile.TemporaryDirectory() as folder:
         d.save(model, Path(folder, "model.safetensors"))
         stack = peers.with_weights(model, stack=peers.torch_stack(WORK, "lstm")).stack
         torch.save(stack.state_dict(), Path(folder, "model.pt"))
         np.save(Path(folder, "x.npy"), WORK.sequences()[: WORK.batch])
-        runs = [[_launch(each, folder) for each in _PROGRAMS.values()] for _ in range(rounds + 1)]
-    seconds, megabytes, answers = np.array(runs[1:]).T.tolist()  # The first round fills caches.
+        runs = [[_launch(each, folder) for each in _PROGRAMS.values()] for _ in range(rounds + 2)]
+    seconds, megabytes, answers = np.array(runs[2:]).T.tolist()  # Two rounds fill the caches.
     np.testing.assert_allclose(answers[0], answers[1], rtol=1e-5)
     timing.heading("A new process", "", *_PROGRAMS, "ratio")
     timing.row(
@@ -65,3 +79,7 @@ def report(rounds: int) -> None:
     )
     peaks = (f"{statistics.median(each):.0f}" for each in megabytes)
     timing.row("peak resident memory, MB", *peaks, timing.ratio(*megabytes[::-1]))
+    slower = statistics.median(
+        float(subprocess.check_output([sys.executable, "-c", _WARM_UP])) for _ in range(rounds)
+    )
+    print(f"\nAfter 1,000 calls, a step takes {slower:.2f} times as long as it does in the end.")

@@ -21,6 +21,7 @@ def predict(
     label: Columns = None,
     status: str | None = None,
     batch_size: int | None = None,
+    precision: str = "float32",
 ) -> Any:
     """The DataFrame with each output as one more column. A row holds whole sequences.
 
@@ -31,6 +32,7 @@ def predict(
     outputs, and does not fail the job.
     batch_size: run so many rows at a time. That is faster for short rows and large models, but
     Spark cannot then push a later filter or choice of columns down to the source.
+    precision: as for `dflow.scope`, on the executors' CPUs.
 
     A sequence is `[time, width]` as `array<array<float>>`, and a vector `[width]` as
     `array<float>` or a Spark ML vector. A plain number stands for a width of 1. A null input
@@ -45,7 +47,7 @@ def predict(
     batches = () if batch_size is None else (checks.count("batch_size", batch_size),)
     gateway = Gateway("predict: frame", frame)
     with gateway.errors():
-        wired = gateway.spark_model(model, x, output, label, status)
+        wired = gateway.spark_model(model, x, output, label, status, precision)
         return gateway.frame(wired.predict(gateway.data, *batches))
 
 
@@ -62,6 +64,7 @@ def step(
     status: str = "status",
     expiry: float | timedelta | None = None,
     other_model: str = "refuse",
+    precision: str = "float32",
 ) -> Any:
     """Steps each key's events in time order, with the state in Spark's store. A row is one event.
 
@@ -71,7 +74,7 @@ def step(
 
     key: one column, or several.
     time: a column of timestamps, or of whole numbers.
-    x, output, label: as for `predict`.
+    x, output, label, precision: as for `predict`.
     status: the name of that column.
     expiry: seconds, or a timedelta. A longer gap between two events starts the key afresh.
     other_model: "refuse", "reset" or "adopt" a checkpoint's states that another model made.
@@ -91,5 +94,5 @@ def step(
     with gateway.errors():
         duration = None if expiry is None else gateway.java.java.time.Duration.ofMillis(millis)
         policy = gateway.java.dflow.OtherModel.valueOf(other_model)
-        wired = gateway.spark_model(model, x, output, label, status)
+        wired = gateway.spark_model(model, x, output, label, status, precision)
         return gateway.frame(wired.step(gateway.data, keys, time, duration, policy))

@@ -33,12 +33,13 @@ class DflowTransformer(JavaTransformer, JavaMLReadable, JavaMLWritable):  # type
         output: Columns = None,
         label: Columns = None,
         status: str | None = None,
+        precision: str = "float32",
     ) -> None:
         super().__init__()
         if model is not None:
             model, gateway = need_model("DflowTransformer", model), _gateway()
             with gateway.errors():
-                wired = gateway.spark_model(model, x, output, label, status)
+                wired = gateway.spark_model(model, x, output, label, status, precision)
                 self._java_obj = wired.transformer()
             self._resetUid(self._java_obj.uid())
 

@@ -91,6 +91,8 @@ def test_the_tagger_from_python_and_java(reference_data, tmp_path):
     found = run_command(java, input="\n".join(map(" ".join, sentences)), encoding="utf-8").split()
     accuracy = 100 * np.mean(np.array(found) == np.concatenate(tags))
     assert accuracy == pytest.approx(figure(output, "Accuracy:"), abs=0.01)
+    rounded = np.concatenate(d.classify(d.load(tmp_path / "tagger"), sentences, precision="int8"))
+    assert 100 * np.mean(rounded == np.concatenate(tags)) == pytest.approx(accuracy, abs=0.3)
 
 
 @pytest.mark.heavy

@@ -311,3 +311,15 @@ def test_the_demo():
     assert (
         "Test accuracy" in output and "baseline: 23.8%" in output and "predicted the same" in output
     )
+
+
+def test_the_heap_follows_the_machines_memory_and_a_limit_on_addresses():
+    code = """
+        import jpype, resource
+        from dflow._base import memory
+        memory.limit = lambda: 64 << 30
+        resource.setrlimit(resource.RLIMIT_AS, ({0}, {0}))
+        d.scope().close()
+        print(jpype.JClass("java.lang.Runtime").getRuntime().maxMemory() >> 30)
+    """
+    assert [run_python(code.format(limit)) for limit in (-1, 16 << 30)] == ["47\n", "2\n"]

@@ -262,3 +262,23 @@ def test_a_pipeline_takes_ml_vectors_and_saves(table, random, tmp_path):
     ]
     in_java = loaded._to_java().transform(frame._jdf)  # This one checks the schema first.
     assert in_java.where("s = 'ok'").count() == 2
+
+
+def test_int8_is_as_on_one_machine(table, random):
+    model, x = d.init(d.gru(20)(d.sequence(17))), normal(random, 5, 17)
+    frame = table("id int, x array<array<float>>", [{"id": 0, "x": x}])
+    events = frame.selectExpr("id", "posexplode(x) as (time, x)")
+    for precision in "float32", "int8":
+        expected = d.predict(model, [x], precision=precision)[0]
+        stage = dflow.spark.DflowTransformer(model, precision=precision)
+        assert_close(stage.transform(frame).first().prediction, expected)
+        stepped = dflow.spark.step(model, events, key="id", time="time", precision=precision)
+        assert_close([row.prediction for row in stepped.orderBy("time").collect()], expected)
+
+
+def test_predict_never_meets_the_rows_that_a_join_dropped(table):
+    model = d.init(d.vector(1) * 2)
+    rows = table("id int, x float", [{"id": 0, "x": 1}, {"id": 1, "x": float("nan")}])
+    kept = rows.join(table("id int", [{"id": 1}]), "id", "left_anti")
+    (row,) = dflow.spark.predict(model, kept).where("prediction[0] > 0").collect()
+    assert row.prediction == [2]

@@ -42,7 +42,7 @@ def stream(spark, tmp_path):
             os.utime(write(source / f"{number}.json", batch), (number, number))
         events = spark.readStream.schema(EVENT).option("maxFilesPerTrigger", 1).json(str(source))
         events = before(events.withWatermark("time", delay) if delay else events)
-        scores = after(dflow.spark.step(model, events, key="key", time="time", **options))
+        scores = after(dflow.spark.step(model, events, time="time", **{"key": "key", **options}))
         writer = scores.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
         run.query = writer.trigger(availableNow=True).start(str(sink))
         run.query.awaitTermination()
@@ -164,6 +164,37 @@ def test_a_window_follows_a_step_and_a_predict(stream, model, random):
     later = [[event("k", 199, x), event("k", 290, x)], [event("other", 1000, x)]]
     results = stream(model, *later, **options)
     assert [(row.second, row.n) for row in results["k"]] == [(200, 4), (300, 2)]
+
+
+def test_a_step_follows_a_window_and_another_step(stream, model, random):
+    from pyspark.sql.functions import first, window, window_time
+
+    x, second = normal(random, 3, 3), random_model(d.gru(2)(d.sequence(2)), random)
+
+    def resampled(frame):
+        windows = frame.groupBy("key", window("time", "10 seconds")).agg(first("x").alias("x"))
+        return windows.select("key", "x", window_time("window").alias("time"))
+
+    def again(frame):
+        frame = frame.selectExpr("key", "time", "prediction as x")
+        return dflow.spark.step(second, frame, key="key", time="time")
+
+    events = [event("k", 11 + 10 * at, step) for at, step in enumerate(x)]
+    options = {"delay": "5 seconds", "before": resampled, "after": again}
+    rows = stream(model, [*events, event("clock", 500, x[0])], **options)["k"]
+    assert_stream(second, rows, whole(model, x)[0])
+
+
+def test_a_restart_may_not_reorder_the_keys_or_rename_what_waiting_events_need(stream, model):
+    from pyspark.errors import StreamingQueryException
+
+    options = {"delay": "9 seconds", "before": lambda frame: frame.selectExpr("*", "key j", "x y")}
+    stream(model, [event("k", 1, [1, 2, 3])], key=["key", "j"], **options)
+    with pytest.raises(StreamingQueryException, match=r"key is \[key, j\], got \[j, key\]"):
+        stream(model, [event("k", 2, [1, 2, 3])], key=["j", "key"], **options)
+    options["before"] = lambda frame: frame.selectExpr("*", "key j", "x z")
+    with pytest.raises(StreamingQueryException, match="with no column 'z'"):
+        stream(model, key=["key", "j"], x="z", **options)
 
 
 @pytest.mark.parametrize("key", ["{}", "named_struct('cells', array(float({})))"])

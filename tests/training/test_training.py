@@ -368,7 +368,9 @@ def test_japanese_vowels():
         import vowels
         (x, y), (x_test, y_test) = vowels.read("train"), vowels.read("test")
         for seed in range(3):
-            print(np.mean(d.classify(vowels.train(x, y, seed, progress=False), x_test) == y_test))
+            model = vowels.train(x, y, seed, progress=False)
+            for precision in "float32", "int8":
+                print(np.mean(d.classify(model, x_test, precision=precision) == y_test))
     """
-    accuracies = np.loadtxt(run_python(code, cwd=ROOT / "examples").splitlines())
-    assert len(accuracies) == 3 and accuracies.mean() >= 0.94
+    exact, rounded = np.loadtxt(run_python(code, cwd=ROOT / "examples").splitlines()).reshape(3, 2).T
+    assert exact.mean() >= 0.94 and rounded.mean() == pytest.approx(exact.mean(), abs=0.003)

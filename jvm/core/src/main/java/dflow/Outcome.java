@@ -1,5 +1,9 @@
 package dflow;
 
+import java.nio.FloatBuffer;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 
@@ -41,6 +45,29 @@ public record Outcome(
           "label needs an output with labels and one axis. End the blueprint with labels([...]).");
     }
     return ok() ? Named.only("outputs with labels", labels) : null;
+  }
+
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof Outcome outcome && parts().equals(outcome.parts());
+  }
+
+  @Override
+  public int hashCode() {
+    return parts().hashCode();
+  }
+
+  @Override
+  public String toString() {
+    StringBuilder text = new StringBuilder(describe());
+    outputs.forEach((name, values) -> text.append(", " + name + "=" + Arrays.toString(values)));
+    return text.toString();
+  }
+
+  private List<Object> parts() {
+    Map<String, FloatBuffer> values = new HashMap<>();
+    outputs.forEach((name, output) -> values.put(name, FloatBuffer.wrap(output)));
+    return List.of(describe(), values, labels);
   }
 
   /** The status as Spark's column has it: {@code ok}, say, or {@code rejected: } and the reason. */

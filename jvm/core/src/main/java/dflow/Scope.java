@@ -6,8 +6,6 @@ import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Precision;
 import dflow.internal.engine.Device;
 import dflow.internal.engine.Scopes;
-import java.util.Arrays;
-import java.util.Locale;
 import java.util.Map;
 
 /**
@@ -43,13 +41,7 @@ public final class Scope implements AutoCloseable {
    * @throws SetupException if the class path or the machine cannot serve those
    */
   public static Scope open(String device, int threads, String precision) {
-    for (Precision known : Precision.values()) {
-      if (known.name().toLowerCase(Locale.ROOT).equals(precision)) {
-        return new Scope(Device.open(given("device", device), threads, known));
-      }
-    }
-    String choices = Arrays.toString(Precision.values()).toLowerCase(Locale.ROOT);
-    throw new DflowException("precision must be one of " + choices + ", got '" + precision + "'.");
+    return new Scope(Device.open(given("device", device), threads, Precision.named(precision)));
   }
 
   /** The native bytes that all open scopes hold. */

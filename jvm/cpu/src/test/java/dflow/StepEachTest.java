@@ -6,9 +6,11 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 class StepEachTest extends Streams {
@@ -59,6 +61,14 @@ class StepEachTest extends Streams {
     }
     assertEquals(good, streams.counters().events());
     assertEquals(bad, streams.counters().rejected());
+  }
+
+  @Test
+  void outcomesAreValues() {
+    List<Event> events = Stream.of(0, 0, 1).map(row -> Event.vector(X[row][0])).toList();
+    List<Outcome> outcomes = network.keyedStreams(9).stepEach(List.of("a", "b", "c"), events);
+    assertEquals(2, new HashSet<>(outcomes).size());
+    assertTrue(outcomes.get(0).toString().endsWith(Arrays.toString(outcomes.get(0).output())));
   }
 
   @Test

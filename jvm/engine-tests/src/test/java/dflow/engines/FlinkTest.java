@@ -4,6 +4,8 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import dflow.DflowException;
+import dflow.Event;
 import dflow.Model;
 import dflow.OtherModel;
 import dflow.Scope;
@@ -16,6 +18,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Objects;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.stream.Stream;
@@ -28,6 +31,7 @@ import org.apache.flink.api.common.functions.RichMapFunction;
 import org.apache.flink.api.common.state.CheckpointListener;
 import org.apache.flink.api.common.state.ListState;
 import org.apache.flink.api.common.state.ListStateDescriptor;
+import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.runtime.client.JobExecutionException;
 import org.apache.flink.runtime.jobgraph.JobGraph;
@@ -103,6 +107,12 @@ class FlinkTest {
     settings.setString("pipeline.object-reuse", "true");
     run(MODEL.withoutWaiting(), sensors, 2, -1);
     Sensors.assertAnswers(4, ANSWERS);
+  }
+
+  @Test
+  void int8IsAsOnOneMachine() throws Exception {
+    run(FlinkModel.of(Sensors.wide()).precision("int8"), Sensors.inInt8(), 1, -1);
+    Sensors.assertAnswers(3, ANSWERS);
   }
 
   @Test
@@ -220,7 +230,7 @@ class FlinkTest {
                 .map(new Killer(killFrom))
                 .assignTimestampsAndWatermarks(watermarks)
                 .keyBy(json -> Sensors.reading(json).key()),
-            Sensors::event,
+            new Reader(),
             Sensors::answer)
         .uid("model")
         .setParallelism(parallelism)
@@ -229,6 +239,27 @@ class FlinkTest {
         .setParallelism(parallelism);
     JobGraph graph = job.getStreamGraph().getJobGraph();
     cluster.executeJobBlocking(graph);
+  }
+
+  @Test
+  void aRecordThatHoldsAnOutcomeIsRefused() {
+    var keyed = new StreamExecutionEnvironment(settings).fromData("").keyBy(text -> text);
+    assertThrows(
+        DflowException.class, () -> MODEL.step(keyed, Sensors::event, (text, outcome) -> outcome));
+  }
+
+  /** It checks that its own keyed state is that of the record which it reads. */
+  private static final class Reader extends RichMapFunction<String, Event> {
+    private static final long serialVersionUID = 1L;
+
+    @Override
+    public Event map(String json) throws IOException {
+      var owner = getRuntimeContext().getState(new ValueStateDescriptor<>("owner", String.class));
+      String key = Sensors.reading(json).key();
+      assertEquals(key, Objects.requireNonNullElse(owner.value(), key));
+      owner.update(key);
+      return Sensors.event(json);
+    }
   }
 
   private static final class AfterEach implements WatermarkGenerator<String> {

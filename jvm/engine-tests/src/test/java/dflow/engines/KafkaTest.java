@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import dflow.Event;
 import dflow.Model;
 import dflow.OtherModel;
 import dflow.OtherModelException;
@@ -34,6 +35,7 @@ import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.TestInputTopic;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.TopologyTestDriver;
+import org.apache.kafka.streams.errors.LogAndContinueProcessingExceptionHandler;
 import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.KStream;
@@ -202,6 +204,14 @@ class KafkaTest {
   }
 
   @Test
+  void int8IsAsOnOneMachine() {
+    try (TopologyTestDriver driver = driver(KafkaModel.of(Sensors.wide()).precision("int8"))) {
+      Sensors.assertAnswers(
+          3, drive(driver, Sensors.inInt8()).stream().map(TestRecord::value).toList());
+    }
+  }
+
+  @Test
   void aNullKeyOrValueIsRejected() {
     StreamsBuilder builder = new StreamsBuilder();
     List<String> statuses = new ArrayList<>();
@@ -217,6 +227,30 @@ class KafkaTest {
     assertEquals(
         List.of("rejected: The key or the time is null.", "rejected: The event is null."),
         statuses);
+  }
+
+  @Test
+  void aFunctionThatFailsCostsOnlyItsOwnRecord() {
+    StreamsBuilder builder = new StreamsBuilder();
+    List<String> results = new ArrayList<>();
+    builder.stream("in", Consumed.with(TEXT, TEXT))
+        .process(
+            WAITING.step(
+                "s",
+                TEXT,
+                TEXT,
+                text -> Event.vector(Float.parseFloat(text), 0, 0),
+                (text, outcome) -> Integer.parseInt(text) + " " + outcome.describe()))
+        .foreach((key, result) -> results.add(result));
+    Properties settings = local();
+    settings.put("processing.exception.handler", LogAndContinueProcessingExceptionHandler.class);
+    try (TopologyTestDriver driver = new TopologyTestDriver(builder.build(), settings)) {
+      var input = driver.createInputTopic("in", TEXT.serializer(), TEXT.serializer());
+      List.of("1", "unreadable", "2.5", "3").forEach(text -> input.pipeInput(text, text, 1));
+      input.pipeInput("1", "4", 9000);
+      input.pipeInput("1", "5", 19_000);
+    }
+    assertEquals(List.of("1 ok", "3 ok", "4 ok"), results);
   }
 
   private Properties local() {

@@ -116,6 +116,23 @@ final class Sensors {
     }
   }
 
+  /** A model that is wide enough to be rounded. */
+  static Model wide() {
+    return Model.load(FIXTURES.resolve("wide-1.safetensors"));
+  }
+
+  /** Three steps of that, as one machine gives them in int8. */
+  static Sensors inInt8() {
+    Sensors sensors = new Sensors();
+    try (Scope scope = Scope.open("cpu", 1, "int8")) {
+      float[][] y = scope.compile(wide()).predict(Batch.sequences(CASE.x[0])).toSequences()[0];
+      for (int step = 0; step < 3; step++) {
+        sensors.add(0, step, CASE.x[0][step], "ok", y[step]);
+      }
+    }
+    return sensors;
+  }
+
   static Reading reading(String json) {
     return JSON.fromJson(json, Reading.class);
   }

@@ -2,10 +2,12 @@ package dflow.flink;
 
 import static dflow.internal.Arguments.given;
 
+import dflow.DflowException;
 import dflow.Event;
 import dflow.Model;
 import dflow.OtherModel;
 import dflow.Outcome;
+import dflow.internal.backend.Precision;
 import dflow.internal.flink.Settings;
 import dflow.internal.flink.StepOperator;
 import dflow.internal.stream.Timing;
@@ -14,7 +16,9 @@ import java.util.concurrent.TimeUnit;
 import org.apache.flink.api.common.functions.JoinFunction;
 import org.apache.flink.api.common.functions.MapFunction;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.api.common.typeutils.CompositeType;
 import org.apache.flink.api.java.typeutils.GenericTypeInfo;
+import org.apache.flink.api.java.typeutils.MissingTypeInfo;
 import org.apache.flink.api.java.typeutils.TypeExtractor;
 import org.apache.flink.streaming.api.datastream.KeyedStream;
 import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
@@ -24,14 +28,16 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 public final class FlinkModel {
   private final Settings settings;
 
-  private FlinkModel(Model model, Timing timing, OtherModel otherModel, boolean waits) {
-    settings = new Settings(model, timing, otherModel, waits);
+  private FlinkModel(
+      Model model, String precision, Timing timing, OtherModel otherModel, boolean waits) {
+    settings = new Settings(model, precision, timing, otherModel, waits);
   }
 
   /** Events wait for the watermark, states never expire, and another model's are refused. */
   public static FlinkModel of(Model model) {
     given("model", model).checkStreamable();
-    return new FlinkModel(model, Timing.of(TimeUnit.MILLISECONDS, null), OtherModel.REFUSE, true);
+    return new FlinkModel(
+        model, "float32", Timing.of(TimeUnit.MILLISECONDS, null), OtherModel.REFUSE, true);
   }
 
   /**
@@ -40,18 +46,34 @@ public final class FlinkModel {
    */
   public FlinkModel expiry(Duration gap) {
     Timing timing = Timing.of(TimeUnit.MILLISECONDS, given("gap", gap));
-    return new FlinkModel(settings.model(), timing, settings.otherModel(), settings.waits());
+    return new FlinkModel(
+        settings.model(), settings.precision(), timing, settings.otherModel(), settings.waits());
+  }
+
+  /** This, with the products in another precision, as in {@link dflow.Scope#open}: int8, say. */
+  public FlinkModel precision(String name) {
+    return new FlinkModel(
+        settings.model(),
+        Precision.named(name).toString(),
+        settings.timing(),
+        settings.otherModel(),
+        settings.waits());
   }
 
   /** This, with another choice for the states in a checkpoint that another model made. */
   public FlinkModel otherModel(OtherModel choice) {
     return new FlinkModel(
-        settings.model(), settings.timing(), given("choice", choice), settings.waits());
+        settings.model(),
+        settings.precision(),
+        settings.timing(),
+        given("choice", choice),
+        settings.waits());
   }
 
   /** This, stepping events as they arrive. One that is earlier than its key's last is then late. */
   public FlinkModel withoutWaiting() {
-    return new FlinkModel(settings.model(), settings.timing(), settings.otherModel(), false);
+    return new FlinkModel(
+        settings.model(), settings.precision(), settings.timing(), settings.otherModel(), false);
   }
 
   /**
@@ -76,6 +98,24 @@ public final class FlinkModel {
     StepOperator<K, T, R> operator =
         new StepOperator<>(
             settings, records.getType(), job.clean(given("reader", reader)), job.clean(writer));
+    refuseOwnTypes(records.getType());
+    refuseOwnTypes(type);
     return records.transform("dflow step", type, operator);
+  }
+
+  /** Flink would give these to Kryo, which has been seen to lose records that hold a float[]. */
+  private static void refuseOwnTypes(TypeInformation<?> type) {
+    if (type instanceof MissingTypeInfo) {
+      return;
+    }
+    if (type.getTypeClass() == Event.class || type.getTypeClass() == Outcome.class) {
+      throw new DflowException(
+          "A record cannot hold an "
+              + type.getTypeClass().getSimpleName()
+              + ", for which Flink has no serializer. Keep its float[] and its strings instead.");
+    }
+    for (int at = 0; type instanceof CompositeType<?> whole && at < whole.getArity(); at++) {
+      refuseOwnTypes(whole.getTypeAt(at));
+    }
   }
 }

@@ -7,6 +7,7 @@ import dflow.Event;
 import dflow.Model;
 import dflow.OtherModel;
 import dflow.Outcome;
+import dflow.internal.backend.Precision;
 import dflow.internal.kafka.Settings;
 import dflow.internal.kafka.StepProcessor;
 import dflow.internal.stream.Timing;
@@ -21,14 +22,16 @@ import org.apache.kafka.streams.processor.api.ProcessorSupplier;
 public final class KafkaModel {
   private final Settings settings;
 
-  private KafkaModel(Model model, Timing timing, OtherModel otherModel, Long grace) {
-    settings = new Settings(model, timing, otherModel, grace);
+  private KafkaModel(
+      Model model, String precision, Timing timing, OtherModel otherModel, Long grace) {
+    settings = new Settings(model, precision, timing, otherModel, grace);
   }
 
   /** Records are stepped as they arrive, states never expire, and another model's are refused. */
   public static KafkaModel of(Model model) {
     given("model", model).checkStreamable();
-    return new KafkaModel(model, Timing.of(TimeUnit.MILLISECONDS, null), OtherModel.REFUSE, null);
+    return new KafkaModel(
+        model, "float32", Timing.of(TimeUnit.MILLISECONDS, null), OtherModel.REFUSE, null);
   }
 
   /**
@@ -40,7 +43,8 @@ public final class KafkaModel {
       throw new DflowException("A grace period must be 0 or more, got " + period + ".");
     }
     long millis = TimeUnit.MILLISECONDS.convert(period);
-    return new KafkaModel(settings.model(), settings.timing(), settings.otherModel(), millis);
+    return new KafkaModel(
+        settings.model(), settings.precision(), settings.timing(), settings.otherModel(), millis);
   }
 
   /**
@@ -49,13 +53,28 @@ public final class KafkaModel {
    */
   public KafkaModel expiry(Duration gap) {
     Timing timing = Timing.of(TimeUnit.MILLISECONDS, given("gap", gap));
-    return new KafkaModel(settings.model(), timing, settings.otherModel(), settings.grace());
+    return new KafkaModel(
+        settings.model(), settings.precision(), timing, settings.otherModel(), settings.grace());
+  }
+
+  /** This, with the products in another precision, as in {@link dflow.Scope#open}: int8, say. */
+  public KafkaModel precision(String name) {
+    return new KafkaModel(
+        settings.model(),
+        Precision.named(name).toString(),
+        settings.timing(),
+        settings.otherModel(),
+        settings.grace());
   }
 
   /** This, with another choice for the stored states that another model made. */
   public KafkaModel otherModel(OtherModel choice) {
     return new KafkaModel(
-        settings.model(), settings.timing(), given("choice", choice), settings.grace());
+        settings.model(),
+        settings.precision(),
+        settings.timing(),
+        given("choice", choice),
+        settings.grace());
   }
 
   /**

@@ -14,7 +14,6 @@ import org.apache.spark.ml.util.MLWriter;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
-import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
 /**
@@ -27,7 +26,7 @@ public final class DflowTransformer extends Transformer implements MLWritable {
   /** The one row of the Parquet folder {@code data}. Saved pipelines outlive releases. */
   private static final String SAVED =
       "uid string, model binary, inputs map<string, string>, outputs map<string, string>,"
-          + " labels map<string, string>, status string";
+          + " labels map<string, string>, status string, precision string";
 
   private final String uid;
   private final SparkModel wired;
@@ -72,7 +71,13 @@ public final class DflowTransformer extends Transformer implements MLWritable {
         wired.model.save(file);
         Row row =
             RowFactory.create(
-                uid, file.toByteArray(), wired.inputs, wired.outputs, wired.labels, wired.status);
+                uid,
+                file.toByteArray(),
+                wired.inputs,
+                wired.outputs,
+                wired.labels,
+                wired.status,
+                wired.precision);
         sparkSession()
             .createDataFrame(List.of(row), StructType.fromDDL(SAVED))
             .write()
@@ -93,7 +98,8 @@ public final class DflowTransformer extends Transformer implements MLWritable {
                 new HashMap<>(row.getJavaMap(2)),
                 new HashMap<>(row.getJavaMap(3)),
                 new HashMap<>(row.getJavaMap(4)),
-                row.getString(5));
+                row.getString(5),
+                row.getString(6));
         return new DflowTransformer(row.getString(0), wired);
       }
     };

@@ -9,6 +9,7 @@ import dflow.Optimizer;
 import dflow.OtherModel;
 import dflow.Port;
 import dflow.ShapeException;
+import dflow.internal.backend.Precision;
 import dflow.internal.spark.Field;
 import dflow.internal.spark.KeyStepper;
 import dflow.internal.spark.Scoring;
@@ -43,12 +44,16 @@ public final class SparkModel implements Serializable {
   /** Null unless one was chosen. */
   final String status;
 
+  final String precision;
+
   SparkModel(
       Model model,
       Map<String, String> inputs,
       Map<String, String> outputs,
       Map<String, String> labels,
-      String status) {
+      String status,
+      String precision) {
+    this.precision = precision;
     this.model = model;
     this.inputs = inputs;
     this.outputs = outputs;
@@ -64,17 +69,20 @@ public final class SparkModel implements Serializable {
         columns(model.inputNames(), name -> name),
         columns(outputs, name -> outputs.size() == 1 ? "prediction" : name),
         Map.of(),
-        null);
+        null,
+        "float32");
   }
 
   /** This, with an input read from another column. */
   public SparkModel input(String name, String column) {
-    return new SparkModel(model, renamed("input", inputs, name, column), outputs, labels, status);
+    return new SparkModel(
+        model, renamed("input", inputs, name, column), outputs, labels, status, precision);
   }
 
   /** This, with an output written to another column. */
   public SparkModel output(String name, String column) {
-    return new SparkModel(model, inputs, renamed("output", outputs, name, column), labels, status);
+    return new SparkModel(
+        model, inputs, renamed("output", outputs, name, column), labels, status, precision);
   }
 
   /** This, with the name of an output's best label written to a further column. */
@@ -82,7 +90,7 @@ public final class SparkModel implements Serializable {
     Wiring.requireLabels(model, output);
     Map<String, String> more = new LinkedHashMap<>(labels);
     more.put(output, given("column", column));
-    return new SparkModel(model, inputs, outputs, more, status);
+    return new SparkModel(model, inputs, outputs, more, status, precision);
   }
 
   /**
@@ -90,7 +98,12 @@ public final class SparkModel implements Serializable {
    * there, and does not fail the job.
    */
   public SparkModel status(String column) {
-    return new SparkModel(model, inputs, outputs, labels, given("column", column));
+    return new SparkModel(model, inputs, outputs, labels, given("column", column), precision);
+  }
+
+  /** This, with the products in another precision, as in {@link dflow.Scope#open}: int8, say. */
+  public SparkModel precision(String name) {
+    return new SparkModel(model, inputs, outputs, labels, status, Precision.named(name).toString());
   }
 
   /**
@@ -162,6 +175,9 @@ public final class SparkModel implements Serializable {
       throw new DflowException(
           "Training on Spark takes a model with one output, and data that is not a stream.");
     }
+    if (!precision.equals("float32")) {
+      throw new DflowException("Training on Spark is in float32, got " + precision + ".");
+    }
     Field targets =
         Field.target(
             data.schema(), target, given("loss", loss).target(model, model.outputNames().get(0)));
@@ -203,7 +219,7 @@ public final class SparkModel implements Serializable {
   }
 
   private Shipment ship(Dataset<Row> data) {
-    return Shipment.of(model, data.sparkSession().sparkContext());
+    return Shipment.of(model, precision, data.sparkSession().sparkContext());
   }
 
   private static Map<String, String> columns(List<String> names, UnaryOperator<String> column) {

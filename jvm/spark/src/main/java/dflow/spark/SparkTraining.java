@@ -93,7 +93,7 @@ public final class SparkTraining implements AutoCloseable {
   }
 
   private Gradient gradient(Shard.Turn turn) {
-    Shipment weights = Shipment.of(training.model(), shards.context());
+    Shipment weights = Shipment.of(training.model(), "float32", shards.context());
     Loss objective = loss; // The closure must not hold this object.
     try {
       return job(

@@ -46,7 +46,7 @@ public final class Bridge {
 
   /** Opens a scope. */
   public static Device open(String device, int threads, String precision) {
-    return Device.open(device, threads, Precision.valueOf(precision.toUpperCase(Locale.ROOT)));
+    return Device.open(device, threads, Precision.named(precision));
   }
 
   /** A scope's library and hardware. */

@@ -1,10 +1,10 @@
 package dflow.internal.stream;
 
+import dflow.BadEventException;
 import dflow.Event;
 import dflow.Network;
 import dflow.OtherModel;
 import dflow.Outcome;
-import dflow.ShapeException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
@@ -65,7 +65,7 @@ public final class Sequencer {
   /**
    * Gives every event of the lanes its outcome.
    *
-   * @param reader it may reject an event by throwing a {@link ShapeException}
+   * @param reader it may reject an event by throwing a {@link BadEventException}
    */
   public <T> void run(Collection<Lane<T>> lanes, Function<T, Event> reader) {
     List<Lane<T>> busy = new ArrayList<>(lanes);
@@ -94,7 +94,7 @@ public final class Sequencer {
         try {
           taken.add(reader.apply(entry.value));
           return true;
-        } catch (ShapeException error) {
+        } catch (BadEventException error) {
           entry.outcome = Outcomes.rejected(error.getMessage());
         }
       }

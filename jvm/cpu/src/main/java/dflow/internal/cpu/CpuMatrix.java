@@ -17,7 +17,8 @@ final class CpuMatrix implements Matrix {
     this.tensor = tensor;
     packed =
         List.of(
-            new Packed(backend, tensor, false, 1, false, backend.quantizes(tensor.width(), tensor.rows())),
+            new Packed(
+                backend, tensor, false, 1, false, backend.quantizes(tensor.width(), tensor.rows())),
             new Packed(backend, tensor, true, 1, false, false));
     slabs = List.of(new Slabs(backend, tensor, false), new Slabs(backend, tensor, true));
   }

@@ -9,7 +9,9 @@ import dflow.internal.backend.Prepared;
 import dflow.internal.backend.Tensor;
 import dflow.internal.cpu.Commands.Kind;
 
-/** A copy of some weights in the layout of product.h or int8.h. It is made when it is first needed. */
+/**
+ * A copy of some weights in the layout of product.h or int8.h. It is made when it is first needed.
+ */
 final class Packed implements Prepared {
   private final Tensor source;
   private final int gates;

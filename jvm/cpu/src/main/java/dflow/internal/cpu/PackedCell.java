@@ -32,7 +32,8 @@ final class PackedCell implements CellWeights {
     }
   }
 
-  private void add(CpuBackend backend, List<Tensor> parameters, int place, int firstGate, int gates) {
+  private void add(
+      CpuBackend backend, List<Tensor> parameters, int place, int firstGate, int gates) {
     boolean input = place == 0;
     int first = firstGate * cell.width();
     int rows = gates * cell.width();

@@ -10,5 +10,6 @@ import java.io.Serializable;
  *
  * @param waits whether events wait for the watermark
  */
-public record Settings(Model model, Timing timing, OtherModel otherModel, boolean waits)
+public record Settings(
+    Model model, String precision, Timing timing, OtherModel otherModel, boolean waits)
     implements Serializable {}

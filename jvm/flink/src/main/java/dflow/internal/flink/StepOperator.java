@@ -19,6 +19,7 @@ import org.apache.flink.api.common.functions.DefaultOpenContext;
 import org.apache.flink.api.common.functions.Function;
 import org.apache.flink.api.common.functions.JoinFunction;
 import org.apache.flink.api.common.functions.MapFunction;
+import org.apache.flink.api.common.functions.RichFunction;
 import org.apache.flink.api.common.functions.util.FunctionUtils;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.common.typeutils.TypeSerializer;
@@ -105,7 +106,7 @@ public final class StepOperator<K, T, R> extends AbstractStreamOperator<R>
     if (getExecutionConfig().isObjectReuseEnabled()) {
       copier = getRuntimeContext().createSerializer(type);
     }
-    scope = Scope.cpu(1);
+    scope = Scope.open("cpu", 1, settings.precision());
     sequencer =
         new Sequencer(scope.compile(settings.model()), settings.timing(), settings.otherModel());
     store =
@@ -271,6 +272,9 @@ public final class StepOperator<K, T, R> extends AbstractStreamOperator<R>
 
   private Event read(T record) {
     try {
+      if (reader instanceof RichFunction) {
+        setKeyContextElement1(new StreamRecord<>(record)); // It may have keyed state of its own.
+      }
       return reader.map(record);
     } catch (RuntimeException error) {
       throw error;

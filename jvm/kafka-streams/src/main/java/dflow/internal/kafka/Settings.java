@@ -9,4 +9,5 @@ import dflow.internal.stream.Timing;
  *
  * @param grace in milliseconds, or null unless records wait
  */
-public record Settings(Model model, Timing timing, OtherModel otherModel, Long grace) {}
+public record Settings(
+    Model model, String precision, Timing timing, OtherModel otherModel, Long grace) {}

@@ -1,5 +1,6 @@
 package dflow.internal.kafka;
 
+import dflow.BadEventException;
 import dflow.Event;
 import dflow.OtherModel;
 import dflow.Outcome;
@@ -91,7 +92,7 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
             topic,
             given.keys,
             given.values);
-    scope = Scope.cpu(1);
+    scope = Scope.open("cpu", 1, settings.precision());
     try {
       sequencer =
           new Sequencer(scope.compile(settings.model()), settings.timing(), settings.otherModel());
@@ -117,6 +118,11 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
   }
 
   private void hold(Record<K, V> record) {
+    try {
+      read(record); // If that fails, let it fail now, when Kafka Streams blames the right record.
+    } catch (BadEventException rejected) {
+      // It gets its outcome in its turn.
+    }
     long before = watermark();
     if (!waiting.observe(record.timestamp())) {
       forward(record, Outcomes.FROM_THE_FUTURE);
@@ -137,9 +143,15 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
     return Math.max(0, waiting.streamTime()) - settings.grace() - 1;
   }
 
+  /** A writer that fails on one record does not cost the others their results. */
   private void release(long watermark) {
-    for (List<Record<K, V>> ready; !(ready = waiting.take(watermark, BATCH)).isEmpty(); ) {
-      step(ready);
+    List<RuntimeException> failures = new ArrayList<>(0);
+    boolean more = true;
+    while (more && failures.isEmpty()) {
+      more = waiting.release(watermark, BATCH, records -> step(records, failures));
+    }
+    if (!failures.isEmpty()) {
+      throw failures.get(0);
     }
   }
 
@@ -152,18 +164,25 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
     forward(record, lane.events.get(0).outcome);
   }
 
-  private void step(List<Record<K, V>> records) {
+  private void step(List<Record<K, V>> records, List<RuntimeException> failures) {
     Map<Bytes, Lane<Record<K, V>>> lanes = new HashMap<>();
     List<Lane.Entry<Record<K, V>>> entries = new ArrayList<>(records.size());
     for (Record<K, V> record : records) {
       Lane.Entry<Record<K, V>> entry = new Lane.Entry<>(record.timestamp(), record);
       entries.add(entry);
-      lanes.computeIfAbsent(key(record), key -> sequencer.resume(progress.get(key))).events.add(entry);
+      lanes
+          .computeIfAbsent(key(record), key -> sequencer.resume(progress.get(key)))
+          .events
+          .add(entry);
     }
     sequencer.run(lanes.values(), this::read);
     lanes.forEach(this::save);
     for (Lane.Entry<Record<K, V>> entry : entries) {
-      forward(entry.value, entry.outcome);
+      try {
+        forward(entry.value, entry.outcome);
+      } catch (RuntimeException failure) {
+        failures.add(failure);
+      }
     }
   }
 

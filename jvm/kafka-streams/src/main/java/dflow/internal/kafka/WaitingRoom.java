@@ -7,6 +7,7 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.function.Consumer;
 import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.header.Headers;
 import org.apache.kafka.common.header.internals.RecordHeaders;
@@ -88,29 +89,34 @@ final class WaitingRoom<K, V> {
     earliest = Math.min(earliest, record.timestamp());
   }
 
-  /** Takes out the first records, up to a time and a number. */
-  List<Record<K, V>> take(long watermark, int most) {
+  /**
+   * Offers the first records, up to a time and a number, and forgets them unless the taker fails.
+   * It says whether there were any.
+   */
+  boolean release(long watermark, int most, Consumer<List<Record<K, V>>> taker) {
     if (earliest > watermark || earliest == Long.MAX_VALUE) {
-      return List.of();
+      return false;
     }
     List<Bytes> places = new ArrayList<>();
     List<Record<K, V>> records = new ArrayList<>();
+    long next = Long.MAX_VALUE;
     // Starting at the earliest skips the marks that deleted records leave in RocksDB.
     try (KeyValueIterator<Bytes, byte[]> rest = store.range(place(earliest, 0), null)) {
-      earliest = Long.MAX_VALUE;
       while (rest.hasNext()) {
-        KeyValue<Bytes, byte[]> next = rest.next();
-        long time = ByteBuffer.wrap(next.key.get()).getLong();
+        KeyValue<Bytes, byte[]> stored = rest.next();
+        long time = ByteBuffer.wrap(stored.key.get()).getLong();
         if (time > watermark || records.size() == most) {
-          earliest = time;
+          next = time;
           break;
         }
-        places.add(next.key);
-        records.add(unpack(time, ByteBuffer.wrap(next.value)));
+        places.add(stored.key);
+        records.add(unpack(time, ByteBuffer.wrap(stored.value)));
       }
     }
+    taker.accept(records);
     places.forEach(place -> store.put(place, null));
-    return records;
+    earliest = next;
+    return true;
   }
 
   private Record<K, V> unpack(long time, ByteBuffer packed) {

@@ -1,6 +1,5 @@
 package dflow.internal.spark;
 
-import static org.apache.spark.sql.functions.spark_partition_id;
 import static org.apache.spark.sql.functions.unix_micros;
 
 import dflow.DflowException;
@@ -9,11 +8,14 @@ import dflow.internal.stream.Timing;
 import java.io.Serializable;
 import java.time.Duration;
 import java.util.List;
+import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RuntimeConfig;
+import org.apache.spark.sql.catalyst.plans.logical.EventTimeWatermark;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.MetadataBuilder;
@@ -79,20 +81,27 @@ record EventTime(String column, boolean timestamp, Long delay, Timing timing)
   }
 
   /**
-   * Gives the results the events' watermark, so that a window can follow. Spark takes the least of
-   * a query's watermarks, so this one must keep pace with the arrivals. For that, the results
-   * include a copy of the latest arrival with a null status, which is dropped here.
+   * Gives the results the events' watermark, so that a window can follow. A query's watermark is
+   * the least of its nodes', so a node of our own would wait for results, which wait for the
+   * watermark. Spark counts nodes with one id as one, and so ours takes the id of the events' node.
    */
-  Dataset<Row> remarked(Dataset<Row> results, String status) {
+  Dataset<Row> remarked(Dataset<Row> results) {
     // Spark assumes that such a function gives late rows, and would refuse the window. This one
     // gives each row in the first micro-batch whose watermark has passed it, which is in time.
     RuntimeConfig settings = results.sparkSession().conf();
     if (!settings.getAll().contains(CHECK)) {
       settings.set(CHECK, false);
     }
-    // Spark cannot move a filter that is not deterministic, or any later one, before the watermark.
-    return results
-        .withWatermark(Columns.quoted(column), delay + " milliseconds")
-        .where(Columns.named(status).isNotNull().or(spark_partition_id().lt(0)));
+    EventTimeWatermark own =
+        nearestWatermark(results.withWatermark(Columns.quoted(column), delay + " milliseconds"));
+    UUID id = nearestWatermark(results).nodeId();
+    return org.apache.spark.sql.classic.Dataset.ofRows(
+        (org.apache.spark.sql.classic.SparkSession) results.sparkSession(),
+        new EventTimeWatermark(id, own.eventTime(), own.delay(), own.child()));
+  }
+
+  private static EventTimeWatermark nearestWatermark(Dataset<Row> data) {
+    LogicalPlan plan = data.queryExecution().analyzed();
+    return (EventTimeWatermark) plan.find(node -> node instanceof EventTimeWatermark).get();
   }
 }

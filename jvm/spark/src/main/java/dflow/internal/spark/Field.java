@@ -1,5 +1,6 @@
 package dflow.internal.spark;
 
+import dflow.BadEventException;
 import dflow.Batch;
 import dflow.Event;
 import dflow.Port;
@@ -163,7 +164,7 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
   private int id(Object item) {
     Number number = (Number) item;
     if (number.intValue() != number.doubleValue()) {
-      throw new ShapeException("Column '%s' expects whole ids, got %s.", column, number);
+      throw new BadEventException("Column '%s' expects whole ids, got %s.", column, number);
     }
     return number.intValue();
   }
@@ -176,7 +177,7 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
     for (Object number : numbers) {
       float value = holes && number == null ? Float.NaN : ((Number) present(number)).floatValue();
       if (holes ? Float.isInfinite(value) : !Float.isFinite(value)) {
-        throw new ShapeException(
+        throw new BadEventException(
             "Column '%s' expects finite float32 numbers, got %s.", column, number);
       }
       vector[index++] = value;
@@ -197,14 +198,14 @@ public record Field(String column, List<Integer> positions, Port port, boolean h
 
   private void checkWidth(int width) {
     if (width != port.width()) {
-      throw new ShapeException(
+      throw new BadEventException(
           "Column '%s' expects width %d, got %d.", column, port.width(), width);
     }
   }
 
   private Object present(Object value) {
     if (value == null) {
-      throw new ShapeException("Column '%s' holds a null. Fill or filter those first.", column);
+      throw new BadEventException("Column '%s' holds a null. Fill or filter those first.", column);
     }
     return value;
   }

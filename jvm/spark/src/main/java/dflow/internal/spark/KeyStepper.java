@@ -12,6 +12,7 @@ import dflow.internal.stream.Sequencer;
 import dflow.internal.stream.StateLayout;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
 import org.apache.spark.api.java.function.FlatMapGroupsWithStateFunction;
@@ -41,21 +42,34 @@ public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row
   private final Shipment model;
   private final Wiring wiring;
   private final StructType event;
+
+  /** The columns of the keys, the time and the inputs. */
+  private final HashSet<String> needed = new HashSet<>();
+
   private final EventTime time;
   private final OtherModel otherModel;
 
   // Each task has its own copy of this function.
   private transient Sequencer sequencer;
   private transient WaitingRows waitingRows;
-  private transient long latest;
 
   private KeyStepper(
-      Shipment model, Wiring wiring, StructType event, EventTime time, OtherModel otherModel) {
+      Shipment model,
+      Wiring wiring,
+      StructType event,
+      List<String> keys,
+      EventTime time,
+      OtherModel otherModel) {
     this.model = model;
     this.wiring = wiring;
     this.event = event;
     this.time = time;
     this.otherModel = otherModel;
+    needed.addAll(keys);
+    needed.add(time.column());
+    for (Field input : wiring.inputs()) {
+      input.positions().forEach(position -> needed.add(event.fieldNames()[position]));
+    }
   }
 
   /** The query that steps the events. A null expiry means never. */
@@ -83,7 +97,7 @@ public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row
     }
     StructType stored =
         new StructType()
-            .add("state", StoredState.type(layout, otherModel))
+            .add("state", StoredState.type(layout, otherModel, keys))
             .add("last", DataTypes.LongType);
     if (time.waits()) {
       stored = stored.add("waiting", WaitingRows.type(timed.schema()));
@@ -100,37 +114,30 @@ public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row
             .groupBy(grouping)
             .as(Encoders.row(timed.select(grouping).schema()), Encoders.row(timed.schema()))
             .flatMapGroupsWithState(
-                new KeyStepper(model, wiring, timed.schema(), time, otherModel),
+                new KeyStepper(model, wiring, timed.schema(), keys, time, otherModel),
                 OutputMode.Append(),
                 Encoders.row(stored),
                 Encoders.row(result),
                 time.waits()
                     ? GroupStateTimeout.EventTimeTimeout()
                     : GroupStateTimeout.NoTimeout());
-    return time.waits() ? time.remarked(results, result.fieldNames()[result.size() - 1]) : results;
+    return time.waits() ? time.remarked(results) : results;
   }
 
   @Override
   public Iterator<Row> call(Row key, Iterator<Row> arrived, GroupState<Row> store) {
     if (sequencer == null) {
       sequencer = new Sequencer(Networks.forTask(model), time.timing(), otherModel);
-      waitingRows = time.waits() ? new WaitingRows(event) : null;
-      latest = Long.MIN_VALUE;
+      waitingRows = time.waits() ? new WaitingRows(event, needed) : null;
     }
     Lane<Row> lane = resume(store);
     List<Row> results = new ArrayList<>();
-    Row pacer = null;
     while (arrived.hasNext()) {
       Row row = arrived.next();
-      boolean timed = !row.isNullAt(event.size() - 1);
-      if (timed && !key.anyNull()) {
+      if (!row.isNullAt(event.size() - 1) && !key.anyNull()) {
         lane.events.add(entry(row));
       } else {
         results.add(result(row, Outcomes.UNPLACED));
-      }
-      if (timed && time.waits() && ticks(row) > latest) {
-        latest = ticks(row);
-        pacer = row;
       }
     }
     long watermark =
@@ -139,10 +146,6 @@ public final class KeyStepper implements FlatMapGroupsWithStateFunction<Row, Row
     sequencer.run(List.of(lane), row -> Field.event(wiring.inputs(), row));
     for (Lane.Entry<Row> entry : lane.events) {
       results.add(result(entry.value, entry.outcome));
-    }
-    if (pacer != null) {
-      // See EventTime.remarked.
-      results.add(Wiring.extended(pacer, event.size() - 1, new Object[wiring.added().size()]));
     }
     keep(store, lane, waiting, watermark);
     return results.iterator();

@@ -24,7 +24,7 @@ public final class Networks {
     }
   }
 
-  private static final Map<Integer, Scope> SCOPES = new HashMap<>();
+  private static final Map<String, Scope> SCOPES = new HashMap<>();
   private static final Map<String, Shared> OPEN = new LinkedHashMap<>(KEPT, 1, true);
   private static long opened;
 
@@ -36,9 +36,11 @@ public final class Networks {
   }
 
   /** A scope that lasts as long as the executor, with as many threads as this task has cores. */
-  static synchronized Scope scope() {
+  static synchronized Scope scope(Shipment model) {
     TaskContext task = TaskContext.get(); // The driver itself scores a small local frame.
-    return SCOPES.computeIfAbsent(task == null ? 1 : task.cpus(), Scope::cpu);
+    int threads = task == null ? 1 : task.cpus();
+    return SCOPES.computeIfAbsent(
+        threads + model.precision(), key -> Scope.open("cpu", threads, model.precision()));
   }
 
   /** Lends a model's network until this task ends. */
@@ -59,10 +61,10 @@ public final class Networks {
   }
 
   private static synchronized Shared acquire(Shipment model) {
-    Shared shared = OPEN.get(model.digest());
+    Shared shared = OPEN.get(model.digest() + model.precision());
     if (shared == null) {
-      shared = new Shared(scope().compile(model.load()));
-      OPEN.put(model.digest(), shared);
+      shared = new Shared(scope(model).compile(model.load()));
+      OPEN.put(model.digest() + model.precision(), shared);
       opened++;
     }
     shared.users++;

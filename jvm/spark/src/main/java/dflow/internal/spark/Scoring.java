@@ -1,6 +1,8 @@
 package dflow.internal.spark;
 
 import static org.apache.spark.sql.functions.col;
+import static org.apache.spark.sql.functions.lit;
+import static org.apache.spark.sql.functions.sequence;
 import static org.apache.spark.sql.functions.struct;
 import static org.apache.spark.sql.functions.udf;
 
@@ -31,6 +33,9 @@ public final class Scoring {
       fields.add(field.movedTo(read.size()));
       field.positions().forEach(at -> read.add(Columns.named(data.schema().fieldNames()[at])));
     }
+    // Spark 4.0 moves a filter on the result below a join, to rows that the join would drop, unless
+    // it has a part that may throw. It counts only a sequence with a step as such.
+    read.add(sequence(lit(0), lit(0), read.get(0).isNull().cast("int")));
     Column scores =
         udf(new OfRow(new Scorer(model, wiring, fields)), wiring.added())
             .withName("dflow_predict")
@@ -43,7 +48,8 @@ public final class Scoring {
   public static Dataset<Row> byBatch(Shipment model, Wiring wiring, Dataset<Row> data, int size) {
     StructType schema = wiring.after(data.schema());
     Scorer scorer = new Scorer(model, wiring, wiring.inputs());
-    String[] places = IntStream.range(0, schema.size()).mapToObj(at -> "_" + at).toArray(String[]::new);
+    String[] places =
+        IntStream.range(0, schema.size()).mapToObj(at -> "_" + at).toArray(String[]::new);
     Column[] marked = new Column[schema.size()];
     for (int at = 0; at < marked.length; at++) {
       StructField field = schema.fields()[at];

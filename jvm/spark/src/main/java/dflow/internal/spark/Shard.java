@@ -58,7 +58,7 @@ public final class Shard implements Serializable {
     int[] rows = order.subList(first, end).stream().mapToInt(row -> row).toArray();
     Map<String, Batch> batch = new HashMap<>(inputs);
     batch.replaceAll((name, all) -> all.select(rows));
-    try (Network network = Networks.scope().compile(weights.load())) {
+    try (Network network = Networks.scope(weights).compile(weights.load())) {
       return network.grad(batch, targets.select(rows), loss, mix(epochSeed, turn.batch));
     }
   }

@@ -9,13 +9,16 @@ import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.broadcast.Broadcast;
 
 /** A model on its way to the executors. Its file's bytes suit any of Spark's serializers. */
-public record Shipment(String digest, Broadcast<byte[]> file) implements Serializable {
+public record Shipment(String digest, String precision, Broadcast<byte[]> file)
+    implements Serializable {
   /** Broadcasts a model. */
-  public static Shipment of(Model model, SparkContext context) {
+  public static Shipment of(Model model, String precision, SparkContext context) {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     model.save(bytes);
     return new Shipment(
-        model.digest(), JavaSparkContext.fromSparkContext(context).broadcast(bytes.toByteArray()));
+        model.digest(),
+        precision,
+        JavaSparkContext.fromSparkContext(context).broadcast(bytes.toByteArray()));
   }
 
   Model load() {

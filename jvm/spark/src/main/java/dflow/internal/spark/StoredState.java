@@ -1,9 +1,11 @@
 package dflow.internal.spark;
 
 import dflow.OtherModel;
+import dflow.ShapeException;
 import dflow.internal.stream.StateBytes;
 import dflow.internal.stream.StateLayout;
 import java.util.Base64;
+import java.util.List;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.sql.catalyst.expressions.codegen.UnsafeRowWriter;
 import org.apache.spark.sql.types.DataType;
@@ -23,29 +25,43 @@ record StoredState(byte[] state, String columns) {
   /** The metadata that holds a state of no rows, from the model that began the checkpoint. */
   private static final String MODEL = "dflow.model";
 
-  static Blob.Type type(StateLayout layout, OtherModel otherModel) {
+  /** The metadata that holds the names of the key's columns. */
+  private static final String KEYS = "dflow.keys";
+
+  static Blob.Type type(StateLayout layout, OtherModel otherModel, List<String> keys) {
     byte[] own = StateBytes.encode(new StateBytes.Content(layout, 0, new float[0]));
-    Metadata model =
-        new MetadataBuilder().putString(MODEL, Base64.getEncoder().encodeToString(own)).build();
+    Metadata origin =
+        new MetadataBuilder()
+            .putString(MODEL, Base64.getEncoder().encodeToString(own))
+            .putStringArray(KEYS, keys.toArray(String[]::new))
+            .build();
     StructType struct =
         new StructType()
-            .add("state", DataTypes.BinaryType, true, model)
+            .add("state", DataTypes.BinaryType, true, origin)
             .add("columns", DataTypes.StringType);
-    return new Blob.Type(struct, new Check(own, otherModel));
+    return new Blob.Type(struct, new Check(own, otherModel, List.copyOf(keys)));
   }
 
-  private record Check(byte[] own, OtherModel otherModel) implements Blob.Acceptance {
+  private record Check(byte[] own, OtherModel otherModel, List<String> keys)
+      implements Blob.Acceptance {
     @Override
     public boolean test(DataType recorded) {
-      if (recorded instanceof StructType struct
+      if (!(recorded instanceof StructType struct
           && struct.size() == 2
-          && struct.fields()[0].metadata().contains(MODEL)) {
-        byte[] first = Base64.getDecoder().decode(struct.fields()[0].metadata().getString(MODEL));
-        StateLayout layout = StateBytes.decode(own, 0).layout();
-        layout.continues(StateBytes.decode(first, 0).layout(), otherModel, "checkpoint");
-        return true;
+          && struct.fields()[0].metadata().contains(MODEL))) {
+        return recorded.equals(DataTypes.BinaryType);
       }
-      return recorded.equals(DataTypes.BinaryType);
+      Metadata origin = struct.fields()[0].metadata();
+      byte[] first = Base64.getDecoder().decode(origin.getString(MODEL));
+      StateLayout layout = StateBytes.decode(own, 0).layout();
+      layout.continues(StateBytes.decode(first, 0).layout(), otherModel, "checkpoint");
+      List<String> were = List.of(origin.getStringArray(KEYS));
+      if (keys.stream()
+          .anyMatch(key -> were.contains(key) && were.indexOf(key) != keys.indexOf(key))) {
+        throw new ShapeException(
+            "This checkpoint's key is %s, got %s. Name its columns in the same order.", were, keys);
+      }
+      return true;
     }
   }
 

@@ -7,6 +7,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
 import org.apache.spark.sql.catalyst.CatalystTypeConverters;
@@ -30,11 +31,14 @@ final class WaitingRows {
   final String columns;
 
   private final StructType schema;
+  private final Set<String> needed;
   private final Function1<Object, Object> toCatalyst;
   private final UnsafeProjection packer;
   private final Map<String, Reader> readers = new HashMap<>();
 
-  WaitingRows(StructType schema) {
+  /** Stored rows must have the needed columns. */
+  WaitingRows(StructType schema, Set<String> needed) {
+    this.needed = needed;
     StructType bare = new StructType();
     for (StructField field : schema.fields()) {
       bare = bare.add(field.name(), field.dataType());
@@ -100,6 +104,12 @@ final class WaitingRows {
     for (int column = 0; column < sources.length; column++) {
       StructField field = schema.fields()[column];
       sources[column] = names.indexOf(field.name());
+      if (sources[column] < 0 && needed.contains(field.name())) {
+        throw new ShapeException(
+            "Events wait in the checkpoint with no column '%s'. The keys, the time and the inputs"
+                + " must keep their names, which were among %s.",
+            field.name(), List.of(stored.fieldNames()));
+      }
       if (sources[column] >= 0) {
         names.set(sources[column], null); // A name may come twice.
         String was = stored.fields()[sources[column]].dataType().catalogString();
