@@ -30,7 +30,7 @@ def shuffle(source: Any, seed: int = 0, *, buffer: int = 10_000) -> Source:
     buffer = checks.count("shuffle: buffer", buffer)
     description, windows = f"shuffle({items!r})", windows_of(items)
 
-    def random(epoch: int) -> np.random.Generator:
+    def random(epoch: int) -> "np.random.Generator":
         return np.random.default_rng([seed, epoch])
 
     def order(epoch: int) -> Any:
@@ -49,7 +49,7 @@ def shuffle(source: Any, seed: int = 0, *, buffer: int = 10_000) -> Source:
     )
 
 
-def _mix(items: Iterator[Any], size: int, random: np.random.Generator) -> Iterator[Any]:
+def _mix(items: Iterator[Any], size: int, random: "np.random.Generator") -> Iterator[Any]:
     held = list(itertools.islice(items, size))
     for item in items:
         position = random.integers(size)

@@ -61,7 +61,7 @@ class KafkaTest {
   @TempDir Path folder;
 
   @BeforeAll
-  static void start() throws Exception {
+  static void startBroker() throws Exception {
     TestKitNodes nodes =
         new TestKitNodes.Builder()
             .setCombined(true)
@@ -88,26 +88,25 @@ class KafkaTest {
   }
 
   @AfterAll
-  static void stop() throws Exception {
+  static void stopBroker() throws Exception {
     broker.close();
   }
 
   /** The process that is killed. It dies by itself, in the middle of a transaction. */
   static final class Victim {
-    private static int answers;
-
     public static void main(String[] arguments) {
       String name = arguments[1];
       StreamsBuilder builder = new StreamsBuilder();
       stream(builder, name, name.equals("waiting") ? WAITING : MODEL)
           .peek(
               (key, answer) -> {
-                if (++answers == Integer.parseInt(arguments[3])) {
+                if (Sensors.answered(answer).id() >= Integer.parseInt(arguments[3])) {
                   Runtime.getRuntime().halt(9);
                 }
               });
-      new KafkaStreams(builder.build(), settings(arguments[0], name, Path.of(arguments[2]), 1))
-          .start();
+      start(
+          new KafkaStreams(
+              builder.build(), settings(arguments[0], name, Path.of(arguments[2]), 1)));
     }
   }
 
@@ -143,7 +142,7 @@ class KafkaTest {
       victim.destroyForcibly();
     }
     try (KafkaStreams again = application(name, name.equals("waiting") ? WAITING : MODEL, 2)) {
-      again.start();
+      start(again);
       Sensors.assertAnswers(readings.size(), receive(name, readings.size()));
     }
   }
@@ -251,6 +250,16 @@ class KafkaTest {
       input.pipeInput("1", "5", 19_000);
     }
     assertEquals(List.of("1 ok", "3 ok", "4 ok"), results);
+  }
+
+  /** On a busy machine, the short timeouts that make a restart quick may cost a thread. */
+  private static void start(KafkaStreams application) {
+    application.setUncaughtExceptionHandler(
+        error -> {
+          error.printStackTrace();
+          return StreamThreadExceptionResponse.REPLACE_THREAD;
+        });
+    application.start();
   }
 
   private Properties local() {

@@ -137,6 +137,10 @@ final class Sensors {
     return JSON.fromJson(json, Reading.class);
   }
 
+  static Reading answered(String json) {
+    return JSON.fromJson(json, Answer.class).reading;
+  }
+
   static Event event(String json) {
     return Event.vector(reading(json).x);
   }
