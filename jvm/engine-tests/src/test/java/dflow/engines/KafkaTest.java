@@ -81,6 +81,7 @@ class KafkaTest {
       builder.setConfigProp(one, "1");
     }
     builder.setConfigProp("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500");
+    builder.setConfigProp("log.retention.ms", "-1"); // The readings are dated 1970.
     broker = builder.build();
     broker.format();
     broker.startup();
