@@ -55,7 +55,9 @@ class Gateway:
         """A Java SparkModel that reads and writes those columns."""
         graph = graph_of(model.blueprint)
         wired = self.java.dflow.spark.SparkModel.of(self.java_model(model))
-        wired = wired.precision(checks.choice("precision", precision, ("float32", "bfloat16", "int8")))
+        wired = wired.precision(
+            checks.choice("precision", precision, ("float32", "bfloat16", "int8"))
+        )
         for name, column in _by_name("x", "input", x, graph.inputs).items():
             wired = wired.input(name, column)
         for name, column in _by_name("output", "output", output, graph.outputs).items():

@@ -31,6 +31,12 @@ def test_a_table_has_a_row_for_each_workload_and_cell(load, capsys, part):
     assert rows == [[f"| {name}", cell] for name in names for cell in ("lstm", "gru")]
 
 
+def test_int8_errs_less_than_onnx_runtimes(load, capsys):
+    load("int8").measure(load("workloads").WORKLOADS["forecast"], 2)
+    ours, theirs = (float(cell.strip(" %")) for cell in capsys.readouterr().out.split("|")[-3:-1])
+    assert 0 < ours < theirs
+
+
 def test_both_frameworks_fit_the_same_model(load, reference_data):
     fitting = load("fitting")
     for job in fitting.vowels(), fitting.tagger(reference_data / "data" / "ud_ewt_dev.tsv"):

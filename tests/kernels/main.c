@@ -71,8 +71,8 @@ int main(int count, char **arguments) {
   for (intptr_t member = 1; member < MEMBERS; member++) {
     pthread_create(helpers + member, 0, serve, (void *)member);
   }
-  void (*checks[])(void) = {check_products, check_sweep,     check_rows,
-                            check_formula,  check_attention, check_log_matmul, check_int8};
+  void (*checks[])(void) = {check_products,  check_sweep,      check_rows, check_formula,
+                            check_attention, check_log_matmul, check_int8};
   for (number = 0; count > 1 && number < atoi(arguments[1]); number++) {
     for (int check = 0; check < 7; check++) {
       state = 7 * number + check;

@@ -229,7 +229,9 @@ def test_bad_rows_go_to_a_status_column_and_labels_to_another(table, random, siz
     good = normal(random, 9, 2) * 3
     rows = [good, [[1, float("nan")]], [[1]], [None], None]
     frame = table("id int, x array<array<float>>", [{"id": i, "x": x} for i, x in enumerate(rows)])
-    scored = dflow.spark.predict(model, frame.coalesce(1), status="why", label="tags", batch_size=size)
+    scored = dflow.spark.predict(
+        model, frame.coalesce(1), status="why", label="tags", batch_size=size
+    )
     first, *bad = scored.orderBy("id").collect()
     assert first.why == "ok" and first.tags == [names[i] for i in whole(model, good)[0].argmax(-1)]
     for row, fault in zip(bad, ["NaN", "width 2, got 1", "a null", "is null"], strict=True):

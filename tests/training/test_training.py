@@ -372,5 +372,7 @@ def test_japanese_vowels():
             for precision in "float32", "int8":
                 print(np.mean(d.classify(model, x_test, precision=precision) == y_test))
     """
-    exact, rounded = np.loadtxt(run_python(code, cwd=ROOT / "examples").splitlines()).reshape(3, 2).T
+    exact, rounded = (
+        np.loadtxt(run_python(code, cwd=ROOT / "examples").splitlines()).reshape(3, 2).T
+    )
     assert exact.mean() >= 0.94 and rounded.mean() == pytest.approx(exact.mean(), abs=0.003)

@@ -223,7 +223,8 @@ typedef struct {
   // Backward's results. The first may be null, and is added to if `adds`.
   float *d_x, *d_input_weights, *d_hidden_weights, *d_input_bias, *d_hidden_bias;
   Size adds;
-  Size input_int8, hidden_int8;  // Whether QUANTIZE laid those weights out. The candidate's are hidden.
+  Size input_int8,
+      hidden_int8;  // Whether QUANTIZE laid those weights out. The candidate's are hidden.
   Size run_count;
   Run runs[];
 } Sweep;

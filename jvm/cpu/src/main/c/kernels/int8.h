@@ -139,11 +139,13 @@ INLINE void multiply_byte_tile(int rows, int vectors, bool natively, const ByteT
 
 typedef void ByteKernel(const ByteTile *, const char *ahead, Size ahead_step);
 
-#define DEFINE_BYTE_TILE(rows, vectors)                                                            \
-  static void byte_tile_##rows##_##vectors(const ByteTile *tile, const char *ahead, Size step) {   \
-    if (rows > BYTE_ROWS || vectors > BYTE_VECTORS) return;                                        \
-    if (has_dot_products) multiply_byte_tile(rows, vectors, true, tile, ahead, step);              \
-    else multiply_byte_tile(rows, vectors, false, tile, ahead, step);                              \
+#define DEFINE_BYTE_TILE(rows, vectors)                                                          \
+  static void byte_tile_##rows##_##vectors(const ByteTile *tile, const char *ahead, Size step) { \
+    if (rows > BYTE_ROWS || vectors > BYTE_VECTORS) return;                                      \
+    if (has_dot_products)                                                                        \
+      multiply_byte_tile(rows, vectors, true, tile, ahead, step);                                \
+    else                                                                                         \
+      multiply_byte_tile(rows, vectors, false, tile, ahead, step);                               \
   }
 #define NAME_BYTE_TILE(rows, vectors) byte_tile_##rows##_##vectors,
 
@@ -154,7 +156,8 @@ static ByteKernel *const BYTE_KERNELS[] = {SHAPES(NAME_BYTE_TILE)};
 // Takes all the rows through some columns. Meanwhile it fetches the weights that come next.
 static void multiply_byte_columns(ByteTile tile, unsigned rows, const float *next) {
   unsigned tiles = (rows + BYTE_ROWS - 1) / BYTE_ROWS, height = rows / tiles, taller = rows % tiles;
-  Size vectors = divide_up(tile.columns, LANES), step = next ? least(64, 4 * PANEL * LANES / tiles) : 0;
+  Size vectors = divide_up(tile.columns, LANES),
+       step = next ? least(64, 4 * PANEL * LANES / tiles) : 0;
   const char *ahead = (const char *)(next ? next : tile.panel);
   for (unsigned done = 0; done < tiles; done++, ahead += step * tile.words) {
     Size count = height + (done < taller);

@@ -18,12 +18,21 @@ static void project_part(const void *context, int part) {
   Size first = by_rows ? 0 : cut(vectors, part, parts), column = first * LANES;
   Size stop = by_rows ? self->width : least(self->width, cut(vectors, part + 1, parts) * LANES);
   float *result = self->result + row * self->width + column;
-  Product product = {end - row, self->source + row * self->depth, self->depth,
-                      (Packed){self->packed, self->depth, self->width}, first, stop - column,
-                      self->bias ? self->bias + column : 0, self->adds ? result : 0, result,
-                      self->width, false, 0};
+  Product product = {end - row,
+                     self->source + row * self->depth,
+                     self->depth,
+                     (Packed){self->packed, self->depth, self->width},
+                     first,
+                     stop - column,
+                     self->bias ? self->bias + column : 0,
+                     self->adds ? result : 0,
+                     result,
+                     self->width,
+                     false,
+                     0};
   if (self->int8) {
-    multiply_int8(&product, ((const Job *)context)->scratch + part * int8_needs(self->rows, self->depth));
+    multiply_int8(&product,
+                  ((const Job *)context)->scratch + part * int8_needs(self->rows, self->depth));
   } else {
     multiply(&product);
   }

@@ -54,9 +54,18 @@ INLINE void multiply_gates(const Forward *pass, int part, Size gates, Size rows,
   Units units = units_of(pass->sweep->width, part, pass->sweep->command.parts);
   Packed packed = {weights, depth, gates * round_up(pass->sweep->width, LANES)};
   Size own = part * pass->part_size;
-  Product product = {rows, left, left_stride, packed, gates * units.first,
-                      gates * units.vectors * LANES, bias + gates * units.unit, 0, results + own,
-                      pass->sums_stride, pass->segment.step % 2, errand};
+  Product product = {rows,
+                     left,
+                     left_stride,
+                     packed,
+                     gates * units.first,
+                     gates * units.vectors * LANES,
+                     bias + gates * units.unit,
+                     0,
+                     results + own,
+                     pass->sums_stride,
+                     pass->segment.step % 2,
+                     errand};
   if (int8) {
     multiply_int8(&product, pass->rounded + own);
   } else {
@@ -126,11 +135,12 @@ static void forward_step(const void *context, int part) {
   if (pass->opens_window) {
     multiply_gates(pass, part, gates, pass->window.tokens,
                    sweep->x + pass->window.token * sweep->inputs, sweep->inputs, sweep->inputs,
-                   sweep->input_weights, sweep->input_int8, sweep->input_bias, pass->from_input, &saves);
+                   sweep->input_weights, sweep->input_int8, sweep->input_bias, pass->from_input,
+                   &saves);
   }
   multiply_gates(pass, part, sweep->cell == GRU_BEFORE ? 2 : gates, pass->segment.rows, hidden,
-                 pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_int8, sweep->hidden_bias,
-                 pass->from_hidden, &saves);
+                 pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_int8,
+                 sweep->hidden_bias, pass->from_hidden, &saves);
   switch ((CellKind)sweep->cell) {
       // clang-format off
     case LSTM: APPLY(LSTM, GATES), APPLY(LSTM, OUTPUTS); break;
@@ -148,8 +158,8 @@ static void forward_candidate(const void *context, int part) {
   const Sweep *sweep = pass->sweep;
   Units units = units_of(sweep->width, part, sweep->command.parts);
   multiply_gates(pass, part, 1, pass->segment.rows, pass->other + pass->segment.row * pass->stride,
-                 pass->stride, sweep->width, sweep->candidate_weights, sweep->hidden_int8, sweep->candidate_bias,
-                 pass->from_hidden, 0);
+                 pass->stride, sweep->width, sweep->candidate_weights, sweep->hidden_int8,
+                 sweep->candidate_bias, pass->from_hidden, 0);
   APPLY(GRU_BEFORE, OUTPUTS);
 }
 
