@@ -8,12 +8,15 @@ never pays for one.
 import atexit
 import hashlib
 import os
+import re
 import subprocess
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-_KEPT_FILES = 8
+_KEPT_ARCHIVES = 4
+_OWN_FILE = re.compile(r"[0-9a-f]{16}\.[\w-]+")
 
 
 def flags(java: Path, classpath: str, settings: Sequence[str]) -> list[str]:
@@ -33,7 +36,7 @@ def flags(java: Path, classpath: str, settings: Sequence[str]) -> list[str]:
 
 
 def _name(java: Path, classpath: str, settings: Sequence[str]) -> str:
-    files = [Path(each) for each in (java, *classpath.split(os.pathsep))]
+    files = [java, *map(Path, classpath.split(os.pathsep))]
     stamps = [(str(file), file.stat().st_mtime_ns) for file in files if file.exists()]
     return hashlib.sha256(repr((stamps, settings)).encode()).hexdigest()[:16]
 
@@ -45,16 +48,19 @@ def _flags(stem: Path, java: Path, classpath: str, settings: Sequence[str]) -> l
         return []
     if not archive.exists():
         draft.touch()
-        _remove_oldest(stem.parent)
+        _remove_stale(stem.parent)
         if not classes.exists():
             atexit.register(_keep, draft, classes)
             return [f"-XX:DumpLoadedClassList={draft}"]
         options = [f"-XX:SharedClassListFile={classes}", f"-XX:SharedArchiveFile={draft}"]
         command = [str(java), "-Xshare:dump", *settings, *options, "-cp", classpath]
-        if subprocess.run(command, capture_output=True, cwd=stem.parent).returncode:
+        status = subprocess.run(command, capture_output=True, cwd=stem.parent).returncode
+        if status == 0:
+            draft.replace(archive)
+        else:
             draft.unlink(missing_ok=True)
-            draft.touch()  # The JVM ignores an empty archive, and later starts do not try again.
-        draft.replace(archive)
+            if status > 0:  # It was not killed, so it would fail again. An empty file says so.
+                archive.touch()
     # The JVM ignores an archive that is damaged or does not fit, and need not say so.
     return [f"-XX:SharedArchiveFile={archive}", "-XX:+VerifySharedSpaces", "-Xlog:disable"]
 
@@ -68,8 +74,12 @@ def _keep(draft: Path, classes: Path) -> None:
         draft.unlink()
 
 
-def _remove_oldest(folder: Path) -> None:
-    """Each upgrade leaves an archive of 20 MB."""
-    files = sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime)
-    for file in files[:-_KEPT_FILES]:
-        file.unlink(missing_ok=True)
+def _remove_stale(folder: Path) -> None:
+    """Each upgrade leaves an archive of 20 MB, and each first start that is killed a draft."""
+    with suppress(FileNotFoundError):  # Another process is doing the same.
+        own = [file for file in folder.iterdir() if _OWN_FILE.fullmatch(file.name)]
+        ages = {file: time.time() - file.stat().st_mtime for file in own}
+        archives = sorted((file for file in own if file.suffix == ".jsa"), key=ages.__getitem__)
+        others = [file for file in own if file.suffix != ".jsa" and ages[file] > 7 * 24 * 3600]
+        for file in archives[_KEPT_ARCHIVES:] + others:
+            file.unlink()

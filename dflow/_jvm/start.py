@@ -20,7 +20,8 @@ from dflow._jvm.collectors import stop_watching_python, uncouple_collectors
 from dflow._jvm.surroundings import guard_fault_handlers, interrupts_deferred, process_preserved
 
 _LEAST_HEAP = 192 << 20
-_USUAL_MEMORY = 16 << 30  # For a system that does not say.
+_GB = 1 << 30
+_USUAL_MEMORY = 16 * _GB  # For a system that does not say.
 
 _FLAGS = (
     "-Xrs",  # Python keeps its Ctrl-C handler.
@@ -148,13 +149,14 @@ def _start(jpype: Any) -> None:
 def _heap() -> int:
     """Past a container's limit, the heap would not fill: the process would be killed."""
     total = memory.limit() if math.isfinite(memory.limit()) else _USUAL_MEMORY
+    heap = max(total / 2, total * 3 / 4 - _GB)
     if sys.platform != "win32":
         import resource
 
-        # The JVM reserves addresses for its whole heap at once, and aborts if it cannot.
+        # The JVM reserves addresses for its heap and 3 GB more at once, and aborts if it cannot.
         if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            total = min(total, max(4 << 30, addresses / 4))
-    return int(max(_LEAST_HEAP, total / 2, total * 3 / 4 - (1 << 30)))
+            heap = min(heap, max(addresses / 8, min(2 * _GB, addresses - 3 * _GB)))
+    return int(max(_LEAST_HEAP, heap))
 
 
 def _join(jpype: Any) -> None:

@@ -322,4 +322,5 @@ def test_the_heap_follows_the_machines_memory_and_a_limit_on_addresses():
         d.scope().close()
         print(jpype.JClass("java.lang.Runtime").getRuntime().maxMemory() >> 30)
     """
-    assert [run_python(code.format(limit)) for limit in (-1, 16 << 30)] == ["47\n", "2\n"]
+    gigabytes = [int(run_python(code.format(limit))) for limit in (-1, 16 << 30)]
+    assert gigabytes == [47, 2]
