@@ -266,7 +266,8 @@ streams = wide.keyed_streams()
 refused(lambda: [streams.step(range(at, at + 20), np.ones((20, 1))) for at in range(0, 5000, 20)])
 assert streams.counters()["keys"] % 20 == 0 and streams.state(0)
 streams.snapshot("snapshot")
-refused(lambda: streams.restore("snapshot"))
+held = streams.counters()["keys"]
+assert streams.restore("snapshot") and streams.counters()["keys"] == held
 streams.reset_all()
 streams.step(range(20), np.ones((20, 1)))
 
@@ -277,7 +278,7 @@ except jpype.JClass("dflow.DflowException") as error:
     print(error.getMessage())
 """
     lines = run_python(REQUESTS + code, env=SMALL_HEAP, cwd=tmp_path).splitlines()
-    assert len(lines) == 4 and all("-Xmx" in line for line in lines)
+    assert len(lines) == 3 and all("-Xmx" in line for line in lines)
     for file in tmp_path.iterdir():
         file.unlink()
 

@@ -1,12 +1,17 @@
 """The benchmarks run, and their contenders agree on the answer. No time is judged."""
 
+import ctypes
 import dataclasses
+import gc
 import importlib
+import sys
 
 import pytest
 from support import ROOT
 
 pytestmark = pytest.mark.heavy
+
+SS_DISABLE = 2
 
 
 @pytest.fixture
@@ -16,6 +21,10 @@ def load(monkeypatch):
     threads = importlib.import_module("torch").get_num_threads()
     yield importlib.import_module
     importlib.import_module("torch").set_num_threads(threads)
+    # OpenVINO leaves the thread a signal stack that it has freed, so a later signal would kill.
+    gc.collect()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).sigaltstack((ctypes.c_long * 3)(0, SS_DISABLE, 0), None)
 
 
 @pytest.mark.parametrize("part", ["inference", "training"])

@@ -46,7 +46,8 @@ def stream(spark, tmp_path):
         writer = scores.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
         run.query = writer.trigger(availableNow=True).start(str(sink))
         run.query.awaitTermination()
-        rows = spark.read.parquet(str(sink)).selectExpr("*", "unix_seconds(time) as second")
+        rows = spark.read.parquet(str(sink), mergeSchema=True)
+        rows = rows.selectExpr("*", "unix_seconds(time) as second")
         return groupby("key", rows.orderBy("second", "status").collect())
 
     return run
