@@ -7,12 +7,9 @@ import dflow.Event;
 import dflow.Model;
 import dflow.OtherModel;
 import dflow.Outcome;
-import dflow.internal.backend.Precision;
-import dflow.internal.flink.Settings;
 import dflow.internal.flink.StepOperator;
-import dflow.internal.stream.Timing;
+import dflow.internal.stream.Settings;
 import java.time.Duration;
-import java.util.concurrent.TimeUnit;
 import org.apache.flink.api.common.functions.JoinFunction;
 import org.apache.flink.api.common.functions.MapFunction;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
@@ -27,17 +24,16 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 /** A model, and the rules by which it steps a keyed stream. It is immutable. */
 public final class FlinkModel {
   private final Settings settings;
+  private final boolean waits;
 
-  private FlinkModel(
-      Model model, String precision, Timing timing, OtherModel otherModel, boolean waits) {
-    settings = new Settings(model, precision, timing, otherModel, waits);
+  private FlinkModel(Settings settings, boolean waits) {
+    this.settings = settings;
+    this.waits = waits;
   }
 
   /** Events wait for the watermark, states never expire, and another model's are refused. */
   public static FlinkModel of(Model model) {
-    given("model", model).checkStreamable();
-    return new FlinkModel(
-        model, "float32", Timing.of(TimeUnit.MILLISECONDS, null), OtherModel.REFUSE, true);
+    return new FlinkModel(Settings.of(model), true);
   }
 
   /**
@@ -45,35 +41,22 @@ public final class FlinkModel {
    * wait for the watermark, idle keys are also removed from the store.
    */
   public FlinkModel expiry(Duration gap) {
-    Timing timing = Timing.of(TimeUnit.MILLISECONDS, given("gap", gap));
-    return new FlinkModel(
-        settings.model(), settings.precision(), timing, settings.otherModel(), settings.waits());
+    return new FlinkModel(settings.withExpiry(gap), waits);
   }
 
   /** This, with the products in another precision, as in {@link dflow.Scope#open}: int8, say. */
   public FlinkModel precision(String name) {
-    return new FlinkModel(
-        settings.model(),
-        Precision.named(name).toString(),
-        settings.timing(),
-        settings.otherModel(),
-        settings.waits());
+    return new FlinkModel(settings.withPrecision(name), waits);
   }
 
   /** This, with another choice for the states in a checkpoint that another model made. */
   public FlinkModel otherModel(OtherModel choice) {
-    return new FlinkModel(
-        settings.model(),
-        settings.precision(),
-        settings.timing(),
-        given("choice", choice),
-        settings.waits());
+    return new FlinkModel(settings.withOtherModel(choice), waits);
   }
 
   /** This, stepping events as they arrive. One that is earlier than its key's last is then late. */
   public FlinkModel withoutWaiting() {
-    return new FlinkModel(
-        settings.model(), settings.precision(), settings.timing(), settings.otherModel(), false);
+    return new FlinkModel(settings, false);
   }
 
   /**
@@ -97,7 +80,11 @@ public final class FlinkModel {
             true);
     StepOperator<K, T, R> operator =
         new StepOperator<>(
-            settings, records.getType(), job.clean(given("reader", reader)), job.clean(writer));
+            settings,
+            waits,
+            records.getType(),
+            job.clean(given("reader", reader)),
+            job.clean(writer));
     refuseOwnTypes(records.getType());
     refuseOwnTypes(type);
     return records.transform("dflow step", type, operator);

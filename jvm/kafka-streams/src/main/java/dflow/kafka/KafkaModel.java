@@ -7,10 +7,8 @@ import dflow.Event;
 import dflow.Model;
 import dflow.OtherModel;
 import dflow.Outcome;
-import dflow.internal.backend.Precision;
-import dflow.internal.kafka.Settings;
 import dflow.internal.kafka.StepProcessor;
-import dflow.internal.stream.Timing;
+import dflow.internal.stream.Settings;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import org.apache.kafka.common.serialization.Serde;
@@ -22,16 +20,17 @@ import org.apache.kafka.streams.processor.api.ProcessorSupplier;
 public final class KafkaModel {
   private final Settings settings;
 
-  private KafkaModel(
-      Model model, String precision, Timing timing, OtherModel otherModel, Long grace) {
-    settings = new Settings(model, precision, timing, otherModel, grace);
+  /** In milliseconds, or null unless records wait. */
+  private final Long grace;
+
+  private KafkaModel(Settings settings, Long grace) {
+    this.settings = settings;
+    this.grace = grace;
   }
 
   /** Records are stepped as they arrive, states never expire, and another model's are refused. */
   public static KafkaModel of(Model model) {
-    given("model", model).checkStreamable();
-    return new KafkaModel(
-        model, "float32", Timing.of(TimeUnit.MILLISECONDS, null), OtherModel.REFUSE, null);
+    return new KafkaModel(Settings.of(model), null);
   }
 
   /**
@@ -42,9 +41,7 @@ public final class KafkaModel {
     if (given("period", period).isNegative()) {
       throw new DflowException("A grace period must be 0 or more, got " + period + ".");
     }
-    long millis = TimeUnit.MILLISECONDS.convert(period);
-    return new KafkaModel(
-        settings.model(), settings.precision(), settings.timing(), settings.otherModel(), millis);
+    return new KafkaModel(settings, TimeUnit.MILLISECONDS.convert(period));
   }
 
   /**
@@ -52,29 +49,17 @@ public final class KafkaModel {
    * {@link #grace} period, idle keys are also removed from the store.
    */
   public KafkaModel expiry(Duration gap) {
-    Timing timing = Timing.of(TimeUnit.MILLISECONDS, given("gap", gap));
-    return new KafkaModel(
-        settings.model(), settings.precision(), timing, settings.otherModel(), settings.grace());
+    return new KafkaModel(settings.withExpiry(gap), grace);
   }
 
   /** This, with the products in another precision, as in {@link dflow.Scope#open}: int8, say. */
   public KafkaModel precision(String name) {
-    return new KafkaModel(
-        settings.model(),
-        Precision.named(name).toString(),
-        settings.timing(),
-        settings.otherModel(),
-        settings.grace());
+    return new KafkaModel(settings.withPrecision(name), grace);
   }
 
   /** This, with another choice for the stored states that another model made. */
   public KafkaModel otherModel(OtherModel choice) {
-    return new KafkaModel(
-        settings.model(),
-        settings.precision(),
-        settings.timing(),
-        given("choice", choice),
-        settings.grace());
+    return new KafkaModel(settings.withOtherModel(choice), grace);
   }
 
   /**
@@ -94,6 +79,7 @@ public final class KafkaModel {
       ValueJoiner<V, Outcome, R> writer) {
     return new StepProcessor.Supplier<>(
         settings,
+        grace,
         given("name", name),
         given("keys", keys),
         given("values", values),

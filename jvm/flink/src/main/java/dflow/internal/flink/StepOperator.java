@@ -9,6 +9,7 @@ import dflow.Scope;
 import dflow.internal.stream.Lane;
 import dflow.internal.stream.Outcomes;
 import dflow.internal.stream.Sequencer;
+import dflow.internal.stream.Settings;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -54,6 +55,7 @@ public final class StepOperator<K, T, R> extends AbstractStreamOperator<R>
   private record Arrival<K, T>(K key, Lane.Entry<T> entry) {}
 
   private final Settings settings;
+  private final boolean askedToWait;
   private final TypeInformation<T> type;
   private final MapFunction<T, Event> reader;
   private final JoinFunction<T, Outcome, R> writer;
@@ -82,10 +84,12 @@ public final class StepOperator<K, T, R> extends AbstractStreamOperator<R>
   /** An operator for records of a type. */
   public StepOperator(
       Settings settings,
+      boolean askedToWait,
       TypeInformation<T> type,
       MapFunction<T, Event> reader,
       JoinFunction<T, Outcome, R> writer) {
     this.settings = settings;
+    this.askedToWait = askedToWait;
     this.type = type;
     this.reader = reader;
     this.writer = writer;
@@ -98,7 +102,7 @@ public final class StepOperator<K, T, R> extends AbstractStreamOperator<R>
       FunctionUtils.openFunction(function, DefaultOpenContext.INSTANCE);
     }
     sorted = getKeyedStateBackend() instanceof BatchExecutionKeyedStateBackend;
-    waits = settings.waits() && !sorted;
+    waits = askedToWait && !sorted;
     watermark = Long.MIN_VALUE;
     arrivals = new ArrayList<>();
     ready = new LinkedHashMap<>();
@@ -106,9 +110,8 @@ public final class StepOperator<K, T, R> extends AbstractStreamOperator<R>
     if (getExecutionConfig().isObjectReuseEnabled()) {
       copier = getRuntimeContext().createSerializer(type);
     }
-    scope = Scope.open("cpu", 1, settings.precision());
-    sequencer =
-        new Sequencer(scope.compile(settings.model()), settings.timing(), settings.otherModel());
+    scope = settings.openScope();
+    sequencer = settings.sequencer(scope);
     store =
         new KeyedStore<>(
             sequencer,

@@ -8,6 +8,7 @@ import dflow.Scope;
 import dflow.internal.stream.Lane;
 import dflow.internal.stream.Outcomes;
 import dflow.internal.stream.Sequencer;
+import dflow.internal.stream.Settings;
 import dflow.internal.stream.Timing;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -43,6 +44,7 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
   /** Makes the processors, and brings their stores. */
   public record Supplier<K, V, R>(
       Settings settings,
+      Long grace,
       String name,
       Serde<K> keys,
       Serde<V> values,
@@ -92,10 +94,9 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
             topic,
             given.keys,
             given.values);
-    scope = Scope.open("cpu", 1, settings.precision());
+    scope = settings.openScope();
     try {
-      sequencer =
-          new Sequencer(scope.compile(settings.model()), settings.timing(), settings.otherModel());
+      sequencer = settings.sequencer(scope);
       if (settings.otherModel() != OtherModel.RESET) {
         forEachKey(stored -> sequencer.resume(stored.value)); // It refuses another model's now.
       }
@@ -109,7 +110,7 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
   public void process(Record<K, V> record) {
     if (record.key() == null) {
       forward(record, Outcomes.UNPLACED);
-    } else if (settings.grace() == null) {
+    } else if (given.grace == null) {
       release(Long.MAX_VALUE);
       step(record);
     } else {
@@ -140,7 +141,7 @@ public final class StepProcessor<K, V, R> implements Processor<K, V, K, R> {
 
   /** No record at or before this time is waited for. */
   private long watermark() {
-    return Math.max(0, waiting.streamTime()) - settings.grace() - 1;
+    return Math.max(0, waiting.streamTime()) - given.grace - 1;
   }
 
   /** A writer that fails on one record does not cost the others their results. */
