@@ -91,13 +91,19 @@ public record StateLayout(String digest, List<StateEntry> entries) {
           subject,
           "pass other_model=\"reset\" or \"adopt\", in Java OtherModel.RESET or ADOPT");
     }
-    if (otherModel == OtherModel.ADOPT && !entries.equals(stored.entries)) {
+    boolean fits = fits(stored, otherModel);
+    if (otherModel == OtherModel.ADOPT && !fits) {
       throw new OtherModelException(
           "This model cannot adopt the %s: its state is %s, and the stored one is %s. Keep the"
               + " names and sizes of the layers that have a state, or reset instead.",
           subject, describe(), stored.describe());
     }
-    return otherModel == OtherModel.ADOPT || equals(stored);
+    return fits;
+  }
+
+  /** Whether stored states are to be kept. Unlike {@link #continues}, this refuses nothing. */
+  boolean fits(StateLayout stored, OtherModel otherModel) {
+    return otherModel == OtherModel.ADOPT ? entries.equals(stored.entries) : equals(stored);
   }
 
   private List<String> describe() {

@@ -226,10 +226,7 @@ public final class Store {
     Decoder decoder = new Decoder(Format.SNAPSHOT, stream);
     StateLayout layout = StateLayout.read(decoder);
     int count = decoder.count();
-    boolean adopts = given("otherModel", otherModel) == OtherModel.ADOPT;
-    if (adopts
-        ? !layout.entries().equals(runner.layout.entries())
-        : !layout.equals(runner.layout)) {
+    if (!runner.layout.fits(layout, given("otherModel", otherModel))) {
       Slots.read(decoder, layout.size(), count, 0);
       runner.layout.continues(layout, otherModel, "snapshot");
       slots = new Slots();
