@@ -148,7 +148,8 @@ def _start(jpype: Any) -> None:
 
 def _heap() -> int:
     """Past a container's limit, the heap would not fill: the process would be killed."""
-    total = memory.limit() if math.isfinite(memory.limit()) else _USUAL_MEMORY
+    limit = memory.limit()
+    total = limit if math.isfinite(limit) else _USUAL_MEMORY
     heap = max(total / 2, total * 3 / 4 - _GB)
     if sys.platform != "win32":
         import resource

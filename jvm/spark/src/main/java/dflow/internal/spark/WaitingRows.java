@@ -85,8 +85,8 @@ final class WaitingRows {
     UnsafeArrayData packed = new UnsafeArrayData();
     packed.pointTo(blob.bytes(), Platform.BYTE_ARRAY_OFFSET, blob.bytes().length);
     List<Row> rows = new ArrayList<>();
+    Reader reader = readers.computeIfAbsent(stored == null ? columns : stored, this::reader);
     for (int at = 0; at < packed.numElements(); at++) {
-      Reader reader = readers.computeIfAbsent(stored == null ? columns : stored, this::reader);
       rows.add(reader.read(packed, at));
     }
     return rows;
