@@ -123,8 +123,8 @@ class Account:
 
 
 def caches(folder):
-    """The entries of a folder that hold oneDNN."""
-    return [each for each in folder.iterdir() if any(each.rglob("libdnnl*"))]
+    """The entries of a folder that hold the kernels."""
+    return [each for each in folder.iterdir() if any(each.rglob("libdflow*"))]
 
 
 @pytest.fixture
@@ -222,8 +222,10 @@ def test_several_processes_start_at_once_on_a_cold_cache(account, expected, home
 
 
 @pytest.mark.heavy
-def test_a_cache_that_a_kill_left_half_written_is_mended(account, expected):
-    account.run(python_command(PYTHON))
-    largest = max(account.home.rglob("libdnnl*"), key=lambda file: file.lstat().st_size)
+@pytest.mark.parametrize("library", ["libdflow*", "libdnnl*"])
+def test_a_cache_that_a_kill_left_half_written_is_mended(account, expected, library):
+    program = python_command("d._running.scope.describe_device(d.scope())\n" + PYTHON)
+    account.run(program)
+    largest = max(account.home.rglob(library), key=lambda file: file.lstat().st_size)
     os.truncate(largest, largest.stat().st_size // 2)
-    assert float(account.run(python_command(PYTHON))) == expected
+    assert float(account.run(program)) == expected

@@ -4,6 +4,7 @@ import platform
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import ROOT, python_command, run_command, run_python
@@ -50,7 +51,7 @@ def test_the_kernels_of_an_older_cpu(monkeypatch, instructions, build):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", instructions)
     code = "print(d.scope().compile(d.init(d.gru(2)(d.sequence(1)))).explain([[[1]]]))"
     assert f"native:{build}" in run_python(code)
-    topics = ("int8", "layers", "losses", "numbers", "plans")
+    topics = ("int8", "layers", "losses", "numbers", "plans", "precision")
     files = [file for name in topics for file in ROOT.glob(f"tests/*/test_{name}.py")]
     assert len(files) == len(topics)
     command = [sys.executable, "-m", "pytest", "-q", "--sample=4", *files]
@@ -324,3 +325,25 @@ def test_the_heap_follows_the_machines_memory_and_a_limit_on_addresses():
     """
     gigabytes = [int(run_python(code.format(limit))) for limit in (-1, 16 << 30)]
     assert gigabytes == [47, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_onednn_is_loaded_by_the_first_work_that_needs_it():
+    code = """
+        network = d.scope().compile(d.init(d.dense(513)(d.vector(600))))
+        x = np.ones((700, 600))
+        for work in (lambda: network(x), lambda: network.grad(x, x[:, :513], loss="mse")):
+            work()
+            print("libdnnl" in open("/proc/self/maps").read())
+    """
+    assert run_python(code).split() == ["False", "True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_kernels_use_the_widest_vectors_that_the_cpu_has(monkeypatch):
+    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA", raising=False)
+    flags = Path("/proc/cpuinfo").read_text().split()
+    builds = {"avx512vl": "avx512", "avx2": "avx2", "sse2": "baseline", "asimd": "neon"}
+    widest = next(build for flag, build in builds.items() if flag in flags)
+    code = "print(d.scope().compile(d.init(d.gru(2)(d.sequence(1)))).explain([[[1]]]))"
+    assert f"native:{widest}" in run_python(code)

@@ -29,7 +29,11 @@ void run(void *command);
 // Ends the program unless the value is within `tolerance` of what is expected, or of 1 times that.
 void expect(const char *what, double value, double expected, double tolerance);
 
-float *pack(Size depth, Size gates, Size width, Strided source);
+// Float32 or bfloat16. It also draws whether AMX is used.
+Format draw_format(void);
+double rounded_to(Format format, double value);
+
+float *pack(Format format, Size depth, Size gates, Size width, Strided source);
 
 void check_products(void);
 void check_int8(void);

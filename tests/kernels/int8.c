@@ -26,7 +26,7 @@ static float *exact_weights(Size width, Size depth) {
 
 void check_int8(void) {
 #ifdef __aarch64__
-  has_dot_products = draw(0, 1);
+  has_byte_dots = draw(0, 1);
 #endif
   Size large = draw(0, 7), lanes = checked_kernels.lanes;
   Size rows = large == 0 ? draw(190, 400) : draw(0, 20), depth = draw_width() + 1;
@@ -40,7 +40,8 @@ void check_int8(void) {
   float *bias = draw(0, 1) ? randoms(width, 1) : 0, *result = randoms(rows * width, 1);
   double *before = widened(result, rows * width);
   Project *self = command(PROJECT, sizeof *self);
-  *self = (Project){self->command, rows, depth, width, draw(0, 1), left, packed, bias, result, 1};
+  *self =
+      (Project){self->command, rows, depth, width, draw(0, 1), left, packed, bias, result, IN_INT8};
   run(self);
   for (Size at = 0; at < rows * width; at++) {
     double sum = (bias ? bias[at % width] : 0) + (self->adds ? before[at] : 0);

@@ -1,17 +1,30 @@
 #include "check.h"
 
-static float *pack_columns(Size depth, Size gates, Size width, Size columns, Strided source) {
-  Pack *self = command(PACK, sizeof *self);
-  float *packed =
-      blank(depth * columns + (columns % checked_kernels.lanes ? checked_kernels.lanes : 0));
+Format draw_format(void) {
+  has_amx = checked_kernels.lanes == 16 && draw(0, 1);
+  return draw(0, 2) ? IN_FLOAT32 : IN_BFLOAT16;
+}
+
+double rounded_to(Format format, double value) {
+  if (format == IN_FLOAT32) return value;
+  int exponent;
+  double fraction = frexp((float)value, &exponent);
+  return ldexp(rint(fraction * 256), exponent - 8);
+}
+
+static float *pack_columns(Format format, Size depth, Size gates, Size width, Size columns,
+                           Strided source) {
+  Pack *self = command(format == IN_FLOAT32 ? PACK : PACK_PAIRS, sizeof *self);
+  Size words = format == IN_FLOAT32 ? depth : (depth + 31) / 32 * 16, lanes = checked_kernels.lanes;
+  float *packed = blank(words * columns + (columns % lanes ? lanes : 0));
   *self = (Pack){self->command, depth, gates, width, columns, source, packed};
   run(self);
   return packed;
 }
 
-float *pack(Size depth, Size gates, Size width, Strided source) {
-  Size lanes = checked_kernels.lanes;
-  return pack_columns(depth, gates, width, gates * ((width + lanes - 1) / lanes * lanes), source);
+float *pack(Format format, Size depth, Size gates, Size width, Strided source) {
+  Size lanes = checked_kernels.lanes, padded = (width + lanes - 1) / lanes * lanes;
+  return pack_columns(format, depth, gates, width, gates * padded, source);
 }
 
 static Strided draw_matrix(Size rows, Size columns, float spread) {
@@ -19,11 +32,11 @@ static Strided draw_matrix(Size rows, Size columns, float spread) {
   return draw(0, 1) ? (Strided){values, columns, 1} : (Strided){values, 1, rows};
 }
 
-static double dot(Strided left, Strided right, Size row, Size column, Size depth) {
+static double dot(Format format, Strided left, Strided right, Size row, Size column, Size depth) {
   double sum = 0;
   for (Size k = 0; k < depth; k++) {
-    sum += (double)left.at[row * left.row + k * left.column] *
-           right.at[k * right.row + column * right.column];
+    sum += rounded_to(format, left.at[row * left.row + k * left.column]) *
+           rounded_to(format, right.at[k * right.row + column * right.column]);
   }
   return sum;
 }
@@ -33,25 +46,29 @@ static void check_project(Size rows, Size depth, Size width) {
   Strided right = draw_matrix(depth, width, 1 / sqrt(depth));
   float *bias = draw(0, 1) ? randoms(width, 1) : 0, *result = randoms(rows * width, 1);
   double *before = widened(result, rows * width);
+  Format format = draw_format();
   Project *self = command(PROJECT, sizeof *self);
-  *self = (Project){self->command, rows, depth, width, draw(0, 1), left.at, 0, bias, result, 0};
-  self->packed = pack_columns(depth, 1, width, width, right);
+  *self =
+      (Project){self->command, rows, depth, width, draw(0, 1), left.at, 0, bias, result, format};
+  self->packed = format == IN_FLOAT32 ? pack_columns(format, depth, 1, width, width, right)
+                                      : pack(format, depth, 1, width, right);
   run(self);
   for (Size at = 0; at < rows * width; at++) {
     double rest = (bias ? bias[at % width] : 0) + (self->adds ? before[at] : 0);
-    expect("project", result[at], dot(left, right, at / width, at % width, depth) + rest, 1e-5);
+    expect("project", result[at], dot(format, left, right, at / width, at % width, depth) + rest,
+           1e-5);
   }
 }
 
 static void check_matmul(Size rows, Size depth, Size width) {
   Matmul *self = command(MATMUL, sizeof *self);
-  *self = (Matmul){self->command, rows, depth, width, {0}, {0}, blank(rows * width)};
+  *self = (Matmul){self->command, rows, depth, width, {0}, {0}, blank(rows * width), draw_format()};
   self->left = draw_matrix(rows, depth, 1);
   self->right = draw_matrix(depth, width, 1 / sqrt(depth));
   run(self);
   for (Size at = 0; at < rows * width; at++) {
-    expect("matmul", self->result[at], dot(self->left, self->right, at / width, at % width, depth),
-           1e-5);
+    expect("matmul", self->result[at],
+           dot(self->format, self->left, self->right, at / width, at % width, depth), 1e-5);
   }
 }
 
@@ -63,11 +80,32 @@ static void check_matmul_each(Size rows, Size depth, Size width) {
   Strided left = draw(0, 1) ? (Strided){one, depth, 1} : (Strided){one, 1, rows};
   Strided right = draw(0, 1) ? (Strided){other, width, 1} : (Strided){other, 1, depth};
   float *result = blank(count * rows * width);
-  *self = (MatmulEach){{self->first.command, rows, depth, width, left, right, result}, count};
+  *self = (MatmulEach){{self->first.command, rows, depth, width, left, right, result, IN_FLOAT32},
+                       count};
   run(self);
   for (Size item = 0; item < count; item++, left.at += rows * depth, right.at += depth * width) {
     for (Size at = 0; at < rows * width; at++) {
-      expect("matmul_each", *result++, dot(left, right, at / width, at % width, depth), 1e-5);
+      expect("matmul_each", *result++, dot(IN_FLOAT32, left, right, at / width, at % width, depth),
+             1e-5);
+    }
+  }
+}
+
+// The ends of the range: the largest values stay finite, and what is not finite stays so.
+static void check_bfloat16_limits(void) {
+  uint32_t given[] = {0x7F7FFFFF, 0xFF7F8000, 0x7F800000, 0x7F800001,
+                      0xFFFFFFFF, 0x3F808000, 0x3F818000};
+  float expected[] = {0x1.FEp127f, -0x1.FEp127f, INFINITY, NAN, NAN, 1, 1 + 0x1p-6f}, one = 1;
+  for (int turn = 0; turn < 2; turn++) {
+    Strided many = {(float *)given, 1, 1}, single = {&one, 1, 1};
+    Matmul *self = command(MATMUL, sizeof *self);
+    *self = turn ? (Matmul){self->command, 7, 1, 1, many, single, blank(7), IN_BFLOAT16}
+                 : (Matmul){self->command, 1, 1, 7, single, many, blank(7), IN_BFLOAT16};
+    run(self);
+    for (int at = 0; at < 7; at++) {
+      float found = self->result[at];
+      expect("a limit of bfloat16", isnan(expected[at]) ? !!isnan(found) : found == expected[at], 1,
+             0);
     }
   }
 }
@@ -75,6 +113,7 @@ static void check_matmul_each(Size rows, Size depth, Size width) {
 void check_products(void) {
   // Now and then one size is past a limit at which the kernels work in blocks.
   Size large = draw(0, 11), rows = draw(1, 20), depth = draw_width(), width = draw_width();
+  if (large == 8) check_bfloat16_limits();
   check_matmul_each(rows, large == 7 ? draw(250, 600) : depth, width);
   check_project(large == 0 ? draw(200, 700) : rows - 1, large <= 1 ? draw(250, 600) : depth,
                 large == 2 ? draw(200, 600) : width);

@@ -6,6 +6,7 @@ enum { RESULTS = 3, WIDEST = 82, MOST_ROWS = 40 };
 
 typedef struct {
   Size cell, gates, inputs, width, batch, reversed, tokens, steps;
+  Format input_format, hidden_format;
   double alpha;
   Size lengths[MOST_ROWS], *starts, sizes[ARGUMENTS];
 } Case;
@@ -63,6 +64,9 @@ static void reference(const Case *c, double *const *in, double *const *out) {
 static Case draw_case(void) {
   Case c = {.cell = draw(LSTM, RNN_SIGMOID), .reversed = draw(0, 1), .alpha = draw(0, 1) / 4.};
   c.gates = c.cell == LSTM ? 4 : c.cell <= GRU_BEFORE ? 3 : 1;
+  c.input_format = draw_format(), c.hidden_format = draw_format();
+  // Rounding could move a sum across the kink of a ReLU.
+  if (c.cell == RNN_RELU) c.input_format = c.hidden_format = IN_FLOAT32;
   // Some are long enough for the gradients' sums to go through double precision.
   Size shape = draw(0, 5), longest = shape == 0 ? 300 : shape == 1 ? 3 : 8;
   c.inputs = shape < 2 ? draw(1, 5) : draw_width();
@@ -101,6 +105,8 @@ static Sweep *start_sweep(const Case *c, Kind kind) {
                   .window = draw(0, 1) ? draw(1, 4) : draw(5, 256),
                   .alpha = c->alpha,
                   .y_stride = c->width + draw(0, 3),
+                  .input_format = c->input_format,
+                  .hidden_format = c->hidden_format,
                   .run_count = count};
   memcpy(self->runs, runs, count * sizeof(Run));
   self->hidden_out = blank(c->sizes[HIDDEN]);
@@ -129,17 +135,21 @@ void check_sweep(void) {
   }
   for (int at = 0; at < RESULTS; at++) out[at] = bytes((at ? c.batch : c.tokens) * n * 8);
   reference(&c, exact, out);
+  // Rounding to bfloat16 moves each factor by up to 0.4%. products.c checks it exactly.
+  bool rounds = c.input_format != IN_FLOAT32 || c.hidden_format != IN_FLOAT32;
 
   Sweep *forward = start_sweep(&c, SWEEP);
   forward->x = in[X], forward->hidden_in = in[HIDDEN], forward->memory_in = in[MEMORY];
   forward->y = blank(y_size(&c, forward));
-  forward->input_weights = pack(c.inputs, c.gates, n, (Strided){in[INPUT_WEIGHTS], 1, c.inputs});
-  forward->hidden_weights = pack(n, own, n, (Strided){in[HIDDEN_WEIGHTS], 1, n});
-  forward->input_bias = pack(1, c.gates, n, (Strided){in[INPUT_BIAS], 1, 1});
-  forward->hidden_bias = pack(1, own, n, (Strided){in[HIDDEN_BIAS], 1, 1});
+  forward->input_weights =
+      pack(c.input_format, c.inputs, c.gates, n, (Strided){in[INPUT_WEIGHTS], 1, c.inputs});
+  forward->hidden_weights = pack(c.hidden_format, n, own, n, (Strided){in[HIDDEN_WEIGHTS], 1, n});
+  forward->input_bias = pack(IN_FLOAT32, 1, c.gates, n, (Strided){in[INPUT_BIAS], 1, 1});
+  forward->hidden_bias = pack(IN_FLOAT32, 1, own, n, (Strided){in[HIDDEN_BIAS], 1, 1});
   if (own < c.gates) {
-    forward->candidate_weights = pack(n, 1, n, (Strided){in[HIDDEN_WEIGHTS] + 2 * n * n, 1, n});
-    forward->candidate_bias = pack(1, 1, n, (Strided){in[HIDDEN_BIAS] + 2 * n, 1, 1});
+    forward->candidate_weights =
+        pack(c.hidden_format, n, 1, n, (Strided){in[HIDDEN_WEIGHTS] + 2 * n * n, 1, n});
+    forward->candidate_bias = pack(IN_FLOAT32, 1, 1, n, (Strided){in[HIDDEN_BIAS] + 2 * n, 1, 1});
   }
   Size saved = (c.gates == 1 ? 2 : c.gates + 2) * ((n + lanes - 1) / lanes * lanes);
   const float *results[] = {forward->y, forward->hidden_out, forward->memory_out};
@@ -148,7 +158,8 @@ void check_sweep(void) {
     run(forward);
     for (int which = 0; which < RESULTS; which++) {
       for (Size at = 0; at < sizes[which]; at++) {
-        expect("sweep", result_at(&c, forward, results, which, at), out[which][at], 1e-5);
+        expect("sweep", result_at(&c, forward, results, which, at), out[which][at],
+               rounds ? 1e-2 : 1e-5);
       }
     }
     memset(forward->y, 0xFF, y_size(&c, forward) * sizeof(float));
@@ -159,10 +170,12 @@ void check_sweep(void) {
   const float *seeds[] = {back->y = randoms(y_size(&c, back), 1),
                           back->hidden_in = randoms(sizes[HIDDEN], 1),
                           back->memory_in = randoms(sizes[MEMORY], 1)};
-  back->input_weights = pack(c.gates * n, 1, c.inputs, (Strided){in[INPUT_WEIGHTS], c.inputs, 1});
-  back->hidden_weights = pack(own * n, 1, n, (Strided){in[HIDDEN_WEIGHTS], n, 1});
+  back->input_weights =
+      pack(c.input_format, c.gates * n, 1, c.inputs, (Strided){in[INPUT_WEIGHTS], c.inputs, 1});
+  back->hidden_weights = pack(c.hidden_format, own * n, 1, n, (Strided){in[HIDDEN_WEIGHTS], n, 1});
   if (own < c.gates) {
-    back->candidate_weights = pack(n, 1, n, (Strided){in[HIDDEN_WEIGHTS] + 2 * n * n, n, 1});
+    back->candidate_weights =
+        pack(c.hidden_format, n, 1, n, (Strided){in[HIDDEN_WEIGHTS] + 2 * n * n, n, 1});
   }
   const float *gradients[] = {back->d_x = draw(0, 3) ? randoms(c.sizes[X], 1) : 0,
                               back->hidden_out,
@@ -194,6 +207,6 @@ void check_sweep(void) {
       norm += gradient * gradient;
       exact[argument][at] = in[argument][at];
     }
-    expect("sweep's gradient", found / sqrt(norm), slope / sqrt(norm), 1e-4);
+    expect("sweep's gradient", found / sqrt(norm), slope / sqrt(norm), rounds ? 2e-2 : 1e-4);
   }
 }

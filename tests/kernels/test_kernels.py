@@ -22,6 +22,8 @@ SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 def build(compiler, lanes, folder):
     command = [*compiler, *BUILD["FLAGS"], f"-I{LIBRARY}", "-DNAME=checked", f"-DLANES={lanes}"]
+    if lanes == 16:
+        command += ["-include", ROOT / "tests/kernels/amx_model.h"]
     sources = [LIBRARY / "kernels/kernels.c", *CHECKS]
     objects = [folder / f"{source.stem}.o" for source in sources]
     with ThreadPoolExecutor(2) as pool:

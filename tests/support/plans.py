@@ -33,17 +33,20 @@ def load_fixed_plans():
 
 
 @contextlib.contextmanager
-def planned(plan, threads=None):
+def planned(plan, threads=None, precision="float32"):
     """A scope with the plan. Those that are opened meanwhile, as by `fit`, have it too."""
     call = bridge.call
 
     def redirected(name, *arguments):
         if name == "open" and plan != "chosen":
             device, threads, precision = arguments
-            assert (device, precision) == ("cpu", "float32")
+            assert device == "cpu"
             load_fixed_plans()
-            return call("cpu.FixedPlans.open", threads, *FIXED[plan])
+            return call("cpu.FixedPlans.open", threads, precision.upper(), *FIXED[plan])
         return call(name, *arguments)
 
-    with mock.patch.object(bridge, "call", redirected), d.scope(threads=threads) as scope:
+    with (
+        mock.patch.object(bridge, "call", redirected),
+        d.scope(threads=threads, precision=precision) as scope,
+    ):
         yield scope

@@ -3,7 +3,7 @@
 
 #include "denormals.h"
 
-bool has_dot_products;
+bool has_byte_dots, has_pair_dots, has_amx;
 
 Size commands_need(const Kernels *kernels, const Size *words, Size length) {
   Size most = 0;

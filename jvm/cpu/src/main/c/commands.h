@@ -34,6 +34,7 @@ typedef enum {
   EVALUATE,
   PACK,
   QUANTIZE,
+  PACK_PAIRS,
   PROJECT,
   MATMUL,
   MATMUL_EACH,
@@ -142,7 +143,11 @@ typedef struct {
   Size row, column;
 } Strided;
 
-// Lays a [depth, gates * width] matrix out as product.h describes, or for QUANTIZE as int8.h does.
+// How weights are laid out: by PACK as product.h describes, by QUANTIZE as int8.h does, or by
+// PACK_PAIRS as bfloat16.h does. In the order of Format.java.
+typedef enum { IN_FLOAT32, IN_INT8, IN_BFLOAT16 } Format;
+
+// Lays a [depth, gates * width] matrix out.
 typedef struct {
   Command command;
   Size depth, gates, width, columns;
@@ -155,7 +160,7 @@ typedef struct {
   Size rows, depth, width, adds;
   const float *source, *packed, *bias;
   float *result;
-  Size int8;  // Whether QUANTIZE laid the weights out.
+  Size format;
 } Project;
 
 typedef struct {
@@ -163,6 +168,7 @@ typedef struct {
   Size rows, depth, width;
   Strided left, right;
   float *result;
+  Size format;  // Not int8. MATMUL_EACH has only float32.
 } Matmul;
 
 // So many products, whose factors and results each lie one after another.
@@ -223,16 +229,17 @@ typedef struct {
   // Backward's results. The first may be null, and is added to if `adds`.
   float *d_x, *d_input_weights, *d_hidden_weights, *d_input_bias, *d_hidden_bias;
   Size adds;
-  Size input_int8,
-      hidden_int8;  // Whether QUANTIZE laid those weights out. The candidate's are hidden.
+  // The candidate's is the hidden one. Backward finds each weight's gradient in that format too.
+  Size input_format, hidden_format;
   Size run_count;
   Run runs[];
 } Sweep;
 
 typedef struct Team Team;
 
-// Whether the CPU has VNNI, or Arm's dot product. It is set before any weights are quantized.
-extern bool has_dot_products;
+// Whether the kernels may use VNNI or Arm's dot product; AVX512-BF16; and AMX. Each is set before
+// any weights are laid out in its format.
+extern bool has_byte_dots, has_pair_dots, has_amx;
 
 // `scratch` has as many floats as `needs` asked for, aligned to 64 bytes. `team` may be null.
 typedef struct {
@@ -245,7 +252,6 @@ typedef struct {
   const char *name;
   int lanes;
   const char *functions;  // Those of formulas, in the order of their numbers.
-  bool (*overflows_bfloat16)(const float *values, Size rows, Size columns, Size stride);
   Kernel kernels[COMMAND_KINDS];
 } Kernels;
 

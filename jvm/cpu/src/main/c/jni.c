@@ -3,11 +3,10 @@
 #include <string.h>
 
 #include "commands.h"
+#include "instructions.h"
 #include "team.h"
 
 #ifdef __linux__
-#include <malloc.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #endif
 
@@ -18,27 +17,25 @@
 #if defined(__x86_64__)
 extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;
 static const Kernels *const BUILDS[] = {&baseline_kernels, &avx2_kernels, &avx512_kernels};
-#elif defined(__aarch64__)
+#else
 extern const Kernels neon_kernels;
 static const Kernels *const BUILDS[] = {&neon_kernels};
-#else
-extern const Kernels baseline_kernels;
-static const Kernels *const BUILDS[] = {&baseline_kernels};
 #endif
 
 static const Kernels *kernels;
 
-NATIVE(jstring, choose, jint level, jboolean vnni) {
-#if defined(__aarch64__) && defined(__linux__)
-  vnni = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#elif defined(__aarch64__)
-  vnni = true;  // All of Apple's have it.
-#endif
-  has_dot_products = vnni;
-  jint last = sizeof BUILDS / sizeof *BUILDS - 1;
-  kernels = BUILDS[level < last ? level : last];
-  return (*env)->NewStringUTF(env, kernels->name);
+NATIVE(jint, choose, jint allowed) {
+  int found = find_instructions() & allowed;
+  int level = found & WITH_AVX512 ? 2 : found & WITH_AVX2 ? 1 : 0;
+  kernels = BUILDS[level];
+  has_byte_dots = found & (level == 2 ? WITH_AVX512_VNNI : WITH_AVX_VNNI | WITH_ARM_DOT);
+  has_pair_dots = found & WITH_AVX512_BF16;
+  return found;
 }
+
+NATIVE(void, startAmx) { has_amx = ask_for_amx(); }
+
+NATIVE(jstring, name) { return (*env)->NewStringUTF(env, kernels->name); }
 
 NATIVE(jint, lanes) { return kernels->lanes; }
 
@@ -87,10 +84,6 @@ NATIVE(jint, exchange, jobjectArray states, jint rows, jintArray slices, jlong b
   return first_bad;
 }
 
-NATIVE(jboolean, overflowsBfloat16, jlong values, jint rows, jint columns, jint stride) {
-  return kernels->overflows_bfloat16((const float *)values, rows, columns, stride);
-}
-
 NATIVE(jlong, address, jobject buffer) {
   return (jlong)(*env)->GetDirectBufferAddress(env, buffer);
 }
@@ -114,11 +107,5 @@ NATIVE(void, preferHugePages, jlong address, jlong bytes) {
   madvise((void *)address, bytes, MADV_HUGEPAGE);
 #else
   (void)address, (void)bytes;
-#endif
-}
-
-NATIVE(void, returnFreePages) {
-#ifdef __linux__
-  malloc_trim(0);
 #endif
 }

@@ -4,6 +4,7 @@
 
 #include "functions.h"
 #include "product.h"
+#include "sums.h"
 
 // With fewer queries than FEW_QUERIES, copying the keys into the order of a product would not pay.
 enum { QUERY_STRIP = 48, FEW_QUERIES = 4 };

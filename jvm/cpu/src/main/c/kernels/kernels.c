@@ -1,8 +1,8 @@
 // Every kernel. This is compiled once for each kind of CPU, with its NAME and its LANES.
 #include "attention.h"
-#include "bfloat16.h"
 #include "formula.h"
 #include "log_matmul.h"
+#include "matmul.h"
 #include "movement.h"
 #include "project.h"
 #include "rows.h"
@@ -20,7 +20,6 @@ const Kernels TABLE_OF(NAME) = {
     TEXT_OF(NAME),
     LANES,
     FUNCTION_NAMES,
-    overflows_bfloat16,
     {
         [FILL] = {fill, 0},
         [CLEAR] = {clear, 0},
@@ -46,6 +45,7 @@ const Kernels TABLE_OF(NAME) = {
         [EVALUATE] = {evaluate, evaluate_needs},
         [PACK] = {pack, 0},
         [QUANTIZE] = {quantize, 0},
+        [PACK_PAIRS] = {pack_pairs, 0},
         [PROJECT] = {project, project_needs},
         [MATMUL] = {matmul, matmul_needs},
         [MATMUL_EACH] = {matmul_each, matmul_each_needs},

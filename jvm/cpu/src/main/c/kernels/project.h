@@ -1,11 +1,11 @@
-// The product of some rows with prepared weights, in float32 or int8.
+// The product of some rows with prepared weights.
 #pragma once
 
-#include "int8.h"
+#include "formats.h"
 
 static Size project_needs(const void *command) {
   const Project *self = command;
-  return self->int8 ? self->command.parts * int8_needs(self->rows, self->depth) : 0;
+  return self->command.parts * format_needs(self->format, self->rows, self->depth);
 }
 
 // Parts split the rows if there are enough, and otherwise the panels.
@@ -30,12 +30,8 @@ static void project_part(const void *context, int part) {
                      self->width,
                      false,
                      0};
-  if (self->int8) {
-    multiply_int8(&product,
-                  ((const Job *)context)->scratch + part * int8_needs(self->rows, self->depth));
-  } else {
-    multiply(&product);
-  }
+  Size own = part * format_needs(self->format, self->rows, self->depth);
+  multiply_in(self->format, &product, ((const Job *)context)->scratch + own);
 }
 
 static void project(const void *command, Team *team, float *scratch) {

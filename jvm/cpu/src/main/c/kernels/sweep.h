@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cells.h"
-#include "int8.h"
+#include "formats.h"
 #include "segments.h"
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
   Size stride;
   // Each part's own [window, sums_stride], `part_size` apart.
   float *from_input, *from_hidden;
-  float *rounded;  // And its own scratch for products in int8.
+  float *rounded;  // And its own scratch for rounding.
   Size sums_stride, part_size;
 } Forward;
 
@@ -32,8 +32,9 @@ static Forward lay_out_forward(const Sweep *sweep, Room *room) {
   Size before = room->used;
   pass.from_input = take(room, least(sweep->window, tokens_of(sweep)) * pass.sums_stride);
   pass.from_hidden = take(room, least(sweep->window, sweep->batch) * pass.sums_stride);
-  Size depth = most(sweep->input_int8 * sweep->inputs, sweep->hidden_int8 * sweep->width);
-  pass.rounded = take(room, depth ? int8_needs(least(sweep->window, tokens_of(sweep)), depth) : 0);
+  Size rows = least(sweep->window, tokens_of(sweep));
+  pass.rounded = take(room, most(format_needs(sweep->input_format, rows, sweep->inputs),
+                                 format_needs(sweep->hidden_format, rows, sweep->width)));
   pass.part_size = room->used - before;
   take(room, (parts - 1) * pass.part_size);
   return pass;
@@ -49,7 +50,7 @@ INLINE Errand saved_by(const Sweep *sweep, Units units, Size token, Size tokens)
 
 // Some rows' product with all the gates of a part's units.
 INLINE void multiply_gates(const Forward *pass, int part, Size gates, Size rows, const float *left,
-                           Size left_stride, Size depth, const float *weights, bool int8,
+                           Size left_stride, Size depth, const float *weights, Format format,
                            const float *bias, float *results, Errand *errand) {
   Units units = units_of(pass->sweep->width, part, pass->sweep->command.parts);
   Packed packed = {weights, depth, gates * round_up(pass->sweep->width, LANES)};
@@ -66,11 +67,7 @@ INLINE void multiply_gates(const Forward *pass, int part, Size gates, Size rows,
                      pass->sums_stride,
                      pass->segment.step % 2,
                      errand};
-  if (int8) {
-    multiply_int8(&product, pass->rounded + own);
-  } else {
-    multiply(&product);
-  }
+  multiply_in(format, &product, pass->rounded + own);
 }
 
 typedef enum { GATES, OUTPUTS } Half;
@@ -135,11 +132,11 @@ static void forward_step(const void *context, int part) {
   if (pass->opens_window) {
     multiply_gates(pass, part, gates, pass->window.tokens,
                    sweep->x + pass->window.token * sweep->inputs, sweep->inputs, sweep->inputs,
-                   sweep->input_weights, sweep->input_int8, sweep->input_bias, pass->from_input,
+                   sweep->input_weights, sweep->input_format, sweep->input_bias, pass->from_input,
                    &saves);
   }
   multiply_gates(pass, part, sweep->cell == GRU_BEFORE ? 2 : gates, pass->segment.rows, hidden,
-                 pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_int8,
+                 pass->stride, sweep->width, sweep->hidden_weights, sweep->hidden_format,
                  sweep->hidden_bias, pass->from_hidden, &saves);
   switch ((CellKind)sweep->cell) {
       // clang-format off
@@ -158,7 +155,7 @@ static void forward_candidate(const void *context, int part) {
   const Sweep *sweep = pass->sweep;
   Units units = units_of(sweep->width, part, sweep->command.parts);
   multiply_gates(pass, part, 1, pass->segment.rows, pass->other + pass->segment.row * pass->stride,
-                 pass->stride, sweep->width, sweep->candidate_weights, sweep->hidden_int8,
+                 pass->stride, sweep->width, sweep->candidate_weights, sweep->hidden_format,
                  sweep->candidate_bias, pass->from_hidden, 0);
   APPLY(GRU_BEFORE, OUTPUTS);
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cells.h"
-#include "product.h"
+#include "matmul.h"
 #include "segments.h"
 #include "sweep.h"
 
@@ -21,7 +21,7 @@ typedef struct {
   // The gradients of the two products, as [window, sums_stride]. Only a reset-after GRU's differ.
   float *input_sums, *hidden_sums;
   Size sums_stride;
-  float *packing;  // `packing_size` for each part.
+  float *packing;  // The scratch of the products, `packing_size` for each part.
   Size packing_size;
   LongSums parameters[PARAMETERS];
 } Backward;
@@ -32,6 +32,10 @@ static Size count_windows(const Sweep *sweep) {
     for (Size left = next_window(cursor).segments; left > 0; left--) next_segment(&cursor);
   }
   return windows;
+}
+
+INLINE Size packing_needs(Format format, Size tokens, Size sums, Size width) {
+  return most(format_needs(format, tokens, sums), unpacked_needs(format, tokens, width));
 }
 
 static Backward lay_out_backward(const Sweep *sweep, Room *room) {
@@ -50,7 +54,8 @@ static Backward lay_out_backward(const Sweep *sweep, Room *room) {
   pass.input_sums = take(room, window * pass.sums_stride);
   pass.hidden_sums =
       sweep->cell == GRU_AFTER ? take(room, window * pass.sums_stride) : pass.input_sums;
-  pass.packing_size = unpacked_needs(window, most(sweep->inputs, sweep->width));
+  pass.packing_size = most(packing_needs(sweep->input_format, window, sums, sweep->inputs),
+                           packing_needs(sweep->hidden_format, window, sums, sweep->width));
   pass.packing = take(room, sweep->command.parts * pass.packing_size);
   if (is_long(count_windows(sweep))) {
     for (int at = 0; at < PARAMETERS; at++) {
@@ -122,7 +127,7 @@ static void backward_gates(const void *context, int part) {
 }
 
 // Carries the segment's gradients of some gates, from `first_gate`, to some units of a state.
-static void carry(const Backward *pass, Units units, Size first_gate, Size gates,
+static void carry(const Backward *pass, int part, Units units, Size first_gate, Size gates,
                   const float *weights, bool adds, float *state) {
   Size width = pass->sweep->width, row = pass->segment.token - pass->window.token;
   float *result = state + pass->segment.row * pass->stride + units.unit;
@@ -131,17 +136,25 @@ static void carry(const Backward *pass, Units units, Size first_gate, Size gates
   Size next = pass->sweep->reversed ? token + rows : most(0, token - rows);
   Size end = pass->sweep->reversed ? least(next + rows, tokens_of(pass->sweep)) : token;
   Errand saved = saved_by(pass->sweep, units, next, first_gate ? 0 : end - next);
-  multiply(&(Product){pass->segment.rows,
-                      pass->hidden_sums + row * pass->sums_stride + first_gate * width,
-                      pass->sums_stride, (Packed){weights, gates * width, round_up(width, LANES)},
-                      units.first, units.vectors * LANES, 0, adds ? result : 0, result,
-                      pass->stride, pass->segment.step % 2, &saved});
+  Product product = {pass->segment.rows,
+                     pass->hidden_sums + row * pass->sums_stride + first_gate * width,
+                     pass->sums_stride,
+                     (Packed){weights, gates * width, round_up(width, LANES)},
+                     units.first,
+                     units.vectors * LANES,
+                     0,
+                     adds ? result : 0,
+                     result,
+                     pass->stride,
+                     pass->segment.step % 2,
+                     &saved};
+  multiply_in(pass->sweep->hidden_format, &product, pass->packing + part * pass->packing_size);
 }
 
 static void backward_candidate(const void *context, int part) {
   const Backward *pass = context;
   Units units = units_of(pass->sweep->width, part, pass->sweep->command.parts);
-  carry(pass, units, 2, 1, pass->sweep->candidate_weights, false, pass->other);
+  carry(pass, part, units, 2, 1, pass->sweep->candidate_weights, false, pass->other);
   find_gates(pass, units, GRU_BEFORE, true);
 }
 
@@ -149,16 +162,16 @@ static void backward_state(const void *context, int part) {
   const Backward *pass = context;
   const Sweep *sweep = pass->sweep;
   Size gates = gates_of(sweep->cell);
-  carry(pass, units_of(sweep->width, part, sweep->command.parts), 0,
+  carry(pass, part, units_of(sweep->width, part, sweep->command.parts), 0,
         sweep->cell == GRU_BEFORE ? 2 : gates, sweep->hidden_weights, gates == 3, pass->hidden);
 }
 
 // Adds the window's share to the rows from `first` up to `end` of a weight's gradient.
-static void add_outer_products(const Backward *pass, int part, const float *sums, Size first,
-                               Size end, const float *factor, Size stride, Size width,
+static void add_outer_products(const Backward *pass, int part, Format format, const float *sums,
+                               Size first, Size end, const float *factor, Size stride, Size width,
                                float *result) {
   if (first >= end) return;
-  multiply_unpacked(end - first, pass->window.tokens, width,
+  multiply_unpacked(format, end - first, pass->window.tokens, width,
                     (Strided){sums + first, 1, pass->sums_stride},
                     (Strided){factor + pass->window.token * stride, stride, 1}, !pass->first_window,
                     result + first * width, pass->packing + part * pass->packing_size);
@@ -172,19 +185,29 @@ static void backward_window(const void *context, int part) {
   if (sweep->d_x) {
     Units units = units_of(inputs, part, parts);
     float *result = sweep->d_x + pass->window.token * inputs + units.unit;
-    multiply(&(Product){tokens, pass->input_sums, pass->sums_stride,
-                        (Packed){sweep->input_weights, sums, round_up(inputs, LANES)}, units.first,
-                        units.count, 0, sweep->adds ? result : 0, result, inputs, false, 0});
+    Product product = {tokens,
+                       pass->input_sums,
+                       pass->sums_stride,
+                       (Packed){sweep->input_weights, sums, round_up(inputs, LANES)},
+                       units.first,
+                       units.count,
+                       0,
+                       sweep->adds ? result : 0,
+                       result,
+                       inputs,
+                       false,
+                       0};
+    multiply_in(sweep->input_format, &product, pass->packing + part * pass->packing_size);
   }
   Size first = cut(sums, part, parts), end = cut(sums, part + 1, parts);
   Size padded = round_up(width, LANES), stride = fields_of(sweep->cell) * padded;
   Size split = sweep->cell == GRU_BEFORE ? 2 * width : sums;
-  add_outer_products(pass, part, pass->input_sums, first, end, sweep->x, inputs, inputs,
-                     sweep->d_input_weights);
-  add_outer_products(pass, part, pass->hidden_sums, first, least(end, split), sweep->saved, stride,
-                     width, sweep->d_hidden_weights);
+  add_outer_products(pass, part, sweep->input_format, pass->input_sums, first, end, sweep->x,
+                     inputs, inputs, sweep->d_input_weights);
+  add_outer_products(pass, part, sweep->hidden_format, pass->hidden_sums, first, least(end, split),
+                     sweep->saved, stride, width, sweep->d_hidden_weights);
   if (split < sums) {
-    add_outer_products(pass, part, pass->hidden_sums, most(first, split), end,
+    add_outer_products(pass, part, sweep->hidden_format, pass->hidden_sums, most(first, split), end,
                        sweep->saved + RECALLED * padded, stride, width, sweep->d_hidden_weights);
   }
   sum_block_of_rows(pass->input_sums + first, pass->sums_stride, tokens, end - first,

@@ -42,6 +42,7 @@ final class Commands implements AutoCloseable {
     EVALUATE,
     PACK,
     QUANTIZE,
+    PACK_PAIRS,
     PROJECT,
     MATMUL,
     MATMUL_EACH,

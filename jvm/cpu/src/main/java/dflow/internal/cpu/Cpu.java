@@ -1,35 +1,56 @@
 package dflow.internal.cpu;
 
-import org.bytedeco.dnnl.global.dnnl;
+import java.util.Locale;
 
-/** The instructions that oneDNN found, and is allowed to use. */
+/** The instructions that the kernels use. oneDNN's variable limits them as it limits oneDNN's. */
 final class Cpu {
-  private static final int FOUND = dnnl.dnnl_get_effective_cpu_isa();
+  // As in instructions.h.
+  private static final int AVX2 = 1;
+  private static final int AVX_VNNI = 2;
+  private static final int AVX512 = 4;
+  private static final int AVX512_VNNI = 8;
+  private static final int AVX512_BF16 = 16;
+  private static final int AMX = 32;
+  private static final int ARM_DOT = 64;
 
   private Cpu() {}
 
-  /** 2 with AVX-512, 1 with AVX2 alone, and otherwise 0. */
-  static int level() {
-    return has(dnnl.dnnl_cpu_isa_avx512_core) ? 2 : has(dnnl.dnnl_cpu_isa_avx2) ? 1 : 0;
+  /** The instructions that the environment allows, as bits. */
+  static int allowed() {
+    String limit = System.getenv("ONEDNN_MAX_CPU_ISA");
+    limit = limit == null ? System.getenv("DNNL_MAX_CPU_ISA") : limit;
+    return ARM_DOT
+        | switch (String.valueOf(limit).toUpperCase(Locale.ROOT)) {
+          case "SSE41", "AVX" -> 0;
+          case "AVX2" -> AVX2;
+          case "AVX2_VNNI", "AVX2_VNNI_2" -> AVX2 | AVX_VNNI;
+          case "AVX512_CORE" -> AVX2 | AVX512;
+          case "AVX512_CORE_VNNI" -> AVX2 | AVX512 | AVX512_VNNI;
+          case "AVX512_CORE_BF16", "AVX512_CORE_FP16", "AVX10_1_512", "AVX10_2_512" -> ~AMX;
+          default -> -1;
+        };
+  }
+
+  static boolean hasAvx512() {
+    return has(AVX512);
   }
 
   static boolean hasBfloat16() {
-    return has(dnnl.dnnl_cpu_isa_avx512_core_bf16);
+    return has(AVX512_BF16);
   }
 
-  /** Whether the instructions of that level include the dot product of bytes. */
-  static boolean hasVnni() {
-    return has(level() == 2 ? dnnl.dnnl_cpu_isa_avx512_core_vnni : dnnl.dnnl_cpu_isa_avx2_vnni);
+  static boolean hasAmx() {
+    return has(AMX);
   }
 
   static String describe() {
-    if (level() == 2) {
-      return hasBfloat16() ? "AVX-512 with BF16" : "AVX-512";
+    if (hasAvx512()) {
+      return "AVX-512" + (hasBfloat16() ? " with BF16" : "") + (hasAmx() ? " and AMX" : "");
     }
-    return level() == 1 ? "AVX2" : "neither AVX2 nor AVX-512";
+    return has(AVX2) ? "AVX2" : "neither AVX2 nor AVX-512";
   }
 
   private static boolean has(int instructions) {
-    return (FOUND & instructions) == instructions;
+    return (Native.INSTRUCTIONS & instructions) != 0;
   }
 }

@@ -3,7 +3,6 @@ package dflow.internal.cpu;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_cpu;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_engine_create;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_engine_destroy;
-import static org.bytedeco.dnnl.global.dnnl.dnnl_version;
 
 import dflow.SetupException;
 import dflow.internal.backend.Backend;
@@ -16,10 +15,10 @@ import dflow.internal.backend.Matrix;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Precision;
 import dflow.internal.backend.Tensor;
-import dflow.internal.cpu.onednn.Handles;
 import java.util.List;
 import org.bytedeco.dnnl.dnnl_engine;
-import org.bytedeco.dnnl.dnnl_version_t;
+import org.bytedeco.javacpp.Loader;
+import org.bytedeco.javacpp.Pointer;
 
 /** The CPU, through dflow's own kernels and oneDNN. */
 public final class CpuBackend implements Backend {
@@ -36,49 +35,55 @@ public final class CpuBackend implements Backend {
     @Override
     public Backend open(int threads, Precision precision) {
       try {
-        KernelLibrary.find(); // Before oneDNN fails, with an error that says less.
-        return new CpuBackend(threads, precision, new Plans());
+        KernelLibrary.find(); // Before JavaCPP fails, with an error that says less.
+        Loader.load(Pointer.class);
+        Native.load();
       } catch (LinkageError error) {
-        throw new SetupException(
-            "The CPU's native libraries did not load. On Linux they need glibc 2.34, and 100 MB in"
-                + " a folder that may hold programs. The property org.bytedeco.javacpp.cachedir"
-                + " names it, now "
-                + System.getProperty("org.bytedeco.javacpp.cachedir")
-                + ": "
-                + error,
-            error);
+        throw unloaded(error);
       }
+      if (precision == Precision.TF32) {
+        throw new SetupException(
+            "The precision tf32 needs device='cuda'. On the CPU, use float32.", null);
+      }
+      if (precision == Precision.BFLOAT16 && !Cpu.hasBfloat16()) {
+        throw new SetupException(
+            "The precision bfloat16 needs a CPU with AVX512-BF16, such as AMD's since Zen 4 or"
+                + " Intel's Xeons since Sapphire Rapids. This one has "
+                + Cpu.describe()
+                + ". Use float32.",
+            null);
+      }
+      return new CpuBackend(threads, precision, new Plans());
     }
   }
 
   private static final int HUGE_PAGES_FROM = 1 << 20;
 
   private final Handles handles = new Handles();
-  private final dnnl_engine engine = new dnnl_engine();
   private final int threads;
   private final Precision precision;
   private final Plans plans;
+  private dnnl_engine engine;
 
-  /** Refuses a precision that this CPU does not have. */
+  /** Takes any precision, even one that this CPU would be slow in. */
   public CpuBackend(int threads, Precision precision, Plans plans) {
-    if (precision == Precision.TF32) {
-      throw new SetupException(
-          "The precision tf32 needs device='cuda'. On the CPU, use float32.", null);
+    if (precision == Precision.BFLOAT16 && Cpu.hasAmx()) {
+      Native.startAmx();
     }
-    if (precision == Precision.BFLOAT16 && !Cpu.hasBfloat16()) {
-      throw new SetupException(
-          "The precision bfloat16 needs a CPU with AVX512-BF16, such as AMD's since Zen 4 or"
-              + " Intel's Xeons since Sapphire Rapids. This one has "
-              + Cpu.describe()
-              + ". Use float32.",
-          null);
-    }
-    Native.load();
     this.threads = threads;
     this.precision = precision;
     this.plans = plans;
-    handles.own(
-        dnnl_engine_create(engine, dnnl_cpu, 0), "an engine", () -> dnnl_engine_destroy(engine));
+  }
+
+  static SetupException unloaded(LinkageError error) {
+    return new SetupException(
+        "The CPU's native libraries did not load. On Linux they need glibc 2.34, and 100 MB in"
+            + " a folder that may hold programs. The property org.bytedeco.javacpp.cachedir"
+            + " names it, now "
+            + System.getProperty("org.bytedeco.javacpp.cachedir")
+            + ": "
+            + error,
+        error);
   }
 
   int threads() {
@@ -86,11 +91,18 @@ public final class CpuBackend implements Backend {
   }
 
   /**
-   * Whether a matrix is rounded to int8. A narrow one would gain no speed, and the sums of a very
-   * deep one could overflow.
+   * What the products with a matrix are rounded to. A narrow one would gain no speed, and in int8
+   * the sums of a very deep one could overflow.
    */
-  boolean quantizes(int inputs, int outputs) {
-    return precision == Precision.INT8 && Math.min(inputs, outputs) >= 16 && inputs <= 1 << 16;
+  Format format(int inputs, int outputs) {
+    if (Math.min(inputs, outputs) < 16) {
+      return Format.FLOAT32;
+    }
+    return switch (precision) {
+      case INT8 -> inputs <= 1 << 16 ? Format.INT8 : Format.FLOAT32;
+      case BFLOAT16 -> Format.BFLOAT16;
+      default -> Format.FLOAT32;
+    };
   }
 
   @Override
@@ -103,7 +115,14 @@ public final class CpuBackend implements Backend {
   }
 
   /** oneDNN's engine, which closes with this. */
-  public dnnl_engine engine() {
+  public synchronized dnnl_engine engine() {
+    if (engine == null) {
+      OneDnn.load();
+      dnnl_engine made = new dnnl_engine();
+      handles.own(
+          dnnl_engine_create(made, dnnl_cpu, 0), "an engine", () -> dnnl_engine_destroy(made));
+      engine = made;
+    }
     return engine;
   }
 
@@ -116,15 +135,8 @@ public final class CpuBackend implements Backend {
 
   @Override
   public String describe() {
-    dnnl_version_t version = dnnl_version();
-    return "oneDNN %d.%d.%d and %s, %s, %d threads"
-        .formatted(
-            version.major(),
-            version.minor(),
-            version.patch(),
-            Native.NAME,
-            Cpu.describe(),
-            threads);
+    return "oneDNN %s and %s, %s, %d threads"
+        .formatted(OneDnn.load(), Native.NAME, Cpu.describe(), threads);
   }
 
   @Override
@@ -146,12 +158,12 @@ public final class CpuBackend implements Backend {
 
   @Override
   public Kernels openKernels() {
-    return new CpuKernels(this, precision);
+    return new CpuKernels(this);
   }
 
   @Override
   public int shards(Load load) {
-    return plans.shards(load, threads, precision != Precision.BFLOAT16);
+    return plans.shards(load, threads);
   }
 
   @Override
@@ -165,7 +177,7 @@ public final class CpuBackend implements Backend {
   }
 
   @Override
-  public void close() {
+  public synchronized void close() {
     handles.close();
   }
 }

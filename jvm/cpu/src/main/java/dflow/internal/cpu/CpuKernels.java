@@ -12,7 +12,6 @@ import dflow.internal.backend.Mask;
 import dflow.internal.backend.Matrix;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Optimizer;
-import dflow.internal.backend.Precision;
 import dflow.internal.backend.Recording;
 import dflow.internal.backend.Sweep;
 import dflow.internal.backend.Tensor;
@@ -26,16 +25,16 @@ import java.util.Objects;
 import java.util.function.DoubleSupplier;
 import java.util.function.IntConsumer;
 
-/** Sends each operation to one of dflow's native kernels, or to a oneDNN primitive. */
+/** Sends each operation to one of dflow's native kernels, or to oneDNN. */
 final class CpuKernels implements Kernels {
   /** A shorter loop costs less to run than to record. */
   private static final int SHORTEST_REPEAT = 6;
 
-  /** The most tokens whose products oneDNN sums in float32, one block after another. */
-  private static final int LONGEST_SUM = 64 * DnnlProducts.DEPTH;
+  /** The most tokens whose products oneDNN sums in one call. */
+  private static final int LONGEST_SUM = 1 << 14;
 
   final Commands commands;
-  final DnnlProducts library;
+  private final CpuBackend backend;
   private final Threads threads;
   private final Rows rows;
   private final Formulas formulas;
@@ -43,14 +42,14 @@ final class CpuKernels implements Kernels {
   private final Attention attention;
   private final FusedSweeps sweeps;
   private final Arena spare;
-  private final boolean rounds;
 
   /** Room for one double. */
   private final Block sum;
 
   private final DoubleBuffer sumView;
 
-  CpuKernels(CpuBackend backend, Precision precision) {
+  CpuKernels(CpuBackend backend) {
+    this.backend = backend;
     threads = new Threads(backend.threads(), backend.plans());
     commands = new Commands(backend, threads);
     spare = new Arena(backend);
@@ -58,9 +57,7 @@ final class CpuKernels implements Kernels {
     formulas = new Formulas(commands);
     products = new Products(commands);
     attention = new Attention(commands);
-    library = new DnnlProducts(backend, threads);
     sweeps = new FusedSweeps(backend, commands);
-    rounds = precision == Precision.BFLOAT16;
     sum = NativeMemory.allocate(2);
     sumView = NativeMemory.view(sum.address(), Double.BYTES).asDoubleBuffer();
   }
@@ -73,7 +70,6 @@ final class CpuKernels implements Kernels {
   @Override
   public void listen(Listener listener) {
     commands.listen(listener);
-    library.listen(listener);
   }
 
   @Override
@@ -101,7 +97,7 @@ final class CpuKernels implements Kernels {
 
   @Override
   public boolean records() {
-    return !rounds;
+    return true;
   }
 
   @Override
@@ -111,7 +107,7 @@ final class CpuKernels implements Kernels {
 
   @Override
   public void repeat(int turns, IntConsumer turn) {
-    if (turns < SHORTEST_REPEAT || !records() || commands.recording()) {
+    if (turns < SHORTEST_REPEAT || commands.recording()) {
       Kernels.super.repeat(turns, turn);
     } else {
       turn.accept(0);
@@ -210,15 +206,22 @@ final class CpuKernels implements Kernels {
   @Override
   public void matmul(
       Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
+    boolean ofWeights = transposeLeft && !transposeRight;
+    Format format =
+        ofWeights
+            ? backend.format(left.rows(), Math.min(left.width(), right.width())).backward()
+            : Format.FLOAT32;
     if (left.size() == 0) {
       clear(result);
-    } else if (transposeLeft && !transposeRight && onLibrary(left, right)) {
+    } else if (ofWeights
+        && format == Format.FLOAT32
+        && Plans.suitsSgemm(left.rows(), left.width(), right.width())) {
       require(left.rows() == right.rows(), "a product");
       require(Rows.fits(result, left.width(), right.width()), "a product");
       spare.reset();
       sumOuterProducts(left, right, result);
     } else {
-      products.multiply(left, transposeLeft, right, transposeRight, result);
+      products.multiply(format, left, transposeLeft, right, transposeRight, result);
     }
   }
 
@@ -255,30 +258,19 @@ final class CpuKernels implements Kernels {
     attention.run(heads, gradient, keySum, valueSum, result);
   }
 
-  private boolean onLibrary(Tensor gradients, Tensor inputs) {
-    return rounds
-        ? gradients.rows() >= DnnlProducts.DEPTH
-        : Plans.suitsSgemm(gradients.rows(), gradients.width(), inputs.width());
-  }
-
   /** A weight's gradient on oneDNN. A long one is summed by halves, to bound its error. */
   private void sumOuterProducts(Tensor left, Tensor right, Tensor result) {
     int tokens = left.rows();
     if (tokens > LONGEST_SUM) {
-      int half = tokens / 2 / DnnlProducts.DEPTH * DnnlProducts.DEPTH;
+      int half = tokens / 2 / 256 * 256;
       sumOuterProducts(left.slice(0, half), right.slice(0, half), result);
       Arena.Mark mark = spare.mark();
       Tensor rest = spare.like(result);
       sumOuterProducts(left.slice(half, tokens - half), right.slice(half, tokens - half), rest);
       accumulate(rest, result);
       spare.rewind(mark);
-    } else if (rounds) {
-      int odd = tokens % DnnlProducts.DEPTH;
-      matmul(left.slice(0, odd), true, right.slice(0, odd), false, result);
-      library.addOuterProducts(
-          left.slice(odd, tokens - odd), right.slice(odd, tokens - odd), result);
     } else {
-      library.sgemm(left, right, result);
+      Sgemm.run(threads, left, right, result);
     }
   }
 
@@ -299,11 +291,7 @@ final class CpuKernels implements Kernels {
     require(Rows.fits(matrix.tensor(), out.width(), in.width()), "a product");
     require(source.rows() == result.rows(), "a product");
     require(bias == null || bias.size() == result.width(), "a product");
-    if (rounds) {
-      library.project(source, matrix.slabs(backward), bias, adds, result);
-    } else {
-      products.project(source, matrix, backward, bias, adds, result);
-    }
+    products.project(source, matrix, backward, bias, adds, result);
   }
 
   @Override
@@ -367,7 +355,7 @@ final class CpuKernels implements Kernels {
 
   @Override
   public boolean fusesLayers(Cell cell) {
-    return !rounds && FusedSweeps.has(cell) && threads.plans.fuses(cell);
+    return FusedSweeps.has(cell) && threads.plans.fuses(cell);
   }
 
   @Override
@@ -416,7 +404,6 @@ final class CpuKernels implements Kernels {
   public void close() {
     threads.close();
     sweeps.close();
-    library.close();
     shrink();
     sum.release().run();
   }

@@ -71,7 +71,7 @@ final class FusedSweeps implements AutoCloseable {
     long[] packed = ((PackedCell) sweep.cells().get(number)).forward(commands);
     begin(commands, Kind.SWEEP, trace, number, y, sweep.in(), sweep.out(), packed);
     commands.at(null).at(null).at(null).at(null).at(null).flag(false);
-    end(commands, sweep, number, y.rows());
+    end(commands, sweep, number, y.rows(), false);
   }
 
   void backward(
@@ -100,7 +100,7 @@ final class FusedSweeps implements AutoCloseable {
             commands.at(side == 0 ? below : other);
             gradients(commands, weights.cell(), parameters, base + side);
             commands.flag(side > 0 && other == below);
-            end(commands, sweep, base + side, y.rows());
+            end(commands, sweep, base + side, y.rows(), true);
           });
       if (other != below) {
         new Formulas(first).add(other, below);
@@ -172,9 +172,12 @@ final class FusedSweeps implements AutoCloseable {
     }
   }
 
-  private static void end(Commands commands, Sweep sweep, int number, int tokens) {
+  private static void end(
+      Commands commands, Sweep sweep, int number, int tokens, boolean backward) {
     PackedCell weights = (PackedCell) sweep.cells().get(number);
-    commands.flag(weights.int8(true)).flag(weights.int8(false)).word(sweep.runs().size());
+    Format input = weights.format(true, backward);
+    Format hidden = weights.format(false, backward);
+    commands.word(input.ordinal()).word(hidden.ordinal()).word(sweep.runs().size());
     long token = 0;
     long step = 0;
     int mostRows = batch(sweep);
@@ -195,7 +198,7 @@ final class FusedSweeps implements AutoCloseable {
           case GRU_BEFORE -> "vanilla_gru";
           case TANH, RELU, SIGMOID -> "vanilla_rnn";
         };
-    commands.end(name, weights.int8(true) || weights.int8(false) ? "int8" : "packed");
+    commands.end(name, (input == Format.FLOAT32 ? hidden : input).layout);
   }
 
   private static int parts(Commands commands, Sweep sweep, Cell cell) {

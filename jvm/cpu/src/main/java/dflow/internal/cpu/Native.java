@@ -8,8 +8,11 @@ final class Native {
     KernelLibrary.load();
   }
 
-  /** The build in use, such as {@code native:avx2}. It follows oneDNN's choice of instructions. */
-  static final String NAME = "native:" + choose(Cpu.level(), Cpu.hasVnni());
+  /** Those that the CPU has and the kernels use, as {@link Cpu}'s bits. */
+  static final int INSTRUCTIONS = choose(Cpu.allowed());
+
+  /** The build in use, such as {@code native:avx2}. */
+  static final String NAME = "native:" + name();
 
   /** The floats in one of its vectors. */
   static final int LANES = lanes();
@@ -19,7 +22,12 @@ final class Native {
   /** Loads the library, if that is still to do. */
   static void load() {}
 
-  private static native String choose(int level, boolean vnni);
+  private static native int choose(int allowed);
+
+  private static native String name();
+
+  /** Has products in bfloat16 use AMX from now on, if the operating system agrees. */
+  static native void startAmx();
 
   private static native int lanes();
 
@@ -39,9 +47,6 @@ final class Native {
    * @return on scattering, the first row that is not finite, or -1
    */
   static native int exchange(float[][] states, int rows, int[] slices, long batch, boolean gathers);
-
-  /** Whether some value of a matrix is not finite once it is rounded to bfloat16. */
-  static native boolean overflowsBfloat16(long values, int rows, int columns, int stride);
 
   /** Where a direct buffer starts. */
   static native long address(FloatBuffer buffer);
@@ -67,7 +72,4 @@ final class Native {
 
   /** Advice that Linux may take. */
   static native void preferHugePages(long address, long bytes);
-
-  /** Gives the system the pages that are free in the middle of the C heap, where it can. */
-  static native void returnFreePages();
 }

@@ -7,17 +7,14 @@ import dflow.internal.backend.Block;
 import dflow.internal.backend.Kernels;
 import dflow.internal.backend.Prepared;
 import dflow.internal.backend.Tensor;
-import dflow.internal.cpu.Commands.Kind;
 
-/**
- * A copy of some weights in the layout of product.h or int8.h. It is made when it is first needed.
- */
+/** A copy of some weights in the layout of a format. It is made when it is first needed. */
 final class Packed implements Prepared {
   private final Tensor source;
   private final int gates;
   private final boolean backward;
   private final boolean pads;
-  private final boolean int8;
+  private final Format format;
   private final Backend backend;
   private volatile Block copy;
 
@@ -26,20 +23,20 @@ final class Packed implements Prepared {
    *
    * @param gates how many blocks of rows to interleave, or 1 if backward
    * @param pads whether each gate is filled up to whole vectors, as it must be for a sweep
-   * @param int8 whether to round the weights to that
    */
-  Packed(Backend backend, Tensor weights, boolean backward, int gates, boolean pads, boolean int8) {
+  Packed(
+      Backend backend, Tensor weights, boolean backward, int gates, boolean pads, Format format) {
     require(weights.rows() % gates == 0 && (gates == 1 || pads && !backward), "packing");
     this.backend = backend;
     source = weights;
     this.backward = backward;
     this.gates = gates;
-    this.pads = pads || int8;
-    this.int8 = int8;
+    this.pads = pads || format != Format.FLOAT32;
+    this.format = format;
   }
 
-  boolean int8() {
-    return int8;
+  Format format() {
+    return format;
   }
 
   /** A width, rounded up to whole vectors. */
@@ -54,8 +51,7 @@ final class Packed implements Prepared {
 
   private synchronized Block make(Commands commands) {
     if (copy == null) {
-      long rows = int8 ? (depth() + 3) / 4 + 2 : depth();
-      Block made = backend.allocateOpaque(rows * columns() + Native.LANES);
+      Block made = backend.allocateOpaque(format.words(depth()) * columns() + Native.LANES);
       try {
         fill(commands, made);
       } catch (RuntimeException | Error failure) {
@@ -80,7 +76,7 @@ final class Packed implements Prepared {
   }
 
   private void fill(Commands commands, Block result) {
-    commands.begin(int8 ? Kind.QUANTIZE : Kind.PACK, commands.threads.passParts(source.size()));
+    commands.begin(format.packing, commands.threads.passParts(source.size()));
     commands.word(depth()).word(gates).word(width()).word(columns()).at(source);
     commands.word(backward ? source.width() : 1).word(backward ? 1 : source.width());
     commands.word(result.address()).endAndRun();

@@ -40,10 +40,12 @@ final class PackedCell implements CellWeights {
     Tensor weights = parameters.get(input ? Cell.INPUT_WEIGHT : Cell.HIDDEN_WEIGHT);
     Tensor bias = parameters.get(input ? Cell.INPUT_BIAS : Cell.HIDDEN_BIAS).reshape(1);
     require(weights.width() == (input ? cell.inputWidth() : cell.outputWidth()), "a cell");
-    boolean int8 = backend.quantizes(weights.width(), cell.gates() * cell.width());
-    forward[place] = new Packed(backend, weights.slice(first, rows), false, gates, true, int8);
-    forward[3 + place] = new Packed(backend, bias.slice(first, rows), false, gates, true, false);
-    backward[place] = new Packed(backend, weights.slice(first, rows), true, 1, true, false);
+    Format format = backend.format(weights.width(), cell.gates() * cell.width());
+    forward[place] = new Packed(backend, weights.slice(first, rows), false, gates, true, format);
+    forward[3 + place] =
+        new Packed(backend, bias.slice(first, rows), false, gates, true, Format.FLOAT32);
+    backward[place] =
+        new Packed(backend, weights.slice(first, rows), true, 1, true, format.backward());
   }
 
   @Override
@@ -51,9 +53,9 @@ final class PackedCell implements CellWeights {
     return cell;
   }
 
-  /** Whether the input's weights, or else the state's, are rounded to int8. */
-  boolean int8(boolean input) {
-    return forward[input ? 0 : 1].int8();
+  /** That of the input's weights, or else of the state's. */
+  Format format(boolean input, boolean backwards) {
+    return (backwards ? backward : forward)[input ? 0 : 1].format();
   }
 
   /** The addresses of the six copies for a forward sweep. */

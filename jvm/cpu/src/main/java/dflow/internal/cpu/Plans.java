@@ -54,13 +54,10 @@ public class Plans {
    * each reads all the weights. So a shard needs enough rows to pay for that. The threads that are
    * left over are divided among the shards, and split each large operation into parts.
    */
-  protected int shards(Load load, int threads, boolean fuses) {
+  protected int shards(Load load, int threads) {
     long widest = load.widestMatrix();
     // A thread for each direction reads half the weights, and has no gradient to add to another's.
-    if (fuses
-        && widest > SMALL_MATRIX
-        && threads % 2 == 0
-        && load.twoWay() >= 0.9 * load.weights()) {
+    if (widest > SMALL_MATRIX && threads % 2 == 0 && load.twoWay() >= 0.9 * load.weights()) {
       threads /= 2;
     }
     int rows = widest > LARGE_MATRIX ? ROWS_FOR_LARGE : widest > SMALL_MATRIX ? ROWS_FOR_CACHED : 1;
@@ -123,7 +120,7 @@ public class Plans {
   static boolean suitsSgemm(int tokens, int outputs, int inputs) {
     return (long) outputs * inputs >= 4 * SMALL_MATRIX
         && Math.min(tokens, Math.min(outputs, inputs)) >= 128
-        && (Cpu.level() == 2 || outputs % 256 != 0);
+        && (Cpu.hasAvx512() || outputs % 256 != 0);
   }
 
   private static long weights(Cell cell) {

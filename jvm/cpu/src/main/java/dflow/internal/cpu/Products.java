@@ -5,14 +5,19 @@ import static dflow.internal.cpu.Commands.require;
 import dflow.internal.backend.Tensor;
 import dflow.internal.cpu.Commands.Kind;
 
-/** One workspace's float32 products on dflow's own kernels. */
+/** One workspace's products on dflow's own kernels. */
 record Products(Commands commands) {
   /** The rows of the kernel's tile: a part with fewer would waste it. */
   private static final int TILE_ROWS = 6;
 
   /** The product of any two tensors. */
   void multiply(
-      Tensor left, boolean transposeLeft, Tensor right, boolean transposeRight, Tensor result) {
+      Format format,
+      Tensor left,
+      boolean transposeLeft,
+      Tensor right,
+      boolean transposeRight,
+      Tensor result) {
     int depth = transposeLeft ? left.rows() : left.width();
     require(depth > 0 && depth == (transposeRight ? right.width() : right.rows()), "a product");
     require(Rows.fits(result, left.size() / depth, right.size() / depth), "a product");
@@ -21,7 +26,7 @@ record Products(Commands commands) {
     commands.word(result.rows()).word(depth).word(result.width());
     strided(left, transposeLeft);
     strided(right, transposeRight);
-    commands.at(result).end("matmul", transposeRight ? "ba" : "ab");
+    commands.at(result).word(format.ordinal()).end("matmul", transposeRight ? "ba" : "ab");
   }
 
   /** The product of the two matrices in each row. */
@@ -41,7 +46,7 @@ record Products(Commands commands) {
     commands.begin(Kind.MATMUL_EACH, parts).word(height).word(depth).word(width);
     commands.at(left).word(transposeLeft ? 1 : depth).word(transposeLeft ? height : 1);
     commands.at(right).word(transposeRight ? 1 : width).word(transposeRight ? depth : 1);
-    commands.at(result).word(result.rows()).end();
+    commands.at(result).word(Format.FLOAT32.ordinal()).word(result.rows()).end();
   }
 
   private void strided(Tensor matrix, boolean transposed) {
@@ -55,7 +60,7 @@ record Products(Commands commands) {
     int parts = commands.threads.productParts(source.rows(), matrix.tensor().size());
     commands.begin(Kind.PROJECT, parts).word(source.rows()).word(source.width());
     commands.word(result.width()).flag(adds).at(source).word(packed).at(bias).at(result);
-    boolean int8 = matrix.packed(backward).int8();
-    commands.flag(int8).end("matmul", int8 ? "int8" : "packed");
+    Format format = matrix.packed(backward).format();
+    commands.word(format.ordinal()).end("matmul", format.layout);
   }
 }

@@ -18,11 +18,11 @@ public final class FixedPlans extends Plans {
     this.parts = parts;
   }
 
-  /** A float32 CPU device that makes these choices. */
-  public static Device open(int threads, boolean fuses, int shards, int parts) {
+  /** A CPU device that makes these choices. It takes bfloat16 on any CPU. */
+  public static Device open(int threads, String precision, boolean fuses, int shards, int parts) {
     NativeLibraries.prepare();
     Plans plans = new FixedPlans(fuses, shards, parts);
-    return new Device(new CpuBackend(threads, Precision.FLOAT32, plans));
+    return new Device(new CpuBackend(threads, Precision.valueOf(precision), plans));
   }
 
   @Override
@@ -31,7 +31,7 @@ public final class FixedPlans extends Plans {
   }
 
   @Override
-  protected int shards(Load load, int threads, boolean mayFuse) {
+  protected int shards(Load load, int threads) {
     return Math.min(shards, load.rows());
   }
 

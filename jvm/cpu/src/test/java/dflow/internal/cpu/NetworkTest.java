@@ -12,7 +12,6 @@ import dflow.Model;
 import dflow.Network;
 import dflow.Scope;
 import dflow.ShapeException;
-import dflow.internal.cpu.onednn.Handles;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -70,17 +69,15 @@ class NetworkTest {
   }
 
   @Test
-  void closingFreesEveryBufferAndHandle() {
+  void closingFreesEveryBuffer() {
     long bytes = Scope.memory();
-    long handles = Handles.live();
     Network network;
     try (Scope scope = Scope.cpu(1)) {
       network = scope.compile(MODEL);
       network.predict(inputs);
-      assertTrue(Scope.memory() > bytes && Handles.live() > handles);
+      assertTrue(Scope.memory() > bytes);
     }
     assertEquals(bytes, Scope.memory());
-    assertEquals(handles, Handles.live());
     assertThrows(ClosedException.class, () -> network.predict(inputs));
   }
 

@@ -4,8 +4,6 @@ import dflow.ShapeException;
 import dflow.dnnl.Attributes;
 import dflow.dnnl.DataType;
 import dflow.dnnl.MemoryDescriptor;
-import dflow.internal.cpu.onednn.Descriptors;
-import dflow.internal.cpu.onednn.Layout;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -133,7 +131,7 @@ public final class Formats {
    * @param usual the tensor in its usual format, which wins among tags of one meaning
    */
   static MemoryDescriptor name(dnnl_memory_desc chosen, MemoryDescriptor usual) {
-    if (Layout.isOpaque(chosen)) {
+    if (Layouts.isOpaque(chosen)) {
       return null;
     }
     int rank = usual.dims().size();
@@ -146,7 +144,7 @@ public final class Formats {
         }
       }
     }
-    List<Long> strides = Layout.stridesOf(chosen);
+    List<Long> strides = Layouts.stridesOf(chosen);
     return strides == null ? null : new MemoryDescriptor(usual.dims(), usual.type(), null, strides);
   }
 

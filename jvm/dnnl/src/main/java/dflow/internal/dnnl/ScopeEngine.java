@@ -12,7 +12,6 @@ import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.PrimitiveDescriptor;
 import dflow.dnnl.RnnDescriptor;
 import dflow.internal.cpu.CpuBackend;
-import dflow.internal.cpu.onednn.Recipe;
 import dflow.internal.engine.Device;
 import java.util.EnumMap;
 import java.util.Iterator;
@@ -21,12 +20,13 @@ import java.util.NoSuchElementException;
 
 /** Makes memory and primitives that a scope's device owns. */
 public record ScopeEngine(Device device) implements Engine {
-  /** Refuses a scope that is closed, or on another backend. */
+  /** Refuses a scope that is closed, or on another backend. It loads oneDNN. */
   public ScopeEngine {
-    if (!(device.whileOpen(device::backend) instanceof CpuBackend)) {
+    if (!(device.whileOpen(device::backend) instanceof CpuBackend cpu)) {
       throw new DflowException(
           "oneDNN's engine needs a CPU scope, got " + device.describe() + ". Open one on the CPU.");
     }
+    device.whileOpen(cpu::engine);
   }
 
   CpuBackend backend() {

@@ -10,10 +10,7 @@ import dflow.internal.backend.Arena;
 import dflow.internal.backend.Block;
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Tensor;
-import dflow.internal.cpu.onednn.Descriptors;
-import dflow.internal.cpu.onednn.Handles;
-import dflow.internal.cpu.onednn.Layout;
-import dflow.internal.cpu.onednn.Primitive;
+import dflow.internal.cpu.Handles;
 import dflow.internal.engine.Resource;
 import java.nio.ByteBuffer;
 import java.nio.FloatBuffer;
@@ -61,7 +58,7 @@ final class ScopeMemory extends Resource implements Memory {
   void allocate() {
     try (Descriptors make = new Descriptors()) {
       dnnl_memory_desc described = Formats.describe(make, descriptor);
-      Block block = engine.backend().allocate(Layout.sizeOf(described));
+      Block block = engine.backend().allocate(Layouts.sizeOf(described));
       tensor = new Tensor(block, 0, 1, block.size());
       byteCount = (int) dnnl.dnnl_memory_desc_get_size(described);
     }

@@ -24,7 +24,7 @@ import dflow.dnnl.MemoryDescriptor;
 import dflow.dnnl.PrimitiveDescriptor;
 import dflow.dnnl.RnnBackward;
 import dflow.dnnl.RnnForward;
-import dflow.internal.cpu.onednn.Handles;
+import dflow.internal.cpu.Handles;
 import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.Iterator;

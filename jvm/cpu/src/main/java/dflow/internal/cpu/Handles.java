@@ -1,4 +1,4 @@
-package dflow.internal.cpu.onednn;
+package dflow.internal.cpu;
 
 import dflow.DflowException;
 import java.util.ArrayDeque;

@@ -1,4 +1,5 @@
-// Products of bytes, four to a lane. Like vector.h, this knows one CPU from another.
+// Products of four bytes, or of two bfloat16 values, in each lane. Like vector.h, this knows one
+// CPU from another.
 #pragma once
 
 #include "vector.h"
@@ -14,7 +15,7 @@ enum { LOWEST_CODE = 0 };  // x86 multiplies unsigned bytes by signed ones.
 // weights add up to 128 at most.
 INLINE bool pairs_saturate(void) {
 #if defined(AVX512) || defined(AVX2)
-  return !has_dot_products;
+  return !has_byte_dots;
 #else
   return false;
 #endif
@@ -23,7 +24,7 @@ INLINE bool pairs_saturate(void) {
 INLINE Mask signed_byte(Mask words, int at) { return (Mask)((Bits)words << (24 - 8 * at)) >> 24; }
 
 // Adds to each lane the products of its four codes with its four weights.
-INLINE Mask add_dots(Mask sums, Mask codes, Mask weights, bool natively) {
+INLINE Mask add_byte_dots(Mask sums, Mask codes, Mask weights, bool natively) {
   (void)natively;
 #if defined(AVX512)
   if (natively) {
@@ -54,6 +55,20 @@ INLINE Mask add_dots(Mask sums, Mask codes, Mask weights, bool natively) {
   }
   return sums;
 #endif
+}
+
+// Adds to each lane the products of its two values with its two weights. Scopes refuse bfloat16
+// where that is not one instruction. The other way lets the tests run on any CPU.
+INLINE Vector add_pair_dots(Vector sums, Bits values, Bits weights, bool natively) {
+  (void)natively;
+#if defined(AVX512)
+  if (natively) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(values), "v"(weights));
+    return sums;
+  }
+#endif
+  sums += (Vector)(values & 0xFFFF0000) * (Vector)(weights & 0xFFFF0000);
+  return sums + (Vector)(values << 16) * (Vector)(weights << 16);
 }
 
 // To the nearest, for magnitudes under 2^22.

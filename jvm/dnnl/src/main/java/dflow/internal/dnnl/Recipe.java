@@ -1,11 +1,11 @@
-package dflow.internal.cpu.onednn;
+package dflow.internal.dnnl;
 
 import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
 import org.bytedeco.dnnl.dnnl_primitive_desc;
 
 /** A value that says which primitive is wanted. Equal recipes share one primitive. */
-public interface Recipe {
+interface Recipe {
   /** oneDNN's ids for the arguments, in the order that the primitive is called with. */
   int[] arguments();
 

@@ -1,4 +1,4 @@
-package dflow.internal.cpu.onednn;
+package dflow.internal.dnnl;
 
 import static org.bytedeco.dnnl.global.dnnl.DNNL_ARG_SCRATCHPAD;
 import static org.bytedeco.dnnl.global.dnnl.dnnl_memory_create;
@@ -17,6 +17,7 @@ import static org.bytedeco.dnnl.global.dnnl.dnnl_success;
 
 import dflow.internal.backend.NativeMemory;
 import dflow.internal.backend.Tensor;
+import dflow.internal.cpu.Handles;
 import java.util.Arrays;
 import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_exec_arg_t;
@@ -31,7 +32,7 @@ import org.bytedeco.javacpp.Pointer;
 import org.bytedeco.javacpp.PointerPointer;
 
 /** A oneDNN primitive with a memory object for each argument, to be aimed at tensors and run. */
-public final class Primitive implements AutoCloseable {
+final class Primitive implements AutoCloseable {
   private static final int ARGUMENT_BYTES = Pointer.sizeof(dnnl_exec_arg_t.class);
 
   private final Recipe recipe;
@@ -46,18 +47,16 @@ public final class Primitive implements AutoCloseable {
 
   private final dnnl_memory[] memories;
   private final int[] sizes;
-  private final Layout[] layouts;
   private dnnl_exec_arg_t table;
   private int tableSize;
 
-  public Primitive(Recipe recipe, dnnl_engine engine, dnnl_primitive_attr attributes) {
+  Primitive(Recipe recipe, dnnl_engine engine, dnnl_primitive_attr attributes) {
     this.recipe = recipe;
     this.engine = engine;
     ids = Arrays.copyOf(recipe.arguments(), recipe.arguments().length + 1);
     ids[ids.length - 1] = DNNL_ARG_SCRATCHPAD;
     memories = new dnnl_memory[ids.length];
     sizes = new int[ids.length];
-    layouts = new Layout[ids.length];
     try (Descriptors make = new Descriptors()) {
       handles.own(
           recipe.describe(descriptor, engine, attributes, make),
@@ -82,7 +81,7 @@ public final class Primitive implements AutoCloseable {
   private void bind() {
     for (int position = 0; position < ids.length; position++) {
       dnnl_memory_desc shape = query(position);
-      sizes[position] = shape == null ? 0 : Layout.sizeOf(shape);
+      sizes[position] = shape == null ? 0 : Layouts.sizeOf(shape);
       if (sizes[position] > 0) {
         dnnl_memory memory = new dnnl_memory();
         handles.own(
@@ -97,24 +96,16 @@ public final class Primitive implements AutoCloseable {
   }
 
   /** How many floats an argument takes; 0 if the primitive has no such argument. */
-  public int size(int position) {
+  int size(int position) {
     return sizes[position];
   }
 
-  public int scratchpadSize() {
+  int scratchpadSize() {
     return sizes[ids.length - 1];
   }
 
-  public Recipe recipe() {
-    return recipe;
-  }
-
-  public String implementation() {
-    return implementationOf(descriptor);
-  }
-
   /** oneDNN's name for the code that a descriptor would run. */
-  public static String implementationOf(dnnl_primitive_desc descriptor) {
+  static String implementationOf(dnnl_primitive_desc descriptor) {
     try (PointerPointer<BytePointer> answer = new PointerPointer<>(1)) {
       Handles.check(
           dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, answer),
@@ -123,20 +114,12 @@ public final class Primitive implements AutoCloseable {
     }
   }
 
-  /** The layout that oneDNN chose for an argument. */
-  public Layout layout(int position) {
-    if (layouts[position] == null) {
-      layouts[position] = new Layout(query(position));
-    }
-    return layouts[position];
-  }
-
   /** Runs to completion, as a CPU stream does. An argument that does not exist may be null. */
-  public void execute(dnnl_stream stream, Tensor scratchpad, Tensor... tensors) {
+  void execute(dnnl_stream stream, Tensor scratchpad, Tensor... tensors) {
     for (int position = 0; position < ids.length; position++) {
       if (memories[position] != null) {
         Tensor tensor = position < ids.length - 1 ? tensors[position] : scratchpad;
-        if (tensor.size() < sizes[position] && tensor.size() < layout(position).extent()) {
+        if (tensor.size() < sizes[position] && tensor.size() < Layouts.extentOf(query(position))) {
           throw new IllegalArgumentException(
               "Argument " + position + " is too small for " + recipe);
         }
