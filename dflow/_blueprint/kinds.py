@@ -133,7 +133,8 @@ def need_sequence(subject: str, shape: Shape) -> None:
     if not shape.sequence:
         raise ShapeError(
             f"{subject} expects a sequence [batch, time, width], got a vector {shape}. "
-            "Put it before abbreviate() or pool(), or after repeat(steps)."
+            "Put it before abbreviate() or pool(), or after repeat(steps). Inside a scan's step, "
+            "x is one step and so a vector."
         )
 
 

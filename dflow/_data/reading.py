@@ -21,7 +21,7 @@ class Expected:
     """What a batch should hold.
 
     `dims` is None for one id a step. With `lenient`, a last axis of size 1 may be left out.
-    `fix` is the advice for data of another shape.
+    `fix` is the advice for data of another shape, and `too_short` for fewer steps than `lengths`.
     """
 
     subject: str
@@ -30,6 +30,7 @@ class Expected:
     lenient: bool = False
     dtype: type | None = None
     fix: str = ""
+    too_short: str = ""
 
     def shape(self, *leading: str) -> str:
         axes = [*leading, *["time"] * self.sequence, *map(str, self.dims or ())]
@@ -53,7 +54,7 @@ def read_rows(expected: Expected, data: object, lengths: Integers | None) -> Row
     if lengths is None:
         form = Form(rows, np.full(rows, steps, np.int32), steps)
     else:
-        form = Form(rows, _fitting(expected.subject, lengths, rows, steps), steps)
+        form = Form(rows, _fitting(expected, lengths, rows, steps), steps)
     if form.count == rows * steps:
         return Rows(array.reshape(rows * steps, *array.shape[2:]), form)
     return Rows(array[form.real_steps()], form)
@@ -74,7 +75,7 @@ def _read_list(expected: Expected, sequences: list[Any], given: Integers | None)
     ]
     lengths = np.array([len(array) for array in arrays], np.int32)
     if given is not None and not np.array_equal(given, lengths):
-        _fitting(subject, given, len(arrays), checks.MAX_SIZE)
+        _fitting(expected, given, len(arrays), checks.MAX_SIZE)
         row = int(np.argmax(given != lengths))
         raise ShapeError(
             f"{subject} expects {given[row]} steps in row {row}, got {lengths[row]}. "
@@ -115,6 +116,8 @@ def _with_items(expected: Expected, array: NDArray[Any], leading: int, row: int 
         fix = f"Its last axes are {list(array.shape[leading:])}, and should be {list(items)}."
     elif lacks_last:
         fix = "Add the last axis, with [..., None]."
+        if row is None and array.shape[leading - 1 :] == items:
+            fix = "If it is one example, wrap it in a list. If not, add the last axis: [..., None]."
     elif len(items) > 1 and array.shape[leading:] == (math.prod(items),):
         fix = f"Reshape its last axis to {list(items)}."
     elif array.ndim < leading + len(items):
@@ -129,7 +132,11 @@ def read_like_output(
     subject: str, data: object, form: Form, dims: tuple[int, ...], fix: str = ""
 ) -> Rows:
     """Values that have an output's rows and steps, as a list or as a padded array."""
-    expected = Expected(subject, form.lengths is not None, dims, True, fix=fix)
+    too_short = (
+        "The output has that many steps. For another number of steps than the input's, end the "
+        "network with abbreviate(), dense(steps * width) and unflatten(steps)."
+    )
+    expected = Expected(subject, form.lengths is not None, dims, True, fix=fix, too_short=too_short)
     rows = read_rows(expected, data, form.lengths)
     if rows.form.rows != form.rows:
         raise ShapeError(f"{subject} has {rows.form.rows} rows, but the input has {form.rows}.")
@@ -149,7 +156,8 @@ def read_lengths(subject: str, given: object) -> Integers:
     return array.astype(np.int32)
 
 
-def _fitting(subject: str, lengths: Integers, rows: int, steps: int) -> Integers:
+def _fitting(expected: Expected, lengths: Integers, rows: int, steps: int) -> Integers:
+    subject = expected.subject
     if len(lengths) != rows:
         raise ShapeError(f"{subject} has {rows} rows, but there are {len(lengths)} lengths.")
     wrong = (lengths < 0) | (lengths > steps)
@@ -157,7 +165,7 @@ def _fitting(subject: str, lengths: Integers, rows: int, steps: int) -> Integers
         row = int(np.argmax(wrong))
         raise ShapeError(
             f"{subject} has {steps} steps, so lengths run from 0 to {steps}, "
-            f"but row {row} has length {lengths[row]}."
+            f"but row {row} has length {lengths[row]}. {expected.too_short}".rstrip()
         )
     return lengths
 

@@ -17,7 +17,7 @@ def long_frame(
     """A row for each window and step. `values` are named `[windows, horizon]` arrays."""
     timeline = index.timeline
     library = timeline.tables[0].library or "pandas"
-    frames, times = optional(library, library), _times(index, horizon)
+    frames, times = optional(library), _times(index, horizon)
     as_times = _polars_times if library == "polars" else _pandas_times
     name = "time" if timeline.time in (None, "index 0") else timeline.time
     columns = [*_keys(frames, index, horizon), (name, as_times(frames, timeline, times.ravel()))]

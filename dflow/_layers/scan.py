@@ -90,10 +90,14 @@ def _results(subject: str, returned: Any, keys: list[str]) -> dict[str, Blueprin
     """The outputs that the step gave: `y`, then each state entry."""
     paired = isinstance(returned, tuple | list) and len(returned) == 2
     if not paired or not isinstance(returned[1], Mapping) or set(returned[1]) != set(keys):
-        got = list(returned[1]) if paired and isinstance(returned[1], Mapping) else returned
+        got = checks.describe(returned)
+        if paired and isinstance(returned[1], Mapping):
+            got = checks.describe(list(returned[1]))
+        elif paired:
+            got = f"a state of type {type(returned[1]).__name__}"
         raise OptionError(
             f"{subject} expects its step to return (y, state), where state is a dict with the keys "
-            f"{keys}, got {checks.describe(got)}."
+            f"{keys}, got {got}."
         )
     results = {"y": returned[0], **{f"next.{key}": returned[1][key] for key in keys}}
     for each in results.values():

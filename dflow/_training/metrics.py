@@ -110,8 +110,15 @@ def _suited(measure: str | Function, costs: Mapping[int, Cost]) -> list[int]:
     outputs = [
         at
         for at, cost in costs.items()
-        if cost.kind in kinds or (cost.graph and _shapes_suit(measure, cost))
+        if cost.kind in kinds
+        or (cost.graph and not cost.likelihood and _shapes_suit(measure, cost))
     ]
+    likelihood = next((cost.likelihood for cost in costs.values() if cost.likelihood), None)
+    if not outputs and likelihood:
+        raise OptionError(
+            f"The metric {measure!r} cannot judge the parameters that {likelihood!r} fits. Score "
+            f"the predictions of extend(model, {likelihood!r}.quantiles(levels)) instead."
+        )
     if not outputs:
         raise OptionError(
             f"The metric {measure!r} goes with the losses {list(kinds)}, or with a loss function "

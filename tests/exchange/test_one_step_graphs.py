@@ -405,3 +405,23 @@ def test_voice_activity_in_java(real, tmp_path):
     ]
     assert len(expected) >= 4
     assert sorted(run_command(command, cwd=tmp_path).splitlines()) == sorted(expected)
+
+
+def test_a_state_may_have_any_name(scope, tmp_path, random):
+    names = {"a": "h.1", "b": "h_1", "c": "h:1", "e": "0/é"}
+    ports = ", ".join(f"float[1, 2] {name}" for name in names)
+    path = saved(
+        tmp_path,
+        f"(float[1, 2] x, {ports}) => (float[1, 2] y, {ports.replace('] ', '] next_')})",
+        "next_a = Add (x, e) next_b = Tanh (a) next_c = Sub (b, x) next_e = Neg (c) y = Add (a, b)",
+    )
+    model = onnx.load(path)
+    for port in model.graph.input:
+        port.name = names.get(port.name, port.name)
+    for node in model.graph.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+    onnx.save(model, path)
+    state = {name: f"next_{short}" for short, name in names.items()}
+    assert_steps_match(scope, path, random, state)
+    _, found = scope.compile(d.from_onnx(path, state=state)).step(np.ones((1, 2)), None)
+    assert set(found) == {"step.h_1", "step.h_1_", "step.h_1__", "step._0__"}

@@ -98,3 +98,11 @@ def test_refusals():
         d.evaluate(model, [[1] * 4], [[3, -1]], loss=d.negative_binomial())
     with pytest.raises(d.OptionError, match="level"):
         d.gaussian().quantiles([1])
+
+
+@pytest.mark.parametrize("loss", [d.gaussian(), d.student_t(), d.negative_binomial()], ids=repr)
+@pytest.mark.parametrize("metric", ["coverage", "accuracy", "perplexity", "mae"])
+def test_a_named_metric_does_not_take_parameters_for_predictions(loss, metric):
+    model = d.init(d.dense(loss.width)(d.vector(1)))
+    with pytest.raises(d.OptionError, match=r"cannot judge the parameters.*\.quantiles\(levels"):
+        d.evaluate(model, [[1], [2]], [0, 1], loss=loss, metrics=[metric])

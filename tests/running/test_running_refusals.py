@@ -22,6 +22,10 @@ REFUSALS = {
     "Add the last axis": lambda scope: scope.compile(d.init(d.dense(1)(d.vector((2, 1)))))(
         np.ones((3, 2))
     ),
+    "If it is one example, wrap it": lambda scope: scope.compile(GRU)(np.ones((48, 1))),
+    "and unflatten(steps)": lambda _: d.fit(
+        d.init(d.gru(1)(d.sequence(1))), d.windows(np.arange(9), 3, 2), loss="mse"
+    ),
     "types that do not go together": lambda scope: scope.compile(GRU)([np.ones((1, 1)), DATES]),
     "got 'a'": lambda scope: scope.compile(GRU)([np.ones((1, 1)), np.array([["a"]])]),
     "got 1.5": lambda scope: scope.compile(WORDS)([["a"], [1.5]]),

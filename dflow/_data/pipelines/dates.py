@@ -58,7 +58,7 @@ def parse(subject: str, column: list[Any], library: str | None) -> dict[Any, dat
 
 def _by_library(texts: list[str], library: Any) -> list[Any]:
     """What cannot be read is None or NaT."""
-    frames = optional(library, library)
+    frames = optional(library)
     if library == "pandas":
         return [*frames.to_datetime(texts, format="mixed", errors="coerce")]
     readings = (frames.lit(frames.Series(texts)).str.to_datetime(f, strict=False) for f in _FORMATS)

@@ -31,8 +31,8 @@ def import_file(path: object, state: Any, fixed: Any, shapes: Any) -> Model:
         check_options(graph, state, fixed, shapes)
         constants = {name: ports.fixed_value(graph.inputs[name], fixed[name]) for name in fixed}
         free = (port for name, port in graph.inputs.items() if name not in fixed)
-        sizes = {port.name: ports.shape_of(port, shapes.get(port.name)) for port in free}
         with within(f"Cannot import {graph.file}"):
+            sizes = {port.name: ports.shape_of(port, shapes.get(port.name)) for port in free}
             return import_steps(graph, state, constants, sizes)
     try:
         with within(f"Cannot import {graph.file}"):

@@ -9,7 +9,7 @@ from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node, Shape, final_activation, final_crf
-from dflow._layers.likelihoods import negative_binomial
+from dflow._layers.likelihoods import Likelihood, negative_binomial
 from dflow._model.model import Model
 from dflow._running.objective.losses import NAMES, Loss
 from dflow._running.objective.tracing import Dims, Function, check_function, check_graph, trace
@@ -31,8 +31,12 @@ class Cost:
     target: Dims
     levels: tuple[float, ...] = ()
     graph: Graph | None = None
-    # Whether the targets are counts, and so cannot be negative.
-    counts: bool = False
+    likelihood: Likelihood | None = None
+
+    @property
+    def counts(self) -> bool:
+        """Whether the targets are counts, and so cannot be negative."""
+        return self.likelihood == negative_binomial()
 
     @property
     def classifies(self) -> bool:
@@ -84,8 +88,9 @@ def read_loss(name: str, node: Node, given: object) -> Cost | Function:
 
 
 def traced(function: Function, output: Shape, target: Dims) -> Cost:
-    graph, counts = graph_of(trace(function, output, target)), function == negative_binomial()
-    return Cost("function", output, target, graph=graph, counts=counts)
+    graph = graph_of(trace(function, output, target))
+    likelihood = function if isinstance(function, Likelihood) else None
+    return Cost("function", output, target, graph=graph, likelihood=likelihood)
 
 
 def _named(name: str, node: Node, loss: Loss) -> Cost:

@@ -1,7 +1,8 @@
 """Makes a one-step graph the step of a scan."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,11 +55,12 @@ def check_options(graph: Graph, state: Mapping[str, str], fixed: Any, shapes: An
 def import_steps(
     graph: Graph, state: Mapping[str, str], constants: Mapping[str, Any], sizes: Shapes
 ) -> Model:
+    keys = _keys(state)
     data = {name: shape for name, shape in sizes.items() if name not in state}
     step, results = Step(), dict[str, tuple[int, ...]]()
 
     def body(x: Blueprint, entries: Mapping[str, Blueprint]) -> Any:
-        sources = _parts(x, data) | dict(entries)
+        sources = _parts(x, data) | {name: entries[keys[name]] for name in state}
         values = {name: Traced(step, step.new(sources[name], sizes[name])) for name in sizes}
         found = follow(graph, {**constants, **values}, Traced, _apply, MOST_VALUES)
         for name, output in state.items():
@@ -72,13 +74,13 @@ def import_steps(
             raise UnsupportedError(f"the output {lost[0]!r} does not depend on the inputs.")
         results.update({name: each.shape for name, each in kept.items()})
         y = step.gather(np.concatenate([each.ids.ravel() for each in kept.values()]))
-        return y, {name: step.gather(step.ids(found[output])) for name, output in state.items()}
+        return y, {keys[name]: step.gather(step.ids(found[state[name]])) for name in state}
 
     inputs = [
         shaped(sequence(_inner(shape), name=name), math.prod(shape)) for name, shape in data.items()
     ]
     x = joins.concat(*inputs) if inputs[1:] else inputs[0]
-    widths = {name: math.prod(sizes[name]) for name in state}
+    widths = {keys[name]: math.prod(sizes[name]) for name in state}
     y = scan(body, state=widths, name=_SCAN)(x) if state else body(x, {})[0]
     outputs = {
         name: reshape(_inner(results[name]))(part) for name, part in _parts(y, results).items()
@@ -88,6 +90,17 @@ def import_steps(
     params = {name: step.params[name.removeprefix(f"{_SCAN}.")] for name in names}
     frozen = [name for name, each in params.items() if isinstance(each, Untrained)]
     return with_schema(Model(blueprint, params), Schema(frozen=frozen))
+
+
+def _keys(state: Iterable[str]) -> dict[str, str]:
+    """A scan takes only plain names. Those that are plain already stay as they are."""
+    keys = {name: re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII) for name in state}
+    taken = {name for name, key in keys.items() if key == name}
+    for name in sorted(keys.keys() - taken):
+        while keys[name] in taken:
+            keys[name] += "_"
+        taken.add(keys[name])
+    return keys
 
 
 def _inner(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -114,7 +127,7 @@ def _apply(node: onnx.NodeProto, opset: int, arguments: list[Any], attributes: A
         return OPERATORS[kind](*arguments, **implied(node, opset) | attributes | counted)
     if kind not in MOVING:
         raise UnsupportedError(
-            "dflow lacks this operator. docs/one-step-graphs.md lists those it has."
+            "dflow lacks this operator. The manual lists those it has, under Streaming ONNX models."
         )
     only("reduction", attributes.get("reduction", "none"), "none")
     step = next(each.step for each in arguments if isinstance(each, Traced))

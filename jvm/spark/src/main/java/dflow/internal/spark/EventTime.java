@@ -49,8 +49,13 @@ record EventTime(String column, boolean timestamp, Long delay, Timing timing)
           "The time must be a timestamp or a whole number, but '%s' is %s. Cast it first.",
           column, field.dataType().simpleString());
     }
-    if (expiry != null && (!timestamp || expiry.isNegative() || expiry.isZero())) {
-      throw new DflowException("An expiry must be above 0, and needs a column of timestamps.");
+    if (expiry != null && (expiry.isNegative() || expiry.isZero())) {
+      throw new DflowException("An expiry must be above 0, got " + expiry + ".");
+    }
+    if (expiry != null && !timestamp) {
+      throw new DflowException(
+          "An expiry needs a column of timestamps, but '%s' is %s. Use timestamp_seconds on it."
+              .formatted(column, field.dataType().simpleString()));
     }
     // Stored events are sorted all at once, so no time among them can silence a key.
     TimeUnit unit = timestamp && events.isStreaming() ? TimeUnit.MICROSECONDS : null;
