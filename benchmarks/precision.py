@@ -20,7 +20,7 @@ def report(rounds: int) -> None:
         return
     timing.heading("bfloat16", "workload", "cell", "inference", "training", "largest error")
     for work, cell in itertools.product(
-        (WORKLOADS[name] for name in ("forecast", "text", "lm")), CELLS
+        (WORKLOADS[name] for name in ("utterance", "forecast", "text", "lm")), CELLS
     ):
         x = np.stack(work.sequences()[: work.batch])
         outputs, calls, steps = [], {}, {}

@@ -35,6 +35,8 @@ assert os.environ.get("LC_ALL") == locale
 print(y[0, 0])
 """
 
+LOAD_ONEDNN = "d._running.scope.describe_device(d.scope())\n"
+
 JAVA = """
 import dflow.*;
 import java.nio.file.Path;
@@ -190,6 +192,23 @@ def test_a_read_only_home_gives_way_to_a_private_folder(account, classes, expect
 
 
 @pytest.mark.heavy
+def test_onednn_loads_late_from_an_interrupted_thread_with_a_small_stack_and_no_cache(account):
+    code = """
+        import os, shutil, threading, jpype
+        scope = d.scope()
+        shutil.rmtree(os.path.expanduser("~/.javacpp"))
+        def load():
+            jpype.JClass("java.lang.Thread").currentThread().interrupt()
+            print(d._running.scope.describe_device(scope))
+        threading.stack_size(384 << 10)
+        thread = threading.Thread(target=load, daemon=True)
+        thread.start()
+        thread.join()
+    """
+    assert account.run(python_command(code)).startswith("oneDNN 3.")
+
+
+@pytest.mark.heavy
 def test_no_folder_to_unpack_into(account, classes):
     account.lock(account.home)
     account.lock(account.temporary)
@@ -207,7 +226,7 @@ def test_several_processes_start_at_once_on_a_cold_cache(account, expected, home
     gate = "d._jvm.start.connect(); print(flush=True); input()\n"
     options = {"cwd": account.work, "env": account.variables, "text": True}
     options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    command = [*UNPRIVILEGED, *python_command(gate + PYTHON)]
+    command = [*UNPRIVILEGED, *python_command(gate + LOAD_ONEDNN + PYTHON)]
     processes = [subprocess.Popen(command, **options) for _ in range(4)]
     try:
         assert [each.stdout.readline() for each in processes] == ["\n"] * 4
@@ -224,7 +243,7 @@ def test_several_processes_start_at_once_on_a_cold_cache(account, expected, home
 @pytest.mark.heavy
 @pytest.mark.parametrize("library", ["libdflow*", "libdnnl*"])
 def test_a_cache_that_a_kill_left_half_written_is_mended(account, expected, library):
-    program = python_command("d._running.scope.describe_device(d.scope())\n" + PYTHON)
+    program = python_command(LOAD_ONEDNN + PYTHON)
     account.run(program)
     largest = max(account.home.rglob(library), key=lambda file: file.lstat().st_size)
     os.truncate(largest, largest.stat().st_size // 2)

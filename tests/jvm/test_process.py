@@ -58,6 +58,26 @@ def test_the_kernels_of_an_older_cpu(monkeypatch, instructions, build):
     assert " passed" in run_command(command, cwd=ROOT)
 
 
+@pytest.mark.heavy
+def test_bfloat16_without_amx(monkeypatch):
+    if sys.platform != "linux" or "amx_bf16" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("without AMX, the plain tests have run this way already")
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_BF16")
+    command = [sys.executable, "-m", "pytest", "-q", "tests/running/test_precision.py"]
+    assert " passed" in run_command(command, cwd=ROOT)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="oneDNN may have no OpenMP elsewhere")
+def test_onednns_own_api_keeps_to_the_scopes_threads(monkeypatch):
+    monkeypatch.setenv("ONEDNN_VERBOSE", "profile_exec")
+    code = """
+        from dflow import dnnl
+        with d.scope(threads=1) as scope:
+            dnnl.engine(scope).memory(dnnl.memory_descriptor((4, 3), "ba"), np.ones((4, 3)))
+    """
+    assert "nthr:1\n" in run_python(code)
+
+
 def test_a_library_that_resets_every_handler_does_not_crash_the_jvm():
     code = """
         import signal, jpype
@@ -330,7 +350,7 @@ def test_the_heap_follows_the_machines_memory_and_a_limit_on_addresses():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_onednn_is_loaded_by_the_first_work_that_needs_it():
     code = """
-        network = d.scope().compile(d.init(d.dense(513)(d.vector(600))))
+        network = d.scope(threads=1).compile(d.init(d.dense(513)(d.vector(600))))
         x = np.ones((700, 600))
         for work in (lambda: network(x), lambda: network.grad(x, x[:, :513], loss="mse")):
             work()

@@ -221,7 +221,7 @@ OUTSIDE = d.shared(d.dense(3))
         (lambda x, s: x, r"return \(y, state\)"),
         (lambda x, s: (x, {"c": x}), r"keys \['h'\], got \['c'\]"),
         (lambda x, s: (None, s), "takes a blueprint"),
-        (lambda x, s: (x, x), "got a value of type tuple"),
+        (lambda x, s: (x, x), "got a state of type Blueprint"),
         (lambda x, h, c: (x, h), "two arguments"),
         (lambda x, s: (s["c"], s), r"declares \['h'\]"),
         (lambda x, s: (d.subtract(1, x), s), "as in 1 - x"),

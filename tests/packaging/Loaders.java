@@ -1,3 +1,4 @@
+import java.lang.reflect.Method;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Path;
@@ -32,7 +33,14 @@ public final class Loaders {
     Class<?> program = loader.loadClass("sensors.Monitor");
     Object[] arguments = {new String[0]};
     FutureTask<Object> job =
-        new FutureTask<>(() -> program.getMethod("main", String[].class).invoke(null, arguments));
+        new FutureTask<>(
+            () -> {
+              program.getMethod("main", String[].class).invoke(null, arguments);
+              // The example needs no oneDNN, though a job that trains may.
+              Method load = loader.loadClass("dflow.internal.cpu.OneDnn").getDeclaredMethod("load");
+              load.setAccessible(true);
+              return load.invoke(null);
+            });
     new Thread(job).start();
     return job;
   }

@@ -33,7 +33,7 @@ NATIVE(jint, choose, jint allowed) {
   return found;
 }
 
-NATIVE(void, startAmx) { has_amx = ask_for_amx(); }
+NATIVE(jboolean, startAmx) { return has_amx = ask_for_amx(); }
 
 NATIVE(jstring, name) { return (*env)->NewStringUTF(env, kernels->name); }
 

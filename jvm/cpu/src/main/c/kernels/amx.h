@@ -10,11 +10,9 @@ enum { AMX_ROWS = 16, AMX_VECTORS = 2 };
 #define AMX_CONFIGURE(shapes) __asm__ volatile("ldtilecfg (%0)" ::"r"(shapes) : "memory")
 #define AMX_RELEASE() __asm__ volatile("tilerelease")
 #define AMX_ZERO(tile) __asm__ volatile("tilezero %%tmm" #tile::)
-#define AMX_LOAD(tile, at, stride) \
-  __asm__ volatile("tileloadd (%0,%1,4), %%tmm" #tile::"r"(at), "r"((Size)(stride)) : "memory")
-#define AMX_STORE(tile, at, stride)                                                                \
-  __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,4)" ::"r"(at), "r"((Size)(stride)) : "memor" \
-                                                                                           "y")
+#define AMX_MOVE(text, at, stride) __asm__ volatile(text::"r"(at), "r"((Size)(stride)) : "memory")
+#define AMX_LOAD(tile, at, stride) AMX_MOVE("tileloadd (%0,%1,4), %%tmm" #tile, at, stride)
+#define AMX_STORE(tile, at, stride) AMX_MOVE("tilestored %%tmm" #tile ", (%0,%1,4)", at, stride)
 #define AMX_ADD_DOTS(sums, left, right) \
   __asm__ volatile("tdpbf16ps %%tmm" #right ", %%tmm" #left ", %%tmm" #sums::)
 #endif

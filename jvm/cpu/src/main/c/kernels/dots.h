@@ -1,5 +1,4 @@
-// Products of four bytes, or of two bfloat16 values, in each lane. Like vector.h, this knows one
-// CPU from another.
+// Products of four bytes, or of two bfloat16 values, in each lane.
 #pragma once
 
 #include "vector.h"

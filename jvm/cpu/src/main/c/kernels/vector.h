@@ -1,5 +1,5 @@
-// A vector of LANES floats. Only this file knows one CPU from another. Any LANES compiles for any
-// CPU, which is how the tests reach 16 lanes without AVX-512.
+// A vector of LANES floats. Only this file, dots.h and amx.h know one CPU from another. Any LANES
+// compiles for any CPU, which is how the tests reach 16 lanes without AVX-512.
 #pragma once
 
 #include <string.h>

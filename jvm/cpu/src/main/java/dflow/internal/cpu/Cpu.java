@@ -13,6 +13,9 @@ final class Cpu {
   private static final int AMX = 32;
   private static final int ARM_DOT = 64;
 
+  /** Null until the operating system has been asked. */
+  private static Boolean amxGranted;
+
   private Cpu() {}
 
   /** The instructions that the environment allows, as bits. */
@@ -39,13 +42,17 @@ final class Cpu {
     return has(AVX512_BF16);
   }
 
-  static boolean hasAmx() {
-    return has(AMX);
+  /** Has products in bfloat16 use AMX if they can. The answer stands, so that results repeat. */
+  static synchronized void startAmx() {
+    if (amxGranted == null && has(AMX)) {
+      amxGranted = Native.startAmx();
+    }
   }
 
-  static String describe() {
+  static synchronized String describe() {
     if (hasAvx512()) {
-      return "AVX-512" + (hasBfloat16() ? " with BF16" : "") + (hasAmx() ? " and AMX" : "");
+      String amx = Boolean.FALSE.equals(amxGranted) ? " and AMX, which was refused" : " and AMX";
+      return "AVX-512" + (hasBfloat16() ? " with BF16" : "") + (has(AMX) ? amx : "");
     }
     return has(AVX2) ? "AVX2" : "neither AVX2 nor AVX-512";
   }

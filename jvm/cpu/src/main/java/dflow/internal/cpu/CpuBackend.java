@@ -67,15 +67,15 @@ public final class CpuBackend implements Backend {
 
   /** Takes any precision, even one that this CPU would be slow in. */
   public CpuBackend(int threads, Precision precision, Plans plans) {
-    if (precision == Precision.BFLOAT16 && Cpu.hasAmx()) {
-      Native.startAmx();
+    if (precision == Precision.BFLOAT16) {
+      Cpu.startAmx();
     }
     this.threads = threads;
     this.precision = precision;
     this.plans = plans;
   }
 
-  static SetupException unloaded(LinkageError error) {
+  static SetupException unloaded(Throwable error) {
     return new SetupException(
         "The CPU's native libraries did not load. On Linux they need glibc 2.34, and 100 MB in"
             + " a folder that may hold programs. The property org.bytedeco.javacpp.cachedir"
@@ -124,6 +124,12 @@ public final class CpuBackend implements Backend {
       engine = made;
     }
     return engine;
+  }
+
+  /** Does work in which oneDNN uses as many threads as this backend may. */
+  public void withOwnThreads(Runnable work) {
+    OneDnn.load();
+    OpenMp.with(Math.min(threads, Runtime.getRuntime().availableProcessors()), work);
   }
 
   /** Zeroes a tensor from any thread, with no workspace. */

@@ -26,8 +26,8 @@ final class Native {
 
   private static native String name();
 
-  /** Has products in bfloat16 use AMX from now on, if the operating system agrees. */
-  static native void startAmx();
+  /** Whether the operating system lets products use AMX, as they then do. */
+  static native boolean startAmx();
 
   private static native int lanes();
 

@@ -4,8 +4,8 @@ import org.bytedeco.javacpp.Loader;
 import org.bytedeco.javacpp.Pointer;
 
 /**
- * Keeps oneDNN's own threads out of a scope's work, which {@link Team} shares out instead. OpenMP
- * has a thread count for each calling thread, and shares it with libraries such as PyTorch.
+ * Sets how many threads oneDNN uses. OpenMP has a thread count for each calling thread, and shares
+ * it with libraries such as PyTorch.
  */
 final class OpenMp {
   // Both are null where oneDNN was built without OpenMP.
@@ -14,9 +14,9 @@ final class OpenMp {
 
   private OpenMp() {}
 
-  /** Runs work whose primitives are made for the calling thread alone, and run on it. */
-  static void alone(Runnable work) {
-    int before = swap(1);
+  /** Runs work whose primitives are made for so many threads, and run on them. */
+  static void with(int threads, Runnable work) {
+    int before = swap(threads);
     try {
       work.run();
     } finally {

@@ -20,7 +20,7 @@ final class Sgemm {
         part -> {
           int first = (int) ((long) result.rows() * part / parts);
           int rows = (int) (result.rows() * (part + 1L) / parts) - first;
-          OpenMp.alone(() -> multiply(left, first, right, result.slice(first, rows)));
+          OpenMp.with(1, () -> multiply(left, first, right, result.slice(first, rows)));
         });
   }
 

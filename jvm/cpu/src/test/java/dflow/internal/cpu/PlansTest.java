@@ -33,17 +33,16 @@ class PlansTest {
   void shardsAndParts(int rows, int steps, int width, int threads, int shards, int parts) {
     long matrix = 4L * width * width;
     assertEquals(
-        shards,
-        plans.shards(new Load(rows, rows * steps, 2 * matrix, matrix, 0, 0), threads, true));
+        shards, plans.shards(new Load(rows, rows * steps, 2 * matrix, matrix, 0, 0), threads));
     Cell cell = new Cell(Cell.Kind.LSTM, width, width, 0, false, 0);
     List<Sweep.Run> runs = List.of(new Sweep.Run(0, steps, rows / shards));
     assertEquals(parts, plans.sweepParts(cell, runs, threads / shards));
   }
 
   @ParameterizedTest
-  @CsvSource({"2, true, 1", "3, true, 3", "16, true, 8", "2, false, 2"})
-  void eachDirectionTakesHalfOfTheThreads(int threads, boolean fuses, int shards) {
+  @CsvSource({"2, 1", "3, 3", "16, 8"})
+  void eachDirectionTakesHalfOfTheThreads(int threads, int shards) {
     Load load = new Load(32, 550, 600_000, 130_000, 0, 600_000);
-    assertEquals(shards, plans.shards(load, threads, fuses));
+    assertEquals(shards, plans.shards(load, threads));
   }
 }

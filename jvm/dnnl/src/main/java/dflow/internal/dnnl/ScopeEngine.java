@@ -35,7 +35,7 @@ public record ScopeEngine(Device device) implements Engine {
 
   /** Does work on the scope's threads, during which the scope cannot close. */
   void run(Runnable work) {
-    device.call(device, workspace -> work.run());
+    device.call(device, workspace -> backend().withOwnThreads(work));
   }
 
   @Override
