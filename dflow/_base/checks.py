@@ -81,7 +81,8 @@ def call_error(function: Callable[..., Any], given: Iterable[str], error: TypeEr
             return OptionError(f"{title} has no option {name!r}. {advice}")
     reason = str(error).removeprefix(f"{function.__qualname__}() ")
     fix = f"It takes {', '.join(known) or 'nothing'}; options go by keyword."
-    if known and all(each.kind is each.KEYWORD_ONLY for each in parameters.values()):
+    optional = all(each.default is not each.empty for each in parameters.values())
+    if known and optional and all(each.kind is each.KEYWORD_ONLY for each in parameters.values()):
         fix += f" In a pipe, write {title}() with its parentheses."
     return OptionError(f"{title}: {reason}. {fix}")
 
@@ -118,7 +119,9 @@ def instance(subject: str, value: object, kind: type[Result], fix: str = "") -> 
 def count(subject: str, value: Any, least: int = 1, most: int = MAX_SIZE) -> int:
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if not whole or not least <= value <= most:
-        raise refuse(subject, f"a whole number from {least} to {most:,}", value)
+        piped = type(value).__name__ == "Blueprint"
+        fix = "In a pipe, call the layer's function first, with this number." if piped else ""
+        raise refuse(subject, f"a whole number from {least} to {most:,}", value, fix)
     return int(value)
 
 

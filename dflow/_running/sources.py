@@ -24,16 +24,26 @@ def is_batch(item: object, least: int = 2) -> bool:
 
 
 def each_batch(
-    items: Iterator[Any], read: Callable[[Given], Result], expects: str, least: int = 2
+    items: Iterator[Any],
+    read: Callable[[Given], Result],
+    expects: str,
+    least: int = 2,
+    *,
+    batched: bool = False,
 ) -> Iterator[Result]:
-    """What `read` makes of each batch. `expects` opens the message for an item that is none."""
+    """What `read` makes of each batch.
+
+    expects: opens the message for an item that is no batch.
+    batched: whether the items are known to be batches, and cannot be examples taken for them.
+    """
     for position, batch in enumerate(items):
         if not is_batch(batch, least):
             raise ShapeError(
                 f"{expects} batches (x, y) or (x, y, lengths), but item {position} is "
                 f"{checks.describe(batch)}. Pass arrays, windows, or batches(examples, size)."
             )
-        advice = "" if position else " (which must give batches, as batches(examples, size) does)"
+        doubt = not position and not batched
+        advice = " (which must give batches, as batches(examples, size) does)" if doubt else ""
         with checks.located(f"batch {position} of the source{advice}"):
             result = read(Given(*batch))
         yield result

@@ -11,7 +11,7 @@ from dflow._base.arrays import as_floats
 from dflow._base.errors import OptionError, ShapeError
 from dflow._blueprint.graph import Graph
 from dflow._data.pipelines.batching import batches, shuffle
-from dflow._data.pipelines.source import Source, as_source, length_of, windows_of
+from dflow._data.pipelines.source import Source, as_source, batched_windows, length_of, windows_of
 from dflow._data.pipelines.windows import Windows, index_of
 from dflow._data.schema import Schema
 from dflow._running.inputs.feed import FeedReader
@@ -101,7 +101,8 @@ class Reader:
         return Examples(feed, targets, Batching(feed.rows, truncate=self.batching.truncate))
 
     def _each(self, source: Source, epoch: int, read: Callable[[Given], Any]) -> Iterator[Any]:
-        return each_batch(source.epoch(epoch), read, f"With no y, {self.subject} expects")
+        expects, batched = f"With no y, {self.subject} expects", bool(batched_windows(source))
+        return each_batch(source.epoch(epoch), read, expects, batched=batched)
 
     def _batched(self, given: Source) -> Source:
         source: Source = self.schema.in_order(given)

@@ -161,6 +161,7 @@ def test_misfits_fail_as_they_are_applied(build, message):
         (lambda: d.lstm(4, 2), "by keyword"),
         (lambda: d.lstm(), "width"),
         (lambda: pipe(X, d.abbreviate), "with its parentheses"),
+        (lambda: pipe(X, d.gru), "call the layer's function first"),
         (lambda: d.fit(None, [], [], lr=1), r"fit has no option 'lr'.*adam\("),
         (lambda: d.fit(None, [], []), "fit: missing.*'loss'"),
         (lambda: d.save("file", d.init(X)), "model first"),

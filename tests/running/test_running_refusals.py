@@ -26,6 +26,7 @@ REFUSALS = {
     "and unflatten(steps)": lambda _: d.fit(
         d.init(d.gru(1)(d.sequence(1))), d.windows(np.arange(9), 3, 2), loss="mse"
     ),
+    "In batch 0 of the source: y": lambda _: d.fit(GRU, d.windows(np.arange(9), 3, 2), loss="mse"),
     "types that do not go together": lambda scope: scope.compile(GRU)([np.ones((1, 1)), DATES]),
     "got 'a'": lambda scope: scope.compile(GRU)([np.ones((1, 1)), np.array([["a"]])]),
     "got 1.5": lambda scope: scope.compile(WORDS)([["a"], [1.5]]),
