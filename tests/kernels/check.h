@@ -31,7 +31,6 @@ void expect(const char *what, double value, double expected, double tolerance);
 
 // Float32 or bfloat16. It also draws whether AMX is used.
 Format draw_format(void);
-double rounded_to(Format format, double value);
 
 float *pack(Format format, Size depth, Size gates, Size width, Strided source);
 

@@ -5,7 +5,7 @@ Format draw_format(void) {
   return draw(0, 2) ? IN_FLOAT32 : IN_BFLOAT16;
 }
 
-double rounded_to(Format format, double value) {
+static double rounded_to(Format format, double value) {
   if (format == IN_FLOAT32) return value;
   int exponent;
   double fraction = frexp((float)value, &exponent);

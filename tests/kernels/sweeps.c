@@ -64,9 +64,6 @@ static void reference(const Case *c, double *const *in, double *const *out) {
 static Case draw_case(void) {
   Case c = {.cell = draw(LSTM, RNN_SIGMOID), .reversed = draw(0, 1), .alpha = draw(0, 1) / 4.};
   c.gates = c.cell == LSTM ? 4 : c.cell <= GRU_BEFORE ? 3 : 1;
-  c.input_format = draw_format(), c.hidden_format = draw_format();
-  // Rounding could move a sum across the kink of a ReLU.
-  if (c.cell == RNN_RELU) c.input_format = c.hidden_format = IN_FLOAT32;
   // Some are long enough for the gradients' sums to go through double precision.
   Size shape = draw(0, 5), longest = shape == 0 ? 300 : shape == 1 ? 3 : 8;
   c.inputs = shape < 2 ? draw(1, 5) : draw_width();
@@ -123,8 +120,7 @@ static float result_at(const Case *c, const Sweep *self, const float *const *res
   return results[which][which == X ? at / c->width * self->y_stride + at % c->width : at];
 }
 
-void check_sweep(void) {
-  Case c = draw_case();
+static void check_case(Case c) {
   Size n = c.width, own = c.cell == GRU_BEFORE ? 2 : c.gates, lanes = checked_kernels.lanes;
   Size sizes[] = {c.tokens * n, c.batch * n, c.cell == LSTM ? c.batch * n : 0};
   float *in[ARGUMENTS];
@@ -209,4 +205,14 @@ void check_sweep(void) {
     }
     expect("sweep's gradient", found / sqrt(norm), slope / sqrt(norm), rounds ? 2e-2 : 1e-4);
   }
+}
+
+// Every case runs in float32, and some then run again with either matrix or both in bfloat16.
+void check_sweep(void) {
+  Case c = draw_case();
+  check_case(c);
+  c.input_format = draw_format(), c.hidden_format = draw_format();
+  bool rounds = c.input_format != IN_FLOAT32 || c.hidden_format != IN_FLOAT32;
+  // Rounding could move a sum across the kink of a ReLU.
+  if (rounds && c.cell != RNN_RELU) check_case(c);
 }
