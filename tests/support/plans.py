@@ -42,7 +42,7 @@ def planned(plan, threads=None, precision="float32"):
             device, threads, precision = arguments
             assert device == "cpu"
             load_fixed_plans()
-            return call("cpu.FixedPlans.open", threads, precision.upper(), *FIXED[plan])
+            return call("cpu.FixedPlans.open", threads, precision, *FIXED[plan])
         return call(name, *arguments)
 
     with (

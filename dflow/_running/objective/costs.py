@@ -9,7 +9,7 @@ from dflow._base.errors import ShapeError
 from dflow._blueprint.blueprint import graph_of
 from dflow._blueprint.graph import Graph
 from dflow._blueprint.node import Node, Shape, final_activation, final_crf
-from dflow._layers.likelihoods import Likelihood, negative_binomial
+from dflow._layers.likelihoods import Likelihood
 from dflow._model.model import Model
 from dflow._running.objective.losses import NAMES, Loss
 from dflow._running.objective.tracing import Dims, Function, check_function, check_graph, trace
@@ -36,7 +36,7 @@ class Cost:
     @property
     def counts(self) -> bool:
         """Whether the targets are counts, and so cannot be negative."""
-        return self.likelihood == negative_binomial()
+        return self.likelihood is not None and self.likelihood.name == "negative_binomial"
 
     @property
     def classifies(self) -> bool:

@@ -126,10 +126,9 @@ public final class CpuBackend implements Backend {
     return engine;
   }
 
-  /** Does work in which oneDNN uses as many threads as this backend may. */
+  /** Does work on the {@link #engine}, in which oneDNN uses as many threads as this backend may. */
   public void withOwnThreads(Runnable work) {
-    OneDnn.load();
-    OpenMp.with(Math.min(threads, Runtime.getRuntime().availableProcessors()), work);
+    OpenMp.with(Math.min(threads, Threads.CORES), work);
   }
 
   /** Zeroes a tensor from any thread, with no workspace. */

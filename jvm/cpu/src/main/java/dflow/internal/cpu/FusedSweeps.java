@@ -71,7 +71,7 @@ final class FusedSweeps implements AutoCloseable {
     long[] packed = ((PackedCell) sweep.cells().get(number)).forward(commands);
     begin(commands, Kind.SWEEP, trace, number, y, sweep.in(), sweep.out(), packed);
     commands.at(null).at(null).at(null).at(null).at(null).flag(false);
-    end(commands, sweep, number, y.rows(), false);
+    end(commands, sweep, number, y.rows());
   }
 
   void backward(
@@ -100,7 +100,7 @@ final class FusedSweeps implements AutoCloseable {
             commands.at(side == 0 ? below : other);
             gradients(commands, weights.cell(), parameters, base + side);
             commands.flag(side > 0 && other == below);
-            end(commands, sweep, base + side, y.rows(), true);
+            end(commands, sweep, base + side, y.rows());
           });
       if (other != below) {
         new Formulas(first).add(other, below);
@@ -172,11 +172,10 @@ final class FusedSweeps implements AutoCloseable {
     }
   }
 
-  private static void end(
-      Commands commands, Sweep sweep, int number, int tokens, boolean backward) {
+  private static void end(Commands commands, Sweep sweep, int number, int tokens) {
     PackedCell weights = (PackedCell) sweep.cells().get(number);
-    Format input = weights.format(true, backward);
-    Format hidden = weights.format(false, backward);
+    Format input = weights.format(true);
+    Format hidden = weights.format(false);
     commands.word(input.ordinal()).word(hidden.ordinal()).word(sweep.runs().size());
     long token = 0;
     long step = 0;

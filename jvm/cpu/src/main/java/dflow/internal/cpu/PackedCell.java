@@ -44,8 +44,7 @@ final class PackedCell implements CellWeights {
     forward[place] = new Packed(backend, weights.slice(first, rows), false, gates, true, format);
     forward[3 + place] =
         new Packed(backend, bias.slice(first, rows), false, gates, true, Format.FLOAT32);
-    backward[place] =
-        new Packed(backend, weights.slice(first, rows), true, 1, true, format.backward());
+    backward[place] = new Packed(backend, weights.slice(first, rows), true, 1, true, format);
   }
 
   @Override
@@ -53,9 +52,9 @@ final class PackedCell implements CellWeights {
     return cell;
   }
 
-  /** That of the input's weights, or else of the state's. */
-  Format format(boolean input, boolean backwards) {
-    return (backwards ? backward : forward)[input ? 0 : 1].format();
+  /** That of the input's weights, or else of the state's. No backward sweep runs in int8. */
+  Format format(boolean input) {
+    return forward[input ? 0 : 1].format();
   }
 
   /** The addresses of the six copies for a forward sweep. */

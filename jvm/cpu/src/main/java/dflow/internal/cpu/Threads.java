@@ -8,7 +8,7 @@ import java.util.function.IntConsumer;
  * machine's cores; but no more threads start than there are cores.
  */
 final class Threads implements AutoCloseable {
-  private static final int CORES = Runtime.getRuntime().availableProcessors();
+  static final int CORES = Runtime.getRuntime().availableProcessors();
 
   /** How many tasks are running side by side, counting this thread's. */
   private static final ThreadLocal<int[]> SIBLINGS = ThreadLocal.withInitial(() -> new int[] {1});

@@ -22,7 +22,7 @@ public final class FixedPlans extends Plans {
   public static Device open(int threads, String precision, boolean fuses, int shards, int parts) {
     NativeLibraries.prepare();
     Plans plans = new FixedPlans(fuses, shards, parts);
-    return new Device(new CpuBackend(threads, Precision.valueOf(precision), plans));
+    return new Device(new CpuBackend(threads, Precision.named(precision), plans));
   }
 
   @Override

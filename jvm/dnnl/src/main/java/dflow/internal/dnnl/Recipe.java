@@ -4,7 +4,7 @@ import org.bytedeco.dnnl.dnnl_engine;
 import org.bytedeco.dnnl.dnnl_primitive_attr;
 import org.bytedeco.dnnl.dnnl_primitive_desc;
 
-/** A value that says which primitive is wanted. Equal recipes share one primitive. */
+/** A value that says which primitive is wanted. */
 interface Recipe {
   /** oneDNN's ids for the arguments, in the order that the primitive is called with. */
   int[] arguments();
